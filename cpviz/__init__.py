@@ -1,0 +1,1 @@
+"""cpviz shows where a vision model can be trusted."""

@@ -1,0 +1,66 @@
+"""The named choices of the product. Light to import, so that the command line starts fast."""
+
+from enum import StrEnum
+
+
+class Task(StrEnum):
+    SEGMENTATION = "segmentation"
+    DETECTION = "detection"
+    CLASSIFICATION = "classification"
+
+
+class Mode(StrEnum):
+    VANILLA = "vanilla"
+    MC_DROPOUT = "mc-dropout"
+    TTA = "tta"
+    HYBRID = "hybrid"
+
+
+class Method(StrEnum):
+    SETS = "sets"
+    CLASS_SETS = "class-sets"
+    ABSTAIN = "abstain"
+    ENTROPY = "entropy"
+    BEST_MATCH = "best-match"
+    MARGINS = "margins"
+    APS = "aps"
+    RAPS = "raps"
+    NAIVE = "naive"
+
+
+class Shift(StrEnum):
+    NONE = "none"
+    ADAPTIVE = "adaptive"
+    RLSCP = "rlscp"
+    WQLCP = "wqlcp"
+    WEIGHTED = "weighted"
+    SSCP = "sscp"
+    ONLINE = "online"
+
+
+class Difficulty(StrEnum):
+    """KITTI's cumulative levels. Objects beyond the level are neither hits nor misses."""
+
+    EASY = "easy"
+    MODERATE = "moderate"
+    HARD = "hard"
+    ALL = "all"
+
+
+METHODS = {
+    Task.SEGMENTATION: (Method.SETS, Method.CLASS_SETS, Method.ABSTAIN, Method.ENTROPY),
+    Task.DETECTION: (Method.SETS, Method.MARGINS, Method.BEST_MATCH),
+    Task.CLASSIFICATION: (
+        Method.SETS,
+        Method.APS,
+        Method.RAPS,
+        Method.NAIVE,
+        Method.ABSTAIN,
+        Method.ENTROPY,
+    ),
+}
+DEFAULT_MODELS = {
+    Task.SEGMENTATION: "dinov2",
+    Task.DETECTION: "owlvit",
+    Task.CLASSIFICATION: "microsoft/resnet-50",
+}

@@ -1,0 +1,41 @@
+"""Versioned files of tensors plus a JSON header: calibrations, heads and VAEs."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import write_atomically
+
+
+def save_tensor_file(
+    path: Path, kind: str, version: int, header: Mapping[str, Any], tensors: Mapping[str, Tensor]
+) -> None:
+    metadata = {"cpviz": json.dumps({"kind": kind, "version": version, **header})}
+    stored = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(stored, metadata))
+
+
+def load_tensor_file(
+    path: Path, kind: str, version: int
+) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """Read a file of this `kind`, written in format `version` or an earlier one."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get("cpviz", "{}"))
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, ValueError) as error:
+        raise CpvizError(f"Cannot read the {kind} {path}: {error}.") from error
+    if header.get("kind") != kind:
+        raise CpvizError(f"{path} is not a cpviz {kind}.")
+    if header["version"] > version:
+        raise CpvizError(
+            f"{path} has format version {header['version']}, and this release reads up to "
+            f"{version}. Upgrade cpviz."
+        )
+    return header, tensors

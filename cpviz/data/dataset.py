@@ -1,0 +1,81 @@
+"""Frames, and datasets that read them on demand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpviz.core.choices import Task
+from cpviz.core.objects import Objects
+
+Image = NDArray[np.uint8]
+"""(h, w, 3) RGB."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture with its labels. A label that is None is unknown, which differs from empty."""
+
+    name: str
+    image: Image
+    """Upright, and scaled down if the file has more pixels than the working limit."""
+    mask: NDArray[np.int16] | None = None
+    """(h, w) index into the dataset's `mask_classes`, or VOID."""
+    objects: Objects | None = None
+    image_class: int | None = None
+    """Index into the dataset's `image_classes`."""
+    original_wh: tuple[int, int] | None = None
+    """The file's upright size, where `image` was scaled down. Labels are scaled with it."""
+
+
+@dataclass(frozen=True)
+class Entry(ABC):
+    """A frame that has not been read yet. Cheap to make, and small enough to send to a worker."""
+
+    name: str
+    """Unique in its dataset."""
+    labelled: frozenset[Task]
+    """The tasks that this frame has labels for."""
+    sequence: str | None
+    """The drive or video that it belongs to."""
+    position: int
+    """Its frame number in that sequence."""
+
+    @abstractmethod
+    def load(self) -> Frame:
+        """Read the frame, or raise a FrameError that names the file."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash of all that `load` depends on, from content and without decoding the picture."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    layout: str
+    """In words, such as "KITTI semantics"."""
+    entries: tuple[Entry, ...]
+    mask_classes: tuple[str, ...] = ()
+    object_classes: tuple[str, ...] = ()
+    image_classes: tuple[str, ...] = ()
+    renames: Mapping[str, str | None] = field(default_factory=dict)
+    """The user's map from these classes to a model's; None leaves a class out."""
+    dynamic: frozenset[str] | None = None
+    """The classes that the user marked as dynamic; None decides by name."""
+    generated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def classes(self, task: Task) -> tuple[str, ...]:
+        return {
+            Task.SEGMENTATION: self.mask_classes,
+            Task.DETECTION: self.object_classes,
+            Task.CLASSIFICATION: self.image_classes,
+        }[task]
+
+    def labelled(self, task: Task) -> tuple[Entry, ...]:
+        return tuple(entry for entry in self.entries if task in entry.labelled)

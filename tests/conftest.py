@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_folders(tmp_path_factory):
+    """Keep the tests away from the user's cache and notes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CPVIZ_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CPVIZ_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("CPVIZ_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set CPVIZ_TEST_DATA to the folder of real test data")
+    return Path(folder).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
