@@ -1,0 +1,136 @@
+"""Finding a model's files, on disk or on the Hugging Face hub. Only safetensors are accepted."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cpviz.core.errors import CpvizError
+
+_CONFIG = "config.json"
+_WEIGHTS = "model.safetensors"
+_SHARD_INDEX = "model.safetensors.index.json"
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
+_SETTINGS = (
+    _CONFIG, _SHARD_INDEX, *PROCESSOR_FILES, *_VOCABULARIES,
+    "merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+)  # fmt: skip
+_WEIGHT_PATTERNS = (_WEIGHTS, "model-*-of-*.safetensors")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_SAMPLED_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    revision: str
+    """The hub's commit, or for a folder a hash that changes with its files."""
+
+
+def locate(name_or_folder: str | Path) -> Checkpoint:
+    """A folder as it is; a hub model from the hub's cache, downloaded only if it is not there."""
+    name = str(name_or_folder)
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        _check_files(folder, name)
+        return Checkpoint(folder.resolve(), fingerprint(*_model_files(folder)))
+    if folder.exists():
+        raise CpvizError(f"{name} is a file. Give the model's folder, which holds {_CONFIG}.")
+    if not _HUB_NAME.fullmatch(name):
+        raise CpvizError(
+            f"The model '{name}' is neither a folder nor a hub name such as "
+            "facebook/detr-resnet-50."
+        )
+    snapshot = _cached_snapshot(name) or _download(name)
+    _check_files(snapshot, name)
+    return Checkpoint(snapshot, snapshot.name)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """One of a checkpoint's JSON files."""
+    try:
+        settings = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise CpvizError(f"Cannot read {path}: {error}. Save or download it again.") from error
+    if not isinstance(settings, dict):
+        raise CpvizError(f"{path} holds no JSON object. Save or download the model again.")
+    return settings
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    return read_settings(folder / _CONFIG)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if (folder / _WEIGHTS).is_file() or not (folder / _SHARD_INDEX).is_file():
+        return [folder / _WEIGHTS]
+    shards = read_settings(folder / _SHARD_INDEX).get("weight_map", {}).values()
+    return [folder / shard for shard in sorted(set(shards))] or [folder / _WEIGHTS]
+
+
+def fingerprint(*files: Path) -> str:
+    """A hash that changes with the files: small ones are read whole, large ones dated."""
+    digest = hashlib.sha256()
+    for path in files:
+        try:
+            status = path.stat()
+            with path.open("rb") as file:
+                content = file.read(_SAMPLED_BYTES)
+        except OSError as error:
+            raise CpvizError(f"Cannot read {path}: {error.strerror}.") from error
+        date = status.st_mtime_ns if status.st_size > _SAMPLED_BYTES else 0
+        digest.update(f"{status.st_size} {date} ".encode() + content)
+    return digest.hexdigest()[:40]
+
+
+def _model_files(folder: Path) -> list[Path]:
+    return [folder / name for name in _SETTINGS if (folder / name).is_file()] + weight_files(folder)
+
+
+def _has_any(folder: Path, names: tuple[str, ...]) -> bool:
+    return any((folder / name).is_file() for name in names)
+
+
+def _check_files(folder: Path, name: str) -> None:
+    if not (folder / _CONFIG).is_file():
+        raise CpvizError(f"{name} has no {_CONFIG}. Give a folder written by save_pretrained.")
+    for path in weight_files(folder):
+        if path.suffix != ".safetensors" or not path.is_file():
+            raise CpvizError(
+                f"{name} has no {path.stem}.safetensors. cpviz loads no pickled weights (.bin, "
+                ".pt), as they can run code: save the model again with save_pretrained."
+            )
+
+
+def _cached_snapshot(name: str) -> Path | None:
+    """The cached files, unless a download was cut short or another program fetched only some."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, _CONFIG)
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    complete = (
+        all(path.is_file() for path in weight_files(folder))
+        and _has_any(folder, PROCESSOR_FILES)
+        and ("text_config" not in read_config(folder) or _has_any(folder, _VOCABULARIES))
+    )
+    return folder if complete else None
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        # Weights come last, so that their presence vouches for the small files.
+        snapshot_download(name, allow_patterns=list(_SETTINGS))
+        return Path(snapshot_download(name, allow_patterns=[*_SETTINGS, *_WEIGHT_PATTERNS]))
+    except Exception as error:  # The hub client passes on its HTTP library's errors as they are.
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise CpvizError(
+            f"Cannot download the model {name}, and no folder has that name. Check the name and "
+            f"the connection, or give a folder that holds the model. The hub said: {cause}."
+        ) from error
