@@ -1,0 +1,90 @@
+"""A frame that is a picture file, with labels in any format."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpviz.core.choices import Task
+from cpviz.data.boxes import Box, to_objects
+from cpviz.data.dataset import Entry, Frame
+from cpviz.data.fingerprints import content_hash
+from cpviz.data.images import Size, read_image, resize_labels
+
+
+class MaskSource(Protocol):
+    """A frozen dataclass whose fields are all that `read` depends on."""
+
+    def read(self, size_wh: Size) -> NDArray[np.int16]: ...
+
+
+class BoxSource(Protocol):
+    """A frozen dataclass whose fields are all that `read` depends on."""
+
+    def read(self, size_wh: Size) -> Iterable[Box]: ...
+
+
+@dataclass(frozen=True)
+class FrameFiles:
+    """What a reader found for one picture."""
+
+    image: Path
+    mask: MaskSource | None = None
+    boxes: BoxSource | None = None
+    image_class: int | None = None
+
+
+@dataclass(frozen=True)
+class FileEntry(Entry):
+    files: FrameFiles
+
+    def load(self) -> Frame:
+        image, original_wh = read_image(self.files.image)
+        working_wh = image.shape[1], image.shape[0]
+        mask, boxes = self.files.mask, self.files.boxes
+        return Frame(
+            name=self.name,
+            image=image,
+            mask=resize_labels(mask.read(original_wh), working_wh) if mask else None,
+            objects=to_objects(boxes.read(original_wh), original_wh, working_wh) if boxes else None,
+            image_class=self.files.image_class,
+            original_wh=None if original_wh == working_wh else original_wh,
+        )
+
+    def fingerprint(self) -> str:
+        return content_hash(self.files)
+
+
+def labelled_tasks(mask: object, boxes: object, image_class: object) -> frozenset[Task]:
+    labels = {Task.SEGMENTATION: mask, Task.DETECTION: boxes, Task.CLASSIFICATION: image_class}
+    return frozenset(task for task, label in labels.items() if label is not None)
+
+
+def file_entries(
+    found: Sequence[FrameFiles], root: Path, places: Sequence[tuple[str | None, int]] | None = None
+) -> tuple[FileEntry, ...]:
+    """Entries named by their path below `root`. `places` gives each one's sequence and position."""
+    names = _frame_names([files.image for files in found], root)
+    places = places or [(None, index) for index in range(len(found))]
+    return tuple(
+        FileEntry(name, labelled_tasks(files.mask, files.boxes, files.image_class), *place, files)
+        for name, files, place in zip(names, found, places, strict=True)
+    )
+
+
+def _frame_names(images: Sequence[Path], root: Path) -> list[str]:
+    """Without the suffix, unless that is all that tells two files apart."""
+    depth = len(root.parts)
+    names = [_printable("/".join(image.parts[depth:])) for image in images]
+    stems = [name.rpartition(".")[0] for name in names]
+    uses = Counter(stems)
+    return [stem if uses[stem] == 1 else name for name, stem in zip(names, stems, strict=True)]
+
+
+def _printable(name: str) -> str:
+    return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
