@@ -1,11 +1,12 @@
 """Finding a model's files, on disk or on the Hugging Face hub. Only safetensors are accepted."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import xxhash
 
 from cpviz.core.errors import CpvizError
 
@@ -13,14 +14,14 @@ _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
 _SHARD_INDEX = "model.safetensors.index.json"
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
-_VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
+VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
 _SETTINGS = (
-    _CONFIG, _SHARD_INDEX, *PROCESSOR_FILES, *_VOCABULARIES,
+    _CONFIG, _SHARD_INDEX, *PROCESSOR_FILES, *VOCABULARIES,
     "merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
 )  # fmt: skip
 _WEIGHT_PATTERNS = (_WEIGHTS, "model-*-of-*.safetensors")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-_SAMPLED_BYTES = 1 << 16
+_LARGEST_READ = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ def read_config(folder: Path) -> dict[str, Any]:
     return read_settings(folder / _CONFIG)
 
 
+def read_processor(folder: Path) -> dict[str, Any]:
+    """The image processor's settings, from whichever file holds them. Empty if neither does."""
+    own, joint = (folder / name for name in PROCESSOR_FILES)
+    nested = read_settings(joint).get("image_processor") if joint.is_file() else None
+    return nested or (read_settings(own) if own.is_file() else {})
+
+
 def weight_files(folder: Path) -> list[Path]:
     if (folder / _WEIGHTS).is_file() or not (folder / _SHARD_INDEX).is_file():
         return [folder / _WEIGHTS]
@@ -72,25 +80,25 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def fingerprint(*files: Path) -> str:
-    """A hash that changes with the files: small ones are read whole, large ones dated."""
-    digest = hashlib.sha256()
+    """A hash that changes with the files. Small ones are read; large ones go by size and date."""
+    digest = xxhash.xxh3_128()
     for path in files:
         try:
             status = path.stat()
-            with path.open("rb") as file:
-                content = file.read(_SAMPLED_BYTES)
+            if status.st_size <= _LARGEST_READ:
+                digest.update(path.read_bytes())
+            else:
+                digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())
         except OSError as error:
             raise CpvizError(f"Cannot read {path}: {error.strerror}.") from error
-        date = status.st_mtime_ns if status.st_size > _SAMPLED_BYTES else 0
-        digest.update(f"{status.st_size} {date} ".encode() + content)
-    return digest.hexdigest()[:40]
+    return digest.hexdigest()
 
 
 def _model_files(folder: Path) -> list[Path]:
     return [folder / name for name in _SETTINGS if (folder / name).is_file()] + weight_files(folder)
 
 
-def _has_any(folder: Path, names: tuple[str, ...]) -> bool:
+def has_any(folder: Path, names: tuple[str, ...]) -> bool:
     return any((folder / name).is_file() for name in names)
 
 
@@ -115,8 +123,8 @@ def _cached_snapshot(name: str) -> Path | None:
     folder = Path(config).parent
     complete = (
         all(path.is_file() for path in weight_files(folder))
-        and _has_any(folder, PROCESSOR_FILES)
-        and ("text_config" not in read_config(folder) or _has_any(folder, _VOCABULARIES))
+        and has_any(folder, PROCESSOR_FILES)
+        and ("text_config" not in read_config(folder) or has_any(folder, VOCABULARIES))
     )
     return folder if complete else None
 

@@ -1,0 +1,62 @@
+"""Loading transformers models and tokenizers from a folder, with no hub code and no network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cpviz.core.errors import CpvizError
+from cpviz.models.adapter import Runtime
+from cpviz.models.checkpoints import VOCABULARIES, has_any
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Silence transformers' progress bars and reports, and turn its errors into a CpvizError."""
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except CpvizError:
+        raise
+    except Exception as error:  # A damaged or foreign file can fail in any way.
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise CpvizError(f"Cannot load the model in {folder}: {cause}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def load_pretrained(model_class: Any, folder: Path, runtime: Runtime, **options: Any) -> Any:
+    """The model, frozen, on the runtime's device and in its precision."""
+    with loading(folder):
+        model, report = model_class.from_pretrained(
+            folder,
+            dtype=runtime.dtype,
+            use_safetensors=True,
+            local_files_only=True,
+            trust_remote_code=False,
+            # Both of these can otherwise fetch compiled kernels from the hub and run them.
+            use_kernels=False,
+            attn_implementation=None,
+            output_loading_info=True,
+            **options,
+        )
+        if missing := sorted(report["missing_keys"]):
+            raise CpvizError(
+                f"The model in {folder} lacks {len(missing)} weights, such as {missing[0]}, so its "
+                "output would be random. Give a checkpoint that was trained for this task."
+            )
+        return model.to(runtime.device).eval().requires_grad_(False)
+
+
+def load_tokenizer(tokenizer_class: Any, folder: Path) -> Any:
+    # Without a vocabulary, transformers makes a tokenizer that reads every word as unknown.
+    if not has_any(folder, VOCABULARIES):
+        raise CpvizError(f"{folder} has no tokenizer. Save the model's processor into it too.")
+    with loading(folder):
+        return tokenizer_class.from_pretrained(folder, local_files_only=True)
