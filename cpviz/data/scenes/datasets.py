@@ -1,0 +1,61 @@
+"""Generated scenes as datasets."""
+
+from dataclasses import dataclass
+
+from cpviz.core.choices import Task
+from cpviz.core.classes import CITYSCAPES
+from cpviz.data.dataset import Dataset, Entry, Frame
+from cpviz.data.fingerprints import content_hash
+from cpviz.data.scenes.labels import OBJECT_CLASSES
+from cpviz.data.scenes.render import render
+
+RENDERER_VERSION = 1
+"""Part of every fingerprint. Raise it whenever a pixel or a label of any scene changes."""
+
+_TASKS = frozenset({Task.SEGMENTATION, Task.DETECTION})
+_KITTI_WH = (1242, 375)
+_DRIVE_SEED = 1_000_000
+_FRAMES_PER_SECOND = 10
+
+
+@dataclass(frozen=True)
+class SceneEntry(Entry):
+    seed: int
+    size_wh: tuple[int, int]
+
+    def load(self) -> Frame:
+        return Frame(
+            self.name, *render(self.seed, self.position / _FRAMES_PER_SECOND, self.size_wh)
+        )
+
+    def fingerprint(self) -> str:
+        return content_hash("scene", RENDERER_VERSION, self.seed, self.position, self.size_wh)
+
+
+def generated_scenes(count: int = 60, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
+    """Independent draws from one distribution of streets, so they suit calibration."""
+    entries = [
+        SceneEntry(f"generated-{seed:03d}", _TASKS, None, 0, seed, size_wh) for seed in range(count)
+    ]
+    return _dataset("Generated scenes", entries)
+
+
+def generated_drive(count: int = 40, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
+    """A drive along a further street from the same distribution, at ten frames a second."""
+    drive = "generated-drive"
+    entries = [
+        SceneEntry(f"{drive}-{position:03d}", _TASKS, drive, position, _DRIVE_SEED, size_wh)
+        for position in range(count)
+    ]
+    return _dataset("Generated drive", entries)
+
+
+def _dataset(name: str, entries: list[SceneEntry]) -> Dataset:
+    return Dataset(
+        name,
+        "generated street scenes",
+        tuple(entries),
+        mask_classes=CITYSCAPES,
+        object_classes=OBJECT_CLASSES,
+        generated=True,
+    )
