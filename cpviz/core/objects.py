@@ -27,3 +27,10 @@ class Objects:
 
     def __len__(self) -> int:
         return len(self.xyxy)
+
+    @staticmethod
+    def none() -> "Objects":
+        whole_numbers = np.zeros(0, np.int64)
+        return Objects(
+            np.zeros((0, 4), np.float32), whole_numbers, np.zeros(0, bool), whole_numbers
+        )

@@ -1,0 +1,34 @@
+"""Adaptive conformal inference (Gibbs and Candès, 2021) along a labelled sequence."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from cpviz.conformal.calibration import Calibration
+from cpviz.conformal.rule import Losses
+from cpviz.conformal.shift import Signals
+
+STEP = 0.1
+
+
+def online_levels(
+    calibration: Calibration, alphas: Sequence[float], losses: Losses, signals: Signals
+) -> Tensor:
+    """(alphas, frames, constraints) thresholds that each use the labels of earlier frames only.
+
+    After every frame the working α moves by STEP × (α − loss). Over T frames the mean loss is
+    then at most α + (α + STEP)/(STEP × T), whatever the weather does, provided that the loosest
+    threshold loses nothing.
+    """
+    shares = torch.tensor([each.alpha_share for each in calibration.rule.constraints])
+    target = torch.tensor(alphas, dtype=torch.float64)[:, None].expand(-1, len(shares))
+    working, history = target.clone(), []
+    for frame, (counts, totals) in enumerate(zip(*losses, strict=True)):
+        own = calibration.own_levels(working, signals[torch.tensor([frame])])
+        history.append(calibration.settle(own))
+        loss = (counts.gather(1, history[-1][:, 0].T).T / totals.clamp(min=1)).cpu()
+        change = STEP * (target - loss / shares) * (totals > 0).cpu()
+        # An easy stretch must not bank credit that a later storm could spend.
+        working = torch.minimum(working + change, 2 * target)
+    return torch.cat(history, 1)

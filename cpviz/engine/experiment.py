@@ -1,0 +1,62 @@
+"""A question to put to labelled data."""
+
+from dataclasses import dataclass
+
+from cpviz.conformal.calibration import check_shift
+from cpviz.conformal.rules import make_rule
+from cpviz.core.choices import Method, Shift
+from cpviz.core.errors import CpvizError
+from cpviz.data.dataset import Dataset
+from cpviz.engine.setups import Setup
+from cpviz.weather import KINDS, SEVERITIES, Weather
+
+
+@dataclass(frozen=True)
+class Experiment:
+    data: Dataset
+    setup: Setup
+    method: Method = Method.SETS
+    shift: Shift | None = None
+    """None chooses: see `chosen_shift`."""
+    weather: Weather | None = None
+    """Of the test frames."""
+    calibration_weather: Weather | None = None
+    test_data: Dataset | None = None
+    """Calibrate on all of `data` and test on this, instead of on half splits."""
+    splits: int = 1
+    """0 calibrates on all of `data` and tests nothing."""
+    limit: int | None = None
+    confidence: float | None = None
+    vae: str = "conv"
+    bank: tuple[str, ...] = KINDS
+    """The kinds of weather that `adaptive` calibrates in."""
+
+    def __post_init__(self) -> None:
+        rule = make_rule(self.setup.task, self.method, ("",), (False,))
+        check_shift(rule, self.chosen_shift, self.confidence)
+        if self.splits < 0 or (self.limit is not None and self.limit < 1):
+            raise CpvizError("The number of splits and the limit on frames must be at least 1.")
+        if not self.bank:
+            raise CpvizError(f"Leave at least one kind of weather to calibrate in: {KINDS}.")
+
+    @property
+    def one_pool(self) -> bool:
+        """Whether test frames are exchangeable with calibration frames."""
+        return self.splits > 0 and not self.test_data and self.weather == self.calibration_weather
+
+    @property
+    def chosen_shift(self) -> Shift:
+        if self.shift is not None:
+            return self.shift
+        published = not make_rule(self.setup.task, self.method, ("",), (False,)).guaranteed
+        return Shift.NONE if self.one_pool or published else Shift.ADAPTIVE
+
+    def calibration_weathers(self, frame: int) -> tuple[Weather | None, ...]:
+        """The copies of a calibration frame. Their position in the result is their condition."""
+        if self.chosen_shift is not Shift.ADAPTIVE:
+            return (self.calibration_weather,)
+        copies = (
+            Weather(self.bank[(frame + severity) % len(self.bank)], severity)
+            for severity in SEVERITIES
+        )
+        return (self.calibration_weather, *copies)

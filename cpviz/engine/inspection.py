@@ -1,0 +1,77 @@
+"""One frame under one calibration: what is decided, measured and promised."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from torch import Tensor
+
+from cpviz.conformal.box_rules import BoxDecision, BoxSets
+from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
+from cpviz.core.choices import Task
+from cpviz.core.predictions import BoxPrediction
+from cpviz.data.signature import same_picture
+from cpviz.engine.calibration_file import StoredCalibration
+from cpviz.engine.pools import signature_of
+from cpviz.engine.promise import Promise, Situation
+from cpviz.engine.scope import Scope
+from cpviz.engine.scoring import Scorer, Shot, View
+
+
+class Role(StrEnum):
+    NEW = "new"
+    CALIBRATED = "calibrated"
+    """It set the threshold, so it is no fair test of it."""
+    FITTED = "fitted"
+    """The model was trained on it, so it looks better than a new frame would."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    scorer: Scorer
+    shot: Shot
+    view: View
+    stored: StoredCalibration
+    own_frames: bool = False
+    """Whether the calibration frames were drawn from the same pool as this frame."""
+
+    def __post_init__(self) -> None:
+        self.stored.require(Scope.of(self.scorer))
+
+    @cached_property
+    def role(self) -> Role:
+        signature = signature_of(self.shot.entry)
+        if same_picture(signature, self.scorer.card.fitted_on).any():
+            return Role.FITTED
+        return (
+            Role.CALIBRATED if same_picture(signature, self.stored.signatures).any() else Role.NEW
+        )
+
+    @cached_property
+    def alarm(self) -> bool:
+        return bool(self.stored.alarms(self.view.record)[0])
+
+    def levels(self, alphas: Sequence[float]) -> Tensor:
+        """(alphas, constraints)"""
+        return self.stored.levels(alphas, self.view.record)[:, 0]
+
+    def figures(self, alphas: Sequence[float]) -> dict[str, Tensor]:
+        """This frame's figures, each (alphas,); NaN where it lacks the labels."""
+        measured = self.stored.measure(alphas, self.view.record)
+        return {name: values[:, 0] for name, values in measured.items()}
+
+    def promise(self, alpha: float) -> Promise:
+        return self.stored.promise(alpha, Situation(self.own_frames, self.shot.weather, self.alarm))
+
+    def decide(self, alpha: float) -> PixelDecision | BoxDecision:
+        rule, prediction = self.stored.calibration.rule, self.view.prediction
+        levels = self.levels([alpha])[0].to(prediction.embedding.device)
+        if isinstance(prediction, BoxPrediction):
+            assert isinstance(rule, BoxSets)
+            return rule.decide(prediction.xyxy, prediction.scores, levels)
+        assert isinstance(rule, PixelRule)
+        whole = self.stored.scope.task is Task.CLASSIFICATION
+        return rule.decide(
+            prediction.at((1, 1) if whole else self.view.frame.image.shape[:2]), levels
+        )

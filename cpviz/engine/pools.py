@@ -1,0 +1,84 @@
+"""The frames of a dataset that may calibrate or test."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpviz.conformal.splits import Kinship
+from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError, FrameError
+from cpviz.data.dataset import Dataset, Entry
+from cpviz.data.signature import image_signature, same_picture
+from cpviz.engine.pipelining import map_ahead, surviving
+from cpviz.engine.progress import Progress
+from cpviz.engine.scoring import READERS
+from cpviz.engine.store import store
+
+Signatures = NDArray[np.uint8]
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Pool:
+    entries: tuple[Entry, ...]
+    signatures: Signatures
+    excluded: int
+    """Frames left out because they show a picture that was used elsewhere."""
+    unreadable: tuple[str, ...]
+    """A message for each frame that could not be read."""
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @cached_property
+    def kinship(self) -> Kinship:
+        pairs = []
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            same = same_picture(self.signatures[start : start + _ROWS_AT_ONCE], self.signatures)
+            pairs.append(np.argwhere(same) + np.array([start, 0]))
+        sequences = [entry.sequence for entry in self.entries]
+        positions = [entry.position for entry in self.entries]
+        return Kinship.of(sequences, positions, np.concatenate(pairs))
+
+
+def signature_of(entry: Entry) -> Signatures:
+    key = entry.fingerprint()
+    if (stored := store("signatures").get(key)) is not None:
+        return np.frombuffer(stored, np.uint8)
+    signature = image_signature(entry.load().image)
+    store("signatures").put(key, signature.tobytes())
+    return signature
+
+
+def gather_pool(
+    dataset: Dataset, task: Task, used: Signatures, limit: int | None, progress: Progress
+) -> Pool:
+    """The first `limit` labelled, readable frames that show none of the `used` pictures."""
+    labelled = dataset.labelled(task)
+    if not labelled:
+        has = [str(other) for other in Task if dataset.labelled(other)]
+        raise CpvizError(
+            f"{dataset.name} has no labels for {task}"
+            + (f", only for {' and '.join(has)}." if has else ". Use `cpviz predict` on it.")
+        )
+    entries, signatures, unreadable, excluded = [], [], [], 0
+    with ThreadPoolExecutor(READERS) as readers:
+        found = map_ahead(readers, partial(surviving, signature_of), labelled, 2 * READERS)
+        for done, (entry, signature) in enumerate(zip(labelled, found, strict=True), 1):
+            if isinstance(signature, FrameError):
+                unreadable.append(str(signature))
+            elif same_picture(signature, used).any():
+                excluded += 1
+            else:
+                entries.append(entry)
+                signatures.append(signature)
+            if len(entries) == limit:
+                break
+            progress("Reading frames", done, len(labelled))
+    if not entries:
+        causes = [f"{excluded} fitted the model or calibrate it"] * bool(excluded) + unreadable[:1]
+        raise CpvizError(f"No frame of {dataset.name} can be used: {'; '.join(causes)}")
+    return Pool(tuple(entries), np.stack(signatures), excluded, tuple(unreadable))

@@ -1,0 +1,159 @@
+"""What may honestly be promised, in plain words. Every interface shows these sentences."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from cpviz.conformal.calibration import Calibration, Reach
+from cpviz.conformal.shift import SHIFT_METHODS
+from cpviz.core.choices import Method, Shift, Task
+from cpviz.engine.scope import Source
+from cpviz.weather import Weather
+
+
+class Standing(StrEnum):
+    GUARANTEED = "Guaranteed"
+    NO_GUARANTEE = "No guarantee"
+    WITHDRAWN = "Guarantee withdrawn"
+    TOO_FEW = "Too few frames"
+    UNREACHABLE = "Unreachable"
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the calibration is being applied to."""
+
+    own_frames: bool
+    """Whether the frames come from the same pool as the calibration frames."""
+    weather: Weather | None = None
+    alarm: bool = False
+    ceiling: float | None = None
+    """The coverage of these frames if every box is kept, where labels tell."""
+    uncertified_splits: float = 1.0
+    """Among many splits, the share whose calibration frames could not certify α."""
+
+
+@dataclass(frozen=True)
+class Promise:
+    standing: Standing
+    aim: str
+    """What the rule aims for, whether or not it is guaranteed."""
+    reason: str
+    """The guarantee's conditions, or why there is none."""
+
+    @property
+    def holds(self) -> bool:
+        return self.standing is Standing.GUARANTEED
+
+    def __str__(self) -> str:
+        if self.holds:
+            return f"Guaranteed: {self.aim}. {self.reason}"
+        return f"{self.standing}. {self.reason} The aim: {self.aim}."
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def promise(
+    task: Task,
+    method: Method,
+    calibration: Calibration,
+    source: Source,
+    alpha: float,
+    situation: Situation,
+    reach: Reach | None = None,
+) -> Promise:
+    reach = reach or calibration.reach(alpha)
+    standing, reason = (
+        _shortfall(calibration, source, alpha, situation, reach)
+        or _broken_assumption(calibration, source, situation, reach)
+        or (Standing.GUARANTEED, _conditions(calibration, source, situation))
+    )
+    return Promise(standing, _aim(task, method, calibration, alpha, reach), reason)
+
+
+def _aim(task: Task, method: Method, calibration: Calibration, alpha: float, reach: Reach) -> str:
+    most, items = percent(1 - alpha), "images" if task is Task.CLASSIFICATION else "pixels"
+    if method is Method.ENTROPY:
+        return f"about {most} of {items} keep their class, be it right or wrong"
+    if method is Method.ABSTAIN:
+        return f"on average at most {percent(alpha)} of {items} are kept and wrong"
+    if task is Task.DETECTION:
+        outer = ", and lie inside its outer box" if method is Method.MARGINS else ""
+        return f"on average at least {most} of a frame's objects get a box with their class{outer}"
+    names = {each.name for each in calibration.rule.constraints} - set(reach.fallback)
+    each = ", on static and dynamic classes alike" if {"static", "dynamic"} <= names else ""
+    if method is Method.CLASS_SETS:
+        each += ", and for each class that is not too rare"
+    return f"on average the true class is in the set for at least {most} of {items}{each}"
+
+
+def _shortfall(
+    calibration: Calibration, source: Source, alpha: float, situation: Situation, reach: Reach
+) -> tuple[Standing, str] | None:
+    ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
+    if ceiling < 1 - alpha or (reach.unreachable and situation.uncertified_splits == 1):
+        raise_it = "Raise α, add prompts for what is missed, or try TTA or a stronger detector."
+        if ceiling >= 1 - alpha:
+            ceiling = reach.ceiling
+        return Standing.UNREACHABLE, (
+            f"Even keeping every box covers {ceiling:.1%} of objects, which leaves no room for "
+            f"this α. {raise_it}"
+        )
+    if reach.certified or not calibration.rule.guaranteed:
+        return None
+    groups = [name for name in reach.unmet if name in ("static", "dynamic")]
+    holding = f" with {groups[-1]} classes" if groups and "overall" not in reach.unmet else ""
+    needed = f"at least {reach.frames_needed}" if reach.frames_needed else "more"
+    share = situation.uncertified_splits
+    where = f"In {share:.0%} of the splits" if share < 1 else f"With {source.frames} frames"
+    return Standing.TOO_FEW, (
+        f"{where}, calibration cannot certify α = {alpha:g}, so nothing is ruled out. It needs "
+        f"{needed} labelled frames{holding}. Add frames or raise α."
+    )
+
+
+def _broken_assumption(
+    calibration: Calibration, source: Source, situation: Situation, reach: Reach
+) -> tuple[Standing, str] | None:
+    weather = situation.weather
+    shifted = (weather and str(weather)) != source.weather
+    if not calibration.rule.guaranteed:
+        reason = "This rule runs as published, and does not bound the errors on a new frame."
+    elif calibration.shift is Shift.ONLINE:
+        reason = "The threshold follows each frame's labels, which meets α in the long run only."
+    elif not SHIFT_METHODS[calibration.shift].guaranteed:
+        reason = f"'{calibration.shift}' estimates the shift, so its coverage is only measured."
+    elif situation.alarm:
+        return Standing.WITHDRAWN, "This frame is unlike every frame that calibrated."
+    elif not situation.own_frames:
+        reason = (
+            f"The calibration comes from {source}. It holds for frames like those; "
+            "for these, only their own labels can tell."
+        )
+    elif not source.independent:
+        reason = (
+            "Neighbouring frames of a sequence are not independent, so coverage is only measured."
+        )
+    elif shifted and not (weather and weather.kind in source.bank):
+        reason = f"The calibration did not include this weather ({weather or 'clear'})."
+    elif shifted and weather and not weather.severity.is_integer():
+        reason = "The calibration includes whole severities only."
+    elif shifted and weather and weather.severity in reach.unmet_conditions:
+        return Standing.UNREACHABLE, (
+            f"At severity {weather.severity:g}, too many objects get no box at all. Raise α."
+        )
+    else:
+        return None
+    return Standing.NO_GUARANTEE, reason
+
+
+def _conditions(calibration: Calibration, source: Source, situation: Situation) -> str:
+    chance = calibration.confidence
+    text = f"This holds for new frames like the {source.frames} that calibrated"
+    if situation.weather and str(situation.weather) != source.weather:
+        text += (
+            f", averaged over simulated {', '.join(source.bank)} at severity "
+            f"{situation.weather.severity:g}; one kind alone is measured, not promised"
+        )
+    return text + (f", with probability {percent(chance)} over those frames." if chance else ".")

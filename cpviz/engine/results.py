@@ -1,0 +1,83 @@
+"""What an experiment measured at one α."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cpviz.conformal.figures import Figure
+from cpviz.engine.experiment import Experiment
+from cpviz.engine.promise import Promise, Standing
+
+
+@dataclass(frozen=True)
+class Result:
+    experiment: Experiment
+    alpha: float
+    n_calibration: int
+    n_test: int
+    figures: Mapping[str, Figure]
+    aurc: float
+    threshold: float
+    """In the first split: an entropy in nats or a score, at the median test frame."""
+    ceiling: float | None
+    """For detection, the coverage if every box is kept."""
+    alarm_rate: float
+    promise: Promise
+    fallback: tuple[str, ...]
+    """Classes that were too rare for a threshold of their own in some split."""
+    unmatched: tuple[str, ...]
+    excluded: int
+    """Frames left out because they fitted the model or duplicate a calibration frame."""
+    skipped: tuple[str, ...]
+
+    def __getitem__(self, figure: str) -> float:
+        return self.figures[figure].value
+
+    def row(self) -> dict[str, Any]:
+        """The result as `cpviz evaluate --json` prints it."""
+        experiment, setup = self.experiment, self.experiment.setup
+        reach = {
+            "ceiling": self.ceiling,
+            "unreachable": self.promise.standing is Standing.UNREACHABLE,
+        }
+        return {
+            "task": str(setup.task),
+            "model": setup.model,
+            "mode": str(setup.mode),
+            "method": str(experiment.method),
+            "shift": str(experiment.chosen_shift),
+            "alpha": self.alpha,
+            "n_calibration": self.n_calibration,
+            "n_test": self.n_test,
+            **{name: figure.value for name, figure in self.figures.items()},
+            "aurc": self.aurc,
+            "threshold": self.threshold,
+            **(reach if self.ceiling is not None else {}),
+            "weather": str(experiment.weather or "clear"),
+            "calibration_weather": str(experiment.calibration_weather or "clear"),
+            "confidence": experiment.confidence,
+            "guaranteed": self.promise.holds,
+            "promise": str(self.promise),
+            "alarm_rate": self.alarm_rate,
+            "intervals": {name: figure.interval for name, figure in self.figures.items()},
+            "fallback_classes": list(self.fallback),
+            "unmatched_classes": list(self.unmatched),
+            "n_excluded": self.excluded,
+            "n_skipped": len(self.skipped),
+        }
+
+    def notes(self) -> list[str]:
+        """What was left out of the figures, in words."""
+        notes = []
+        if self.excluded:
+            notes.append(
+                f"Frames left out, as they fitted the model or repeat a calibration frame: "
+                f"{self.excluded}."
+            )
+        if self.unmatched:
+            notes.append(f"Not judged, as the model lacks them: {', '.join(self.unmatched[:30])}.")
+        if self.fallback:
+            notes.append(f"Too rare for a guarantee of their own: {', '.join(self.fallback[:30])}.")
+        if self.skipped:
+            notes += [f"Frames skipped: {len(self.skipped)}.", *self.skipped[:10]]
+        return notes

@@ -1,0 +1,84 @@
+"""A bounded cache on disk. A missing, damaged or unwritable entry only costs time."""
+
+import functools
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import xxhash
+
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import cache_dir, write_atomically
+
+_DEFAULT_GB = 6.0
+_SHARES = {"signatures": 0.02, "records": 0.49, "predictions": 0.49}
+_CHECKSUM_BYTES = 8
+_DISK_BLOCK = 4096
+
+
+def cache_key(*parts: object) -> str:
+    return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+
+
+class Store:
+    def __init__(self, folder: Path, limit_bytes: float) -> None:
+        self._folder, self._limit = folder, limit_bytes
+        self._used: int | None = None
+        self._lock = threading.Lock()
+
+    def _path(self, key: str) -> Path:
+        return self._folder / key[:2] / key
+
+    def __contains__(self, key: str) -> bool:
+        return self._path(key).exists()
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        with suppress(OSError):
+            os.utime(self._path(key))
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        return content if checksum == xxhash.xxh3_64_digest(content) else None
+
+    def put(self, key: str, content: bytes) -> None:
+        with suppress(CpvizError):
+            stored = xxhash.xxh3_64_digest(content) + content
+            write_atomically(self._path(key), stored, durable=False)
+        with self._lock:
+            if self._used is not None:
+                self._used += len(content) + _DISK_BLOCK
+            if self._used is None or self._used > self._limit:
+                self._used = self._trim()
+
+    def _trim(self) -> int:
+        """Drop the least recently used entries if the store is too full, and return its size."""
+        entries = []
+        for path in self._folder.glob("*/*"):
+            with suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size + _DISK_BLOCK, path))
+        used = sum(size for _, size, _ in entries)
+        goal = 0.8 * self._limit if used > self._limit else used
+        for _, size, path in sorted(entries):
+            if used <= goal:
+                break
+            with suppress(OSError):
+                path.unlink()
+            used -= size
+        return used
+
+
+_open_store = functools.cache(Store)
+
+
+def store(kind: str) -> Store:
+    """Each kind has its own share of the space, so that big entries cannot push out small ones."""
+    setting = os.environ.get("CPVIZ_CACHE_GB") or _DEFAULT_GB
+    try:
+        gigabytes = float(setting)
+    except ValueError:
+        raise CpvizError(f"CPVIZ_CACHE_GB must be a number, such as 6; got '{setting}'.") from None
+    return _open_store(cache_dir() / kind, gigabytes * 1e9 * _SHARES[kind])
