@@ -59,5 +59,6 @@ class BoxAdapter(Adapter):
     ) -> tuple[Tensor, Tensor]:
         """(batch, queries, 4) xyxy as shares of the picture, and (batch, queries, classes) scores.
 
-        With `dropout`, one stochastic pass that draws only from that generator.
+        With `dropout`, one stochastic pass that draws only from that generator. Queries keep their
+        order in all the passes over one encoding.
         """

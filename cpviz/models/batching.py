@@ -19,9 +19,10 @@ _lowered: WeakKeyDictionary[Adapter, int] = WeakKeyDictionary()
 
 def batch_size(adapter: Adapter) -> int:
     """How many pictures the adapter is given at once."""
-    device = adapter.runtime.device
-    if adapter in _lowered:
-        return _lowered[adapter]
+    return _lowered.get(adapter) or _first_batch_size(adapter.runtime.device)
+
+
+def _first_batch_size(device: torch.device) -> int:
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
         return max(1, min(memory // _BYTES_A_PICTURE, _LARGEST_BATCH))

@@ -35,10 +35,10 @@ def locate(name_or_folder: str | Path) -> Checkpoint:
     """A folder as it is; a hub model from the hub's cache, downloaded only if it is not there."""
     name = str(name_or_folder)
     folder = Path(name).expanduser()
-    if folder.is_dir():
+    if name and folder.is_dir():
         _check_files(folder, name)
         return Checkpoint(folder.resolve(), fingerprint(*_model_files(folder)))
-    if folder.exists():
+    if folder.is_file():
         raise CpvizError(f"{name} is a file. Give the model's folder, which holds {_CONFIG}.")
     if not _HUB_NAME.fullmatch(name):
         raise CpvizError(

@@ -86,6 +86,11 @@ def default_prompts(family: str) -> tuple[str, ...]:
     return _FAMILIES[family].prompts if family in _FAMILIES else ()
 
 
+def hub_name(model: str) -> str:
+    """Where a built-in model's weights come from. Any other name is returned as it is."""
+    return _FAMILIES[model].hub_name if model in _FAMILIES else model
+
+
 def describe(task: Task, model: str, prompts: Sequence[str] | None = None) -> ModelCard:
     """The card of a built-in name, a hub name, a model's folder or a head's file.
 
@@ -144,7 +149,7 @@ def load_adapter(card: ModelCard, runtime: Runtime) -> Adapter:
 
 def _find(model: str) -> _Files:
     path = Path(model).expanduser()
-    built_in = _FAMILIES.get(model)
+    built_in = model in _FAMILIES
     on_disk = not built_in and bool(model) and path.exists()
     name = str(path.resolve()) if on_disk else model
     if path.suffix == ".safetensors" or (on_disk and path.is_file()):
@@ -155,7 +160,7 @@ def _find(model: str) -> _Files:
             f"There is no model '{model}'. Give {', '.join(_FAMILIES)}, a hub name such as "
             "facebook/detr-resnet-50, a model's folder or a head made by `cpviz fit`."
         )
-    checkpoint = locate(built_in.hub_name if built_in else model)
+    checkpoint = locate(hub_name(model))
     config = read_config(checkpoint.folder)
     kind = config.get("model_type")
     # OWL-ViT and Grounding DINO are named like stock detectors, a DINOv2 classifier is one.

@@ -1,6 +1,6 @@
 """Tiny checkpoints of each family with random weights, saved as a user's folder would be.
 
-Each `save_*` function takes a folder and returns it, ready for `describe(task, str(folder))`.
+Each `save_*` function takes a folder and returns the path to give to `describe(task, str(path))`.
 """
 
 import string
@@ -10,7 +10,12 @@ import torch
 import transformers
 from transformers.utils import logging
 
+from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
+from cpviz.data.signature import image_signature
+from cpviz.models.dinov2_encoder import TAPS
+from cpviz.models.head import Head, save_head
+from cpviz.models.head_network import HeadNetwork
 from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD
 
 _IMAGENET = {"image_mean": list(IMAGENET_MEAN), "image_std": list(IMAGENET_STD)}
@@ -26,8 +31,8 @@ def picture(height=48, width=64, seed=0):
     return np.ascontiguousarray((smooth[0] * 255).byte().permute(1, 2, 0).numpy())
 
 
-def _save(folder, model_class, config, *companions):
-    """Weights are drawn afresh: default ones are so small, or zero, that mistakes would not show."""
+def save_model(folder, model_class, config, *companions):
+    """Weights are drawn afresh: the default ones are too small to let a mistake show."""
     logging.disable_progress_bar()
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
@@ -37,6 +42,8 @@ def _save(folder, model_class, config, *companions):
                 weight.normal_(std=weight[0].numel() ** -0.5)
             else:
                 weight.normal_(mean=float(name.endswith("weight")), std=0.1)
+            if "decoder.layer_norm." in name:
+                weight *= 0.2  # Or all of Grounding DINO's scores would be near 0 or 1.
     for part in (model, *companions):
         part.save_pretrained(folder)
     return folder
@@ -86,7 +93,9 @@ def save_clipseg(folder, refined=True):
         use_complex_transposed_convolution=refined,
     )
     processor = transformers.ViTImageProcessorPil(size={"height": 64, "width": 64}, **_IMAGENET)
-    return _save(folder, transformers.CLIPSegForImageSegmentation, config, tokenizer, processor)
+    return save_model(
+        folder, transformers.CLIPSegForImageSegmentation, config, tokenizer, processor
+    )
 
 
 def save_grounding_dino(folder):
@@ -114,7 +123,9 @@ def save_grounding_dino(folder):
     processor = transformers.GroundingDinoImageProcessorPil(
         size={"shortest_edge": 96, "longest_edge": 160}
     )
-    return _save(folder, transformers.GroundingDinoForObjectDetection, config, tokenizer, processor)
+    return save_model(
+        folder, transformers.GroundingDinoForObjectDetection, config, tokenizer, processor
+    )
 
 
 def save_owlvit(folder):
@@ -125,13 +136,27 @@ def save_owlvit(folder):
         projection_dim=32,
     )
     processor = transformers.OwlViTImageProcessorPil(size={"height": 64, "width": 64})
-    return _save(folder, transformers.OwlViTForObjectDetection, config, tokenizer, processor)
+    return save_model(folder, transformers.OwlViTForObjectDetection, config, tokenizer, processor)
+
+
+def save_dinov2(folder, classes=CITYSCAPES):
+    """Returns a head's file, which names the backbone beside it and was "fitted" on `picture()`."""
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=4, num_attention_heads=2, image_size=56, patch_size=14
+    )
+    backbone = save_model(folder / "backbone", transformers.Dinov2Model, config)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        network = HeadNetwork(TAPS * config.hidden_size, len(classes))
+    head = Head(network, tuple(classes), image_signature(picture())[None], str(backbone))
+    save_head(head, folder / "head.safetensors")
+    return folder / "head.safetensors"
 
 
 def save_classifier(folder, classes=("cat", "dog", "fox")):
     config = transformers.ResNetConfig(**_RESNET, **_labels(classes))
     processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 64}, **_IMAGENET)
-    return _save(folder, transformers.ResNetForImageClassification, config, processor)
+    return save_model(folder, transformers.ResNetForImageClassification, config, processor)
 
 
 def save_segmenter(folder, classes=CITYSCAPES):
@@ -143,7 +168,7 @@ def save_segmenter(folder, classes=CITYSCAPES):
         **_labels(classes),
     )
     processor = transformers.SegformerImageProcessorPil(size={"height": 64, "width": 64})
-    return _save(folder, transformers.SegformerForSemanticSegmentation, config, processor)
+    return save_model(folder, transformers.SegformerForSemanticSegmentation, config, processor)
 
 
 def save_detector(folder, classes=("N/A", "car", "truck", "person", "cyclist")):
@@ -156,4 +181,15 @@ def save_detector(folder, classes=("N/A", "car", "truck", "person", "cyclist")):
         **_labels(classes),
     )
     processor = transformers.DetrImageProcessorPil(size={"shortest_edge": 96, "longest_edge": 160})
-    return _save(folder, transformers.DetrForObjectDetection, config, processor)
+    return save_model(folder, transformers.DetrForObjectDetection, config, processor)
+
+
+FAMILIES = {
+    "clipseg": (Task.SEGMENTATION, save_clipseg),
+    "dinov2": (Task.SEGMENTATION, save_dinov2),
+    "grounding-dino": (Task.DETECTION, save_grounding_dino),
+    "owlvit": (Task.DETECTION, save_owlvit),
+    "classifier": (Task.CLASSIFICATION, save_classifier),
+    "segmenter": (Task.SEGMENTATION, save_segmenter),
+    "detector": (Task.DETECTION, save_detector),
+}

@@ -1,0 +1,39 @@
+"""Runtimes for tests, and real weights that skip the test where they cannot be had."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from cpviz.core.errors import CpvizError
+from cpviz.models.adapter import Runtime
+from cpviz.models.checkpoints import locate
+from cpviz.models.registry import describe, hub_name, load_adapter
+
+EXACT = Runtime(torch.device("cpu"), torch.float32)
+HALF = Runtime(torch.device("cpu"), torch.bfloat16)
+
+
+def as_batch(*pictures):
+    return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).contiguous() / 255
+
+
+@cache
+def _folder_or_error(model):
+    try:
+        return locate(hub_name(model)).folder
+    except CpvizError as error:
+        return error
+
+
+def real_folder(model):
+    found = _folder_or_error(model)
+    if isinstance(found, CpvizError):
+        pytest.skip(f"the weights of {model} cannot be had: {found}")
+    return found
+
+
+def real_adapter(task, model, prompts=None, runtime=EXACT):
+    real_folder(model)
+    return load_adapter(describe(task, model, prompts), runtime)

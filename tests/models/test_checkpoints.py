@@ -1,0 +1,94 @@
+import json
+
+import huggingface_hub
+import pytest
+
+from cpviz.core.errors import CpvizError
+from cpviz.models.checkpoints import locate
+
+COMMIT = "c" * 40
+FILES = {"config.json": "{}", "preprocessor_config.json": "{}", "model.safetensors": "weights"}
+
+
+def write(folder, files):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder
+
+
+@pytest.fixture
+def snapshot(tmp_path, monkeypatch):
+    """Where an empty hub cache would keep acme/model."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    write(tmp_path / "models--acme--model" / "refs", {"main": COMMIT})
+    return tmp_path / "models--acme--model" / "snapshots" / COMMIT
+
+
+@pytest.fixture
+def downloads(snapshot, monkeypatch):
+    requests = []
+
+    def download(name, allow_patterns):
+        requests.append(allow_patterns)
+        return str(write(snapshot, FILES))
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    return requests
+
+
+def test_files_on_disk_need_no_request(snapshot, downloads):
+    write(snapshot, FILES)
+    found = locate("acme/model")
+    assert (found.folder, found.revision, downloads) == (snapshot, COMMIT, [])
+
+
+@pytest.mark.parametrize("absent", FILES)
+def test_a_partial_copy_is_completed_without_code_or_pickles(snapshot, downloads, absent):
+    write(snapshot, {name: text for name, text in FILES.items() if name != absent})
+    assert locate("acme/model").revision == COMMIT
+    assert {pattern.rsplit(".")[-1] for pattern in downloads[-1]} == {"json", "txt", "safetensors"}
+
+
+def test_a_failed_download_names_the_model_and_the_cause(snapshot, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("403 Forbidden\nand a long trace")
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    with pytest.raises(CpvizError, match=r"Cannot download the model acme/model.*403 Forbidden\.$"):
+        locate("acme/model")
+
+
+def test_a_folders_revision_follows_its_files_not_its_place(tmp_path):
+    first = locate(write(tmp_path / "first", FILES)).revision
+    assert locate(write(tmp_path / "copy", FILES)).revision == first
+    assert locate(write(tmp_path / "first", {"notes.md": "hello"})).revision == first
+    assert locate(write(tmp_path / "first", {"model.safetensors": "WEIGHTS"})).revision != first
+    assert locate(write(tmp_path / "copy", {"config.json": "{ }"})).revision != first
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "has no config.json"),
+        ({"config.json": "{}", "pytorch_model.bin": ""}, "no pickled weights"),
+        (
+            {
+                "config.json": "{}",
+                "model.safetensors.index.json": json.dumps({"weight_map": {"w": "shard.bin"}}),
+                "shard.bin": "",
+            },
+            "no pickled weights",
+        ),
+    ],
+)
+def test_a_wrong_folder_is_explained(tmp_path, files, message):
+    with pytest.raises(CpvizError, match=message):
+        locate(write(tmp_path, files))
+
+
+def test_a_mistyped_path_is_not_sent_to_the_hub(tmp_path, downloads):
+    for name in (str(tmp_path / "missing"), "./missing", "../missing", ""):
+        with pytest.raises(CpvizError, match="neither a folder nor a hub name"):
+            locate(name)
+    assert downloads == []

@@ -1,0 +1,157 @@
+import gc
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+import weakref
+
+import pytest
+import safetensors.torch
+
+from cpviz.core.choices import Mode, Task
+from cpviz.core.classes import CITYSCAPES
+from cpviz.core.errors import CpvizError
+from cpviz.data.signature import image_signature, same_picture
+from cpviz.models.modes import predict
+from cpviz.models.registry import describe, load_adapter
+from tests.models import tiny
+from tests.models.real import EXACT, real_adapter
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return {
+        name: str(save(tmp_path_factory.mktemp(name))) for name, (_, save) in tiny.FAMILIES.items()
+    }
+
+
+@pytest.fixture
+def copy_of(saved, tmp_path):
+    return lambda name: shutil.copytree(saved[name], tmp_path / name)
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("name", tiny.FAMILIES)
+def test_a_card_travels_and_agrees_with_its_adapter_which_can_be_freed(saved, name):
+    card = describe(tiny.FAMILIES[name][0], saved[name])
+    travelled = pickle.loads(pickle.dumps(card))
+    assert {card} == {travelled}
+    assert card.open_vocabulary == (name in ("clipseg", "owlvit", "grounding-dino"))
+    adapter = load_adapter(travelled, EXACT)
+    assert (adapter.task, adapter.classes) == (card.task, card.classes)
+    predict(adapter, [tiny.picture()], Mode.MC_DROPOUT, [0])
+    alive = weakref.ref(adapter)
+    del adapter
+    gc.collect()
+    assert alive() is None
+
+
+def test_describing_imports_no_transformers(saved):
+    models = [(str(tiny.FAMILIES[name][0]), path) for name, path in saved.items()]
+    script = (
+        "import sys; from cpviz.models.registry import describe\n"
+        f"for task, model in {models!r}: describe(task, model)\n"
+        "assert 'transformers' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_classes_are_the_prompts_the_heads_or_the_configs(saved):
+    assert describe(Task.SEGMENTATION, saved["clipseg"]).classes == CITYSCAPES
+    assert describe(Task.DETECTION, saved["owlvit"], [" red\t car "]).classes == ("red car",)
+    assert describe(Task.DETECTION, saved["detector"]).classes[0] == "car"
+
+
+def test_a_heads_card_knows_its_frames_and_changes_with_its_file(tmp_path):
+    card = describe(Task.SEGMENTATION, str(tiny.save_dinov2(tmp_path)))
+    assert same_picture(card.fitted_on, image_signature(tiny.picture())).all()
+    refitted = describe(Task.SEGMENTATION, str(tiny.save_dinov2(tmp_path, ("in", "out"))))
+    assert refitted.classes == ("in", "out")
+    assert refitted.revision != card.revision
+    with pytest.raises(CpvizError, match="have changed"):
+        load_adapter(card, EXACT)
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "prompts", "message"),
+    [
+        (Task.DETECTION, "clipseg", None, "is a model for segmentation. For detection, try owlvit"),
+        (Task.SEGMENTATION, "classifier", None, "is a model for classification"),
+        (Task.CLASSIFICATION, "dinov2", None, "is a model for segmentation"),
+        (Task.SEGMENTATION, "dinov2", ["road", "sky"], "takes no prompts"),
+        (Task.DETECTION, "detector", ["car"], "takes no prompts"),
+        (Task.DETECTION, "owlvit", [], "no prompts"),
+        (Task.DETECTION, "owlvit", "car", "as a list"),
+        (Task.DETECTION, "owlvit", ["car", " "], "Prompt 2 is empty"),
+        (Task.DETECTION, "owlvit", ["car", "Car "], "more than once"),
+        (Task.DETECTION, "owlvit", [str(n) for n in range(101)], "at most 100"),
+        (Task.DETECTION, "owlvit", ["x" * 201], "too long"),
+        (Task.SEGMENTATION, "clipseg", ["road"], "at least two classes"),
+    ],
+)
+def test_a_wrong_request_is_explained(saved, task, name, prompts, message):
+    with pytest.raises(CpvizError, match=message):
+        describe(task, saved[name], prompts)
+
+
+def test_a_wrong_name_is_explained(saved):
+    for name, message in {
+        "clip-seg": "There is no model 'clip-seg'",
+        "": "There is no model ''",
+        "grounding-dino": "is a model for detection",
+        "missing.safetensors": "Cannot read the head",
+        f"{saved['segmenter']}/model.safetensors": "Give its folder",
+    }.items():
+        with pytest.raises(CpvizError, match=message):
+            describe(Task.SEGMENTATION, name)
+
+
+@pytest.mark.parametrize("name", ["clipseg", "grounding-dino", "owlvit", "classifier"])
+@pytest.mark.parametrize("damage", ["cut short", "weights missing", "companions missing"])
+def test_a_damaged_folder_is_an_error_not_a_random_model(copy_of, name, damage):
+    folder = copy_of(name)
+    weights = folder / "model.safetensors"
+    if damage == "cut short":
+        weights.write_bytes(weights.read_bytes()[:-100])
+    elif damage == "weights missing":
+        tensors = safetensors.torch.load(weights.read_bytes())
+        safetensors.torch.save_file(dict(sorted(tensors.items())[4:]), weights)
+    else:
+        for path in (*folder.glob("token*"), *folder.glob("*processor*")):
+            path.unlink()
+    with pytest.raises(CpvizError, match=name):
+        load_adapter(describe(tiny.FAMILIES[name][0], str(folder)), EXACT)
+
+
+@pytest.mark.parametrize("name", ["clipseg", "grounding-dino", "owlvit", "segmenter"])
+def test_no_code_is_taken_from_a_folder_or_the_hub(copy_of, name, monkeypatch):
+    def fetched(*_, **__):
+        pytest.fail("a kernel was asked for")
+
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", fetched)
+    monkeypatch.setattr("transformers.modeling_utils.lazy_import_flash_attention", fetched)
+    folder = copy_of(name)
+    (folder / "own.py").write_text("raise SystemExit('the code in the folder was run')")
+    edit_config(
+        folder,
+        auto_map={"AutoConfig": "own.Config", "AutoModelForSemanticSegmentation": "own.Model"},
+        attn_implementation="acme/attention",
+    )
+    card = describe(tiny.FAMILIES[name][0], str(folder))
+    assert load_adapter(card, EXACT).classes == card.classes
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize(
+    ("task", "name"), [(Task.SEGMENTATION, "dinov2"), (Task.DETECTION, "owlvit")]
+)
+def test_the_default_models_load_by_name(task, name):
+    adapter = real_adapter(task, name)
+    (found,) = predict(adapter, [tiny.picture()], Mode.MC_DROPOUT, [0])
+    assert "car" in adapter.classes
+    assert found.embedding.isfinite().all()

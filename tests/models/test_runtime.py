@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from cpviz.core.errors import CpvizError
+from cpviz.models.runtime import pick_runtime
+
+
+@pytest.fixture
+def hardware(monkeypatch):
+    monkeypatch.delenv("CPVIZ_DEVICE", raising=False)
+    monkeypatch.delenv("CPVIZ_PRECISION", raising=False)
+
+    def install(cuda=0, mps=False, cpu=()):
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: int(bool(cuda)))
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (cuda, 0))
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(cpu, True))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("machine", "device", "dtype"),
+    [
+        ({"cuda": 9, "mps": True}, "cuda", torch.bfloat16),
+        ({"cuda": 7}, "cuda", torch.float16),
+        ({"cuda": 6}, "cuda", torch.float32),
+        ({"mps": True}, "mps", torch.float32),
+        ({"cpu": ["avx512_bf16"]}, "cpu", torch.bfloat16),
+        ({"cpu": ["avx2", "avx512_f"]}, "cpu", torch.float32),
+    ],
+)
+def test_the_best_device_and_half_precision_only_where_it_is_native(
+    hardware, machine, device, dtype
+):
+    hardware(**machine)
+    assert (pick_runtime().device.type, pick_runtime().dtype) == (device, dtype)
+
+
+def test_arguments_beat_the_environment_which_beats_the_default(hardware, monkeypatch):
+    hardware(cuda=9)
+    monkeypatch.setenv("CPVIZ_DEVICE", "CPU")
+    monkeypatch.setenv("CPVIZ_PRECISION", "fp16")
+    assert (pick_runtime().device.type, pick_runtime().dtype) == ("cpu", torch.float16)
+    chosen = pick_runtime("cuda:0", "float32")
+    assert (str(chosen.device), chosen.dtype) == ("cuda:0", torch.float32)
+
+
+def test_a_missing_device_or_precision_is_an_error_not_a_fallback(hardware):
+    hardware()
+    with pytest.raises(CpvizError, match="no device 'cuda' here. Choose from: cpu"):
+        pick_runtime("cuda")
+    with pytest.raises(CpvizError, match="'int8' is no precision"):
+        pick_runtime(precision="int8")
