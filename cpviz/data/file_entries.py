@@ -69,7 +69,7 @@ def file_entries(
     found: Sequence[FrameFiles], root: Path, places: Sequence[tuple[str | None, int]] | None = None
 ) -> tuple[FileEntry, ...]:
     """Entries named by their path below `root`. `places` gives each one's sequence and position."""
-    names = _frame_names([files.image for files in found], root)
+    names = frame_names([files.image for files in found], root)
     places = places or [(None, index) for index in range(len(found))]
     return tuple(
         FileEntry(name, labelled_tasks(files.mask, files.boxes, files.image_class), *place, files)
@@ -77,7 +77,7 @@ def file_entries(
     )
 
 
-def _frame_names(images: Sequence[Path], root: Path) -> list[str]:
+def frame_names(images: Sequence[Path], root: Path) -> list[str]:
     """Without the suffix, unless that is all that tells two files apart."""
     depth = len(root.parts)
     names = [_printable("/".join(image.parts[depth:])) for image in images]

@@ -23,15 +23,27 @@ def content_hash(*values: object) -> str:
     return digest.hexdigest()
 
 
+def file_stamp(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file does. For files too large to hash at every use."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise FrameError(f"Cannot read {path}: {error.strerror}.") from error
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def _parts(value: object) -> Iterator[str]:
     if isinstance(value, Path):
         yield _file_hash(value)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype}{value.shape}{xxhash.xxh3_128_hexdigest(value.tobytes())}"
+    elif isinstance(value, bytes):
+        yield xxhash.xxh3_128_hexdigest(value)
     elif dataclasses.is_dataclass(value):
         yield type(value).__name__
         for field in dataclasses.fields(value):
-            yield from _parts(getattr(value, field.name))
+            if field.compare:
+                yield from _parts(getattr(value, field.name))
     elif isinstance(value, tuple):
         yield f"({len(value)}"
         for item in value:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +17,7 @@ _MAX_DEPTH = 6
 
 def is_litter(name: str) -> bool:
     """Whether an operating system or a tool left this file or folder behind."""
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
+    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir", "lost+found")
 
 
 def natural_order(name: str) -> tuple[str, str]:
@@ -33,7 +33,7 @@ def pairing_key(stem: str) -> str:
 def split_rank(name: str) -> int | None:
     """How well a split suits calibration, 0 being best. None if the name is no split's."""
     for rank, pattern in enumerate(_SPLITS_BY_PREFERENCE):
-        if re.search(rf"(^|[_.-]){pattern}[0-9]*$", name, re.IGNORECASE):
+        if re.fullmatch(rf"{pattern}(20[0-9][0-9])?", name, re.IGNORECASE):
             return rank
     return None
 
@@ -89,14 +89,19 @@ class Folder:
             for folder in self.folders:
                 yield from folder.walk(depth - 1)
 
-    def all_images(self) -> list[Path]:
-        return [path for folder in self.walk() for path in folder.images]
+    def all_files(self, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+        return [path for folder in self.walk() for path in folder.files(suffixes)]
 
+    def preferred_steps(self) -> tuple[str, ...]:
+        """The one subfolder to read, if several are called train, val or test.
 
-def by_pairing_key(paths: Iterable[Path]) -> dict[str, Path]:
-    return {pairing_key(path.stem): path for path in paths}
+        A model looks too good on the split that trained it, so splits are never pooled.
+        """
+        ranked = [(split_rank(folder.name), folder.name) for folder in self.folders]
+        splits = [(rank, name) for rank, name in ranked if rank is not None]
+        return (min(splits)[1],) if len(splits) > 1 else ()
 
 
 def label_files(folder: Folder | None, suffixes: Collection[str]) -> dict[str, Path]:
     """A folder's label files by `pairing_key`. A folder that is not there has none."""
-    return by_pairing_key(folder.files(suffixes)) if folder else {}
+    return {pairing_key(path.stem): path for path in folder.files(suffixes)} if folder else {}

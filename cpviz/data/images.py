@@ -1,7 +1,7 @@
 """Decoding pictures and label images, upright and within the limits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,6 +55,15 @@ def read_image(path: Path) -> tuple[Image, Size]:
     """The working picture, and the file's upright size."""
     with open_upright(path) as picture:
         return to_working_image(picture), picture.size
+
+
+def check_size(labels: object, labelled_wh: Sequence[float], size_wh: Size) -> None:
+    """Refuse labels that were made for another size. Tools write 0 where they do not know it."""
+    if all(labelled_wh) and tuple(labelled_wh) != size_wh:
+        raise FrameError(
+            f"{labels} is for a picture of {labelled_wh[0]:g}×{labelled_wh[1]:g}, but the picture "
+            f"is {size_wh[0]}×{size_wh[1]}. Export both at one size, and upright."
+        )
 
 
 def resize_labels(labels: NDArray[np.int16], size_wh: Size) -> NDArray[np.int16]:

@@ -10,8 +10,8 @@ from cpviz.core.choices import Difficulty
 from cpviz.core.classes import CITYSCAPES_DYNAMIC, CITYSCAPES_STATIC, VOID
 from cpviz.core.errors import FrameError
 from cpviz.data.boxes import Box, Corners, beyond
-from cpviz.data.images import Size
-from cpviz.data.masks import CITYSCAPES_IDS, check_size, read_values
+from cpviz.data.images import Size, check_size
+from cpviz.data.masks import CITYSCAPES_IDS, read_values
 
 INSTANCE_CLASSES = CITYSCAPES_DYNAMIC
 KITTI_STEP = 256
@@ -37,7 +37,7 @@ class InstanceFile:
         import cv2
 
         values, colours = read_values(self.path, colours=False)
-        check_size(self.path, values.shape, size_wh)
+        check_size(self.path, values.shape[::-1], size_wh)
         if colours or (self.step == KITTI_STEP and 0 < values.max() < KITTI_STEP):
             raise FrameError(f"{self.path} is not a 16-bit instance image. Restore the original.")
         label_ids = np.where(values < self.step, values, values // self.step)

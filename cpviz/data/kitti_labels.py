@@ -1,18 +1,21 @@
 """KITTI's label rows, and its devkit's rules on which objects count."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from cpviz.core.choices import Difficulty
 from cpviz.core.classes import VOID
 from cpviz.core.errors import FrameError
 from cpviz.core.objects import UNKNOWN_OCCLUSION
 from cpviz.data.boxes import Box, Corners, beyond, checked_corners
+from cpviz.data.found import Request
 from cpviz.data.images import Size
-from cpviz.data.label_text import read_text, split_rows, to_numbers
+from cpviz.data.label_text import read_text, readable_rows, split_rows, to_numbers
 
 KITTI_CLASSES = ("Car", "Pedestrian", "Cyclist", "Truck", "Tram")
 _NEIGHBOURS = {
@@ -33,6 +36,10 @@ Row = tuple[str, list[str]]
 class KittiRules:
     difficulty: Difficulty
     classes: tuple[str, ...] = KITTI_CLASSES
+
+    @classmethod
+    def asked_for(cls, request: Request) -> Self:
+        return cls(request.difficulty, request.legend.classes if request.legend else KITTI_CLASSES)
 
     def box(self, kind: str, xyxy: Corners, occlusion: float, truncation: float, place: str) -> Box:
         names = [name.casefold().replace(" ", "_") for name in self.classes]
@@ -63,6 +70,14 @@ def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float]:
     return fields[leading], checked_corners(rest[:4], place), occlusion, truncation
 
 
+def has_kitti_rows(paths: Iterable[Path]) -> bool:
+    for row in readable_rows(paths):
+        with suppress(FrameError):
+            _parse(row)
+            return True
+    return False
+
+
 @dataclass(frozen=True)
 class ObjectLabels:
     path: Path
@@ -76,8 +91,8 @@ class ObjectLabels:
 @dataclass(frozen=True)
 class TrackingLabels:
     path: Path
-    frame: int
     rules: KittiRules
+    frame: int
 
     def read(self, size_wh: Size) -> Iterator[Box]:
         for row in _rows_by_frame(read_text(self.path), self.path).get(self.frame, ()):

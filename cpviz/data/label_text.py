@@ -1,8 +1,10 @@
 """Reading the text files that hold labels."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from xml.etree import ElementTree
 
 from cpviz.core.errors import FrameError
 
@@ -23,6 +25,12 @@ def split_rows(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:
             yield f"{path}, line {number}", fields
 
 
+def readable_rows(paths: Iterable[Path]) -> Iterator[tuple[str, list[str]]]:
+    for path in paths:
+        with suppress(FrameError):
+            yield from split_rows(read_text(path), path)
+
+
 def to_numbers(fields: Sequence[object], place: str) -> list[float]:
     numbers = []
     for field in fields:
@@ -34,3 +42,15 @@ def to_numbers(fields: Sequence[object], place: str) -> list[float]:
             raise FrameError(f"{place}: '{field}' is not a number such as 12.5. Correct it.")
         numbers.append(number)
     return numbers
+
+
+def parse_xml(text: str, path: Path) -> ElementTree.Element:
+    """An empty file gives an empty element."""
+    try:
+        return ElementTree.fromstring(text.strip() or "<annotation/>")
+    except ElementTree.ParseError as error:
+        raise FrameError(f"{path} is not well-formed XML: {error}. Correct it.") from error
+
+
+def xml_numbers(element: ElementTree.Element, tags: Sequence[str], path: Path) -> list[float]:
+    return [to_numbers([element.findtext(tag, "")], f"{path}, <{tag}>")[0] for tag in tags]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from cpviz.core.classes import CITYSCAPES, VOID
 from cpviz.core.errors import FrameError
-from cpviz.data.images import Size, open_upright
+from cpviz.data.images import Size, check_size, open_upright
 
-MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".ppm", ".webp")
 MAX_ID = 65535
 _UNLISTED = -2
 
@@ -24,6 +24,9 @@ class Legend:
     class_of_value: tuple[tuple[int, int], ...]
     """Pairs of an id, or a colour as 0xRRGGBB, and an index into `classes` or VOID."""
     colours: bool = False
+
+    def lists(self, values: Iterable[int], *, colours: bool) -> bool:
+        return colours == self.colours and set(values) <= dict(self.class_of_value).keys()
 
 
 def _cityscapes(values: Iterable[int], void: Iterable[int], *, colours: bool = False) -> Legend:
@@ -47,6 +50,11 @@ CITYSCAPES_COLOURS = _cityscapes(
     ),
     colours=True,
 )  # fmt: skip
+ENCODINGS = {
+    "cityscapes-ids": CITYSCAPES_IDS,
+    "cityscapes-train-ids": CITYSCAPES_TRAIN_IDS,
+    "cityscapes-colours": CITYSCAPES_COLOURS,
+}
 
 
 def spell_value(value: int, *, colours: bool) -> int | str:
@@ -60,8 +68,10 @@ def read_values(path: Path, *, colours: bool) -> tuple[NDArray[np.int32], bool]:
     `colours` is the wish. Grey and palette files can give either; a file in colour has no ids.
     """
     with open_upright(path) as picture:
-        deep = picture.mode.startswith("I")
-        if deep or (not colours and picture.mode in ("1", "L", "P")):
+        if picture.format == "JPEG":
+            raise FrameError(f"{path} is a JPEG, which alters labels. Export the masks as PNG.")
+        indexed = picture.mode in ("1", "L", "P") and not _has_grey_palette(picture)
+        if picture.mode.startswith("I") or (indexed and not colours):
             return np.asarray(picture).astype(np.int32), False
         rgba = np.asarray(picture.convert("RGBA"))
     red, green, blue = (rgba[..., channel].astype(np.int32) for channel in range(3))
@@ -70,15 +80,13 @@ def read_values(path: Path, *, colours: bool) -> tuple[NDArray[np.int32], bool]:
     return red << 16 | green << 8 | blue, True
 
 
-def check_size(path: Path, shape_hw: tuple[int, ...], size_wh: Size) -> None:
-    if shape_hw != size_wh[::-1]:
-        raise FrameError(
-            f"{path} is for a picture of {shape_hw[1]}×{shape_hw[0]}, but the picture is "
-            f"{size_wh[0]}×{size_wh[1]}. Export both at one size."
-        )
+def _has_grey_palette(picture: PIL.Image.Image) -> bool:
+    """PNG optimisers store a grey mask so. Its ids are then the greys, not the indices."""
+    palette = picture.getpalette() or []
+    return any(palette) and palette[::3] == palette[1::3] == palette[2::3]
 
 
-def classify_values(values: NDArray[np.int32], legend: Legend, path: Path) -> NDArray[np.int16]:
+def _classify(values: NDArray[np.int32], legend: Legend, path: Path) -> NDArray[np.int16]:
     listed, classes = np.array(sorted(legend.class_of_value)).T
     if legend.colours:
         nearest = np.searchsorted(listed, values).clip(max=len(listed) - 1)
@@ -105,11 +113,11 @@ class MaskFile:
 
     def read(self, size_wh: Size) -> NDArray[np.int16]:
         values, colours = read_values(self.path, colours=self.legend.colours)
-        check_size(self.path, values.shape, size_wh)
+        check_size(self.path, values.shape[::-1], size_wh)
         if colours != self.legend.colours:
             found, listed = ("colours", "ids") if colours else ("ids", "colours")
             raise FrameError(
                 f"{self.path} holds {found}, but the classes are listed by {listed}. "
                 f"List them by {found} in a class file."
             )
-        return classify_values(values, self.legend, self.path)
+        return _classify(values, self.legend, self.path)

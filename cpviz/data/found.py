@@ -1,0 +1,41 @@
+"""What a layout's finder hands to `open_dataset`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cpviz.core.choices import Difficulty
+from cpviz.data.dataset import Dataset
+from cpviz.data.folders import Folder
+from cpviz.data.masks import Legend
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for."""
+
+    name: str
+    path: Path
+    """The dataset's root, or one of its parts."""
+    difficulty: Difficulty
+    legend: Legend | None
+
+    def subfolder_of(self, *folders: Folder | None) -> tuple[str, ...]:
+        """The steps to the path from the one of these parallel folders that holds it, if any."""
+        for folder in folders:
+            if folder and self.path.is_relative_to(folder.path):
+                return self.path.relative_to(folder.path).parts
+        return ()
+
+
+@dataclass(frozen=True)
+class Found:
+    """A dataset that was recognised by its folders and has not been read."""
+
+    root: Folder
+    parts: Sequence[Folder | None]
+    """The folders that it reads. Opening one of them opens the dataset."""
+    read: Callable[[Request], Dataset]
+
+    def holds(self, path: Path) -> bool:
+        return any(part and path.is_relative_to(part.path) for part in self.parts)
