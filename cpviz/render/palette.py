@@ -1,0 +1,139 @@
+"""The colours of classes, states and chart series, in light and dark.
+
+Neighbours differ in lightness as well as hue, so they stay apart for colour-blind viewers. Red is
+kept for errors, and abstention is a pattern rather than a colour.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cpviz.core.classes import CITYSCAPES, VOID, match_classes
+from cpviz.engine.promise import Standing
+
+
+@dataclass(frozen=True)
+class Theme:
+    background: str
+    surface: str
+    """Panels and cards."""
+    text: str
+    muted: str
+    """Secondary text, axes and reference lines."""
+    line: str
+    """Borders and grid lines."""
+    accent: str
+    good: str
+    warning: str
+    bad: str
+    series: tuple[str, ...]
+    """For the lines and bars of a chart, in order."""
+
+    def standing(self, standing: Standing) -> str:
+        if standing is Standing.GUARANTEED:
+            return self.good
+        return self.bad if standing in (Standing.WITHDRAWN, Standing.UNREACHABLE) else self.warning
+
+
+LIGHT = Theme(
+    background="#FFFFFF",
+    surface="#F4F6F9",
+    text="#18202B",
+    muted="#5B6676",
+    line="#DCE1E8",
+    accent="#0B66C3",
+    good="#00756A",
+    warning="#946200",
+    bad="#C4321A",
+    series=("#0B66C3", "#E08E00", "#009E73", "#CC79A7", "#56B4E9", "#8A3B00", "#4B3A96", "#7A8594"),
+)
+DARK = Theme(
+    background="#0F141B",
+    surface="#1A212B",
+    text="#E8ECF2",
+    muted="#9AA6B6",
+    line="#2D3745",
+    accent="#5AA9F8",
+    good="#3FD0BE",
+    warning="#F2C14E",
+    bad="#FF7F66",
+    series=("#4D9DF0", "#F5A623", "#2FC79B", "#E394C0", "#B5E3FF", "#C8682C", "#9C8CF0", "#9AA6B6"),
+)
+
+# What is drawn on a picture looks the same in both themes.
+ERROR = "#FF3B1F"
+"""Silent errors and missed objects."""
+INK = "#10141A"
+PAPER = "#FFFFFF"
+"""With INK, the stripes of abstention, and labels."""
+DROPPED = "#B8C0CC"
+RAMP = ("#00204D", "#31446B", "#666970", "#958F78", "#CBBA69", "#FFEA46")
+"""Cividis, from low to high: entropy, and heat maps."""
+SET_SIZES = ("#1B3A8C", "#3FA7D6", "#F2A541", "#FFF3B0")
+"""Sets of one, two, three, and four or more classes."""
+
+_STREET = {
+    "road": "#5B3FA8",
+    "sidewalk": "#E2B6F2",
+    "building": "#9A9188",
+    "wall": "#5E4B33",
+    "fence": "#D9BF8F",
+    "pole": "#FAF6E6",
+    "traffic light": "#D99A00",
+    "traffic sign": "#FFF04D",
+    "vegetation": "#0B6B4F",
+    "terrain": "#B4DE6E",
+    "sky": "#A8E6FF",
+    "person": "#FFB02E",
+    "rider": "#FF9EC4",
+    "car": "#1E9BFF",
+    "truck": "#3DE0C8",
+    "bus": "#0B2F7A",
+    "train": "#4E8791",
+    "motorcycle": "#A8478F",
+    "bicycle": "#FFE0B8",
+}
+_SPARE = (
+    "car", "person", "truck", "rider", "traffic sign", "road", "vegetation", "sky", "motorcycle",
+    "terrain", "sidewalk", "bus", "bicycle", "wall", "train", "fence", "traffic light", "building",
+    "pole",
+)  # fmt: skip
+
+
+def theme(dark: bool) -> Theme:
+    return DARK if dark else LIGHT
+
+
+def class_colours(classes: Sequence[str]) -> list[str]:
+    """A street class has one colour in every model and task; others take the colours left over.
+
+    >>> class_colours(["Pedestrian", "crate"]) == [_STREET["person"], _STREET["car"]]
+    True
+    """
+    own: dict[int, str] = {}
+    for index, match in enumerate(match_classes(classes, CITYSCAPES)):
+        if match != VOID and CITYSCAPES[match] not in own.values():
+            own[index] = CITYSCAPES[match]
+    spare = [name for name in _SPARE if name not in own.values()] or list(_SPARE)
+    others = (index for index in range(len(classes)) if index not in own)
+    own |= {index: spare[turn % len(spare)] for turn, index in enumerate(others)}
+    return [_STREET[own[index]] for index in range(len(classes))]
+
+
+def rgb(colour: str) -> tuple[int, int, int]:
+    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
+    return red, green, blue
+
+
+def translucent(colour: str, opacity: float) -> str:
+    """A CSS and Plotly colour.
+
+    >>> translucent("#FF0080", 0.2)
+    'rgba(255, 0, 128, 0.2)'
+    """
+    return f"rgba{(*rgb(colour), opacity)}"
+
+
+def text_on(colour: str) -> str:
+    """INK or PAPER, whichever reads better on a colour."""
+    red, green, blue = rgb(colour)
+    return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 120 else PAPER
