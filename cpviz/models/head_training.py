@@ -19,7 +19,8 @@ from cpviz.models.head import DEFAULT_BACKBONE, Head
 from cpviz.models.head_network import CELLS, HeadNetwork
 from cpviz.models.head_views import Mask, View, count_views, encode_views
 
-_STEPS_PER_VIEW = 8
+_STEPS_PER_VIEW = 5
+_ENCODING_COST = 15  # in steps, for a progress bar that moves evenly
 _FEWEST_STEPS = 100
 _CROPS_PER_STEP = 8
 _CROP = 10  # patches a side
@@ -27,6 +28,8 @@ _LEARNING_RATE = 4e-3
 _WEIGHT_DECAY = 0.1
 _FEATURE_DROPOUT = 0.3
 _BALANCE = 0.3
+_SMOOTHING = 0.03
+_FLOOR = 1e-8
 
 
 def fit_head(
@@ -53,13 +56,14 @@ def fit_head(
     rng = np.random.default_rng(seed)
     n_views = count_views(len(images))
     steps = max(n_views * _STEPS_PER_VIEW, _FEWEST_STEPS)
-    # Encoding a view takes about as long as its share of the steps, so it counts as much.
+    encoding = n_views * _ENCODING_COST
+    total = encoding + steps
     views: list[View] = []
     for view in encode_views(images, masks, encoder, rng):
         views.append(view)
-        on_progress(len(views) * steps // n_views, 2 * steps)
+        on_progress(len(views) * _ENCODING_COST, total)
     network = train_network(
-        views, classes, runtime, steps, seed, lambda done: on_progress(steps + done, 2 * steps)
+        views, classes, runtime, steps, seed, lambda done: on_progress(encoding + done, total)
     )
     return Head(network, tuple(classes), np.array(signatures, np.uint8), backbone)
 
@@ -77,8 +81,8 @@ def train_network(
         raise CpvizError("No pixel of these masks has a class. Check the masks and the class list.")
     device = runtime.device
     network = _new_network(views, len(classes), seed).to(device)
-    dynamic = torch.tensor([is_dynamic(name) for name in classes])
-    weights = torch.stack([_class_weights(view.labels, dynamic) for view in views]).to(device)
+    dynamic = torch.tensor([is_dynamic(name) for name in classes], device=device)
+    weights = torch.stack([_class_weights(view.labels.to(device), dynamic) for view in views])
     decayed = [tensor for tensor in network.parameters() if tensor.ndim > 1]
     biases = [tensor for tensor in network.parameters() if tensor.ndim == 1]
     optimiser = torch.optim.AdamW(
@@ -92,11 +96,12 @@ def train_network(
         chosen = rng.integers(len(views), size=_CROPS_PER_STEP).tolist()
         crops = zip(*(_crop(views[index], rng) for index in chosen), strict=True)
         patches, pixels, labels = (torch.stack(parts).to(device) for parts in crops)
+        # Whole features are dropped to their mean, which is far cheaper than a draw a patch.
         kept = drop(torch.ones_like(patches[:, :1, :1]), _FEATURE_DROPOUT, noise)
         patches = torch.lerp(network.mean, patches.float(), kept.float())
         with torch.autocast(device.type, torch.bfloat16, enabled=runtime.dtype == torch.bfloat16):
             given = network.prepare(patches, pixels.permute(0, 3, 1, 2).float())
-        loss = _loss(network(given, noise), labels.long(), weights[chosen])
+        loss = _loss(network(given, noise), labels.long(), weights[chosen], dynamic)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -140,8 +145,14 @@ def _crop(view: View, rng: np.random.Generator) -> View:
     return View(cut(view.patches, 1, 0), cut(view.pixels, PATCH, 0), cut(view.labels, CELLS, VOID))
 
 
-def _loss(probabilities: Tensor, labels: Tensor, class_weights: Tensor) -> Tensor:
-    truth = labels.clamp_min(0).flatten(1)
-    weights = class_weights.gather(1, truth) * (labels != VOID).flatten(1)
-    of_truth = probabilities.flatten(2).gather(1, truth[:, None])[:, 0]
-    return -(weights * (of_truth + 1e-8).log()).mean()
+def _loss(probabilities: Tensor, labels: Tensor, class_weights: Tensor, dynamic: Tensor) -> Tensor:
+    """Weighted cross-entropy, with labels smoothed among the road users.
+
+    A few dozen frames show hardly any trucks or riders. Smoothing keeps such classes plausible on
+    any road user, so prediction sets reach them without a threshold so low that it floods the rest.
+    """
+    probabilities, truth = probabilities.flatten(2), labels.clamp_min(0).flatten(1)
+    losses = -(probabilities.gather(1, truth[:, None])[:, 0] + _FLOOR).log()
+    if dynamic.any():
+        losses -= _SMOOTHING * dynamic[truth] * (probabilities[:, dynamic] + _FLOOR).log().mean(1)
+    return (losses * class_weights.gather(1, truth) * (labels != VOID).flatten(1)).mean()
