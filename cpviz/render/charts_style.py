@@ -1,0 +1,63 @@
+"""What all charts share. Backgrounds are clear and text takes the page's colour."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+
+BLUE, ORANGE, GREEN, PINK, RED = "#2f7ed8", "#e69f00", "#009e73", "#cc79a7", "#d55e00"
+SERIES = (BLUE, ORANGE, GREEN, PINK, RED)
+GREY = "#8a8f98"
+DASHES = ("solid", "dash", "dot", "dashdot")
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
+
+Spec = dict[str, Any]
+
+_CLEAR = "rgba(0,0,0,0)"
+_AXIS = {"gridcolor": "rgba(138,143,152,0.2)", "zeroline": False, "automargin": True}
+
+
+def literal(text: str) -> str:
+    """Plotly reads tags in any text, and names come from users."""
+    return html.escape(text, quote=False)
+
+
+def axis(title: str = "", **more: Any) -> Spec:
+    return {**_AXIS, "title": {"text": title, "standoff": 8}, **more}
+
+
+def share_axis(title: str = "", **more: Any) -> Spec:
+    return axis(title, tickformat=".1~%", hoverformat=".1%", **more)
+
+
+def name_axis(**more: Any) -> Spec:
+    """Names stay names even if they look like numbers or dates."""
+    return axis(type="category", showgrid=False, **more)
+
+
+def guide(along: str, value: float, label: str, on: str = "") -> Spec:
+    """A dashed line at `value` of the axis `along`, such as "x" or "y2"."""
+    own, other = ("x", "y") if along.startswith("x") else ("y", "x")
+    return {
+        "type": "line",
+        **{f"{own}ref": along, f"{own}0": value, f"{own}1": value},
+        **{f"{other}ref": f"{on or other} domain", f"{other}0": 0, f"{other}1": 1},
+        "line": {"color": GREY, "width": 1.5, "dash": "dash"},
+        "name": label,
+        "showlegend": bool(label),
+    }
+
+
+def chart(traces: Sequence[Mapping[str, Any]], height: int = 320, **layout: Any) -> go.Figure:
+    shared = {
+        "template": {"layout": {"colorway": SERIES}},
+        "height": height,
+        "paper_bgcolor": _CLEAR,
+        "plot_bgcolor": _CLEAR,
+        "margin": {"l": 8, "r": 16, "t": 36, "b": 8},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        # Keeps the zoom and the hidden series while a live chart grows.
+        "uirevision": "kept",
+    }
+    return go.Figure(list(traces), shared | layout)
