@@ -23,7 +23,7 @@ def transmission(street: Street, visibility_m: float, rng: Generator) -> Field:
     return np.exp(-_EXTINCTION_AT_VISIBILITY / visibility_m * density * street.depth_m)
 
 
-def regrade(image: Image, *, saturation: float, gamma: float, white: float) -> Image:
+def regrade(image: Image, *, saturation: float, gamma: float, white: float) -> np.ndarray:
     """Drain colour, bend the tones by `gamma`, and bring the highlights down to `white`."""
     tones = np.linspace(0, 1, 256) ** gamma
     curve = cv2.convertScaleAbs(tones * (1 - (1 - white) * tones), alpha=255)
@@ -31,7 +31,7 @@ def regrade(image: Image, *, saturation: float, gamma: float, white: float) -> I
     return cv2.LUT(cv2.addWeighted(image, saturation, grey, 1 - saturation, 0), curve)
 
 
-def overcast(image: Image, street: Street, cloud: np.ndarray, amount: float) -> Image:
+def overcast(image: Image, street: Street, cloud: np.ndarray, amount: float) -> np.ndarray:
     """Take the sun away: softer shadows, duller colours and a grey sky."""
     dull = regrade(
         image, saturation=1 - 0.4 * amount, gamma=1 - 0.15 * amount, white=1 - 0.27 * amount
@@ -39,14 +39,14 @@ def overcast(image: Image, street: Street, cloud: np.ndarray, amount: float) -> 
     return paint(dull, cloud, street.sky, amount)
 
 
-def paint(image: Image, colour: np.ndarray, cover: np.ndarray, opacity: float) -> Image:
+def paint(image: Image, colour: np.ndarray, cover: np.ndarray, opacity: float) -> np.ndarray:
     """Lay one colour over the picture, through a full-size uint8 `cover`."""
     cover = cv2.convertScaleAbs(cover, alpha=opacity)
-    kept = cv2.multiply(image, cv2.cvtColor(~cover, cv2.COLOR_GRAY2RGB), scale=1 / 255)
+    kept = cv2.multiply(image, cv2.cvtColor(255 - cover, cv2.COLOR_GRAY2RGB), scale=1 / 255)
     return cv2.add(kept, cv2.merge([cv2.convertScaleAbs(cover, alpha=float(c)) for c in colour]))
 
 
-def relight(image: Image, gain: Field, glow: Field) -> Image:
+def relight(image: Image, gain: Field, glow: Field) -> np.ndarray:
     """image × gain + glow. The gain may be grey or coloured."""
     factor = enlarge(gain, image)
     if factor.ndim == 2:
@@ -58,13 +58,13 @@ def tint(field: Field, colour: np.ndarray) -> Field:
     return cv2.merge([field * float(channel) for channel in colour])
 
 
-def soften(image: Image, amount: float) -> Image:
+def soften(image: Image, amount: float) -> np.ndarray:
     """Lose fine detail, as scattering, a wet windscreen or a long exposure does."""
     reach = 2 * round(min(image.shape[:2]) / 190) + 1
     return cv2.addWeighted(image, 1 - amount, cv2.blur(image, (reach, reach)), amount, 0)
 
 
-def add_grain(image: Image, spread: float, rng: Generator) -> Image:
+def add_grain(image: Image, spread: float, rng: Generator) -> np.ndarray:
     """Sensor noise with a standard deviation of `spread` grey levels."""
     # Averaging raw random bytes is near enough to Gaussian, and ten times faster to draw.
     raw = rng.bit_generator.random_raw(image.size // 8 + 1).view(np.uint8)

@@ -18,7 +18,7 @@ _SHADES = (130, 190, 255)
 class Layer(NamedTuple):
     """Lengths are pixels of a picture whose short side is 375."""
 
-    count: int
+    particles: int
     """In a square of that side, at full density."""
     length: float
     width: int
@@ -54,10 +54,12 @@ def draw_particles(
     canvas_wh = np.minimum(np.array(size_wh) * _SHORT_SIDE / min(size_wh), _LONGEST_SIDE)
     span = canvas_wh + 2 * _MARGIN
     wind, stretch = rng.uniform(-0.4, 0.4), rng.uniform(0.7, 1.4)
-    cover = np.zeros(image.shape[:2], np.uint8)
+    cover: np.ndarray = np.zeros(image.shape[:2], np.uint8)
     for layer, layer_rng in zip(layers, rng.spawn(len(layers)), strict=True):
         # One row a particle, so that a higher density adds particles and moves none.
-        draws = layer_rng.random((round(layer.count * density * span.prod() / _SHORT_SIDE**2), 4))
+        draws = layer_rng.random(
+            (round(layer.particles * density * span.prod() / _SHORT_SIDE**2), 4)
+        )
         angle = wind + flutter * (2 * draws[:, 2] - 1)
         fall = np.stack([np.sin(angle), np.cos(angle)], axis=1) * (0.5 + draws[:, 3:])
         start = (draws[:, :2] * span + fall * layer.speed * position) % span - _MARGIN
@@ -71,5 +73,5 @@ def _draw_strokes(strokes: np.ndarray, size_wh: np.ndarray) -> np.ndarray:
     canvas = np.zeros(size_wh[::-1].round().astype(int), np.uint8)
     points = strokes.round().astype(np.int32)
     for index, shade in enumerate(_SHADES):
-        cv2.polylines(canvas, points[index :: len(_SHADES)], False, shade)
+        cv2.polylines(canvas, list(points[index :: len(_SHADES)]), False, shade)
     return cv2.GaussianBlur(canvas, (3, 3), 0.6)
