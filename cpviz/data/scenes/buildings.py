@@ -38,7 +38,7 @@ class Building:
         def face(foot: np.ndarray, across: np.ndarray, rise: np.ndarray, texture: Texture) -> None:
             if sign > 0:  # Lettering must read from left to right on both sides of the street.
                 foot, across = foot + across, -across
-            light = daylight.on(np.cross(rise, across))
+            light = daylight.on(np.linalg.cross(rise, across))
             canvas.card(foot, across, rise, texture, light, "building")
 
         face(corner, along, up, look.front)
@@ -89,7 +89,7 @@ def _panel(style: int) -> tuple[Texture, str]:
         for x in np.arange(0, PANEL_M, 0.2):
             sheet.box(x, 0, x + 0.09 + 0.04 * style, 1.2, colour)
         sheet.box(0, 0, PANEL_M, 0.25, (156, 150, 140))
-        for x in np.arange(0, PANEL_M, 3):
+        for x in range(0, PANEL_M, 3):
             sheet.box(x, 0, x + 0.35, 1.3, (176, 168, 154))
     sheet.weather(rng, 0.08)
     return Texture(sheet.pixels), "wall" if style == 2 else "fence"

@@ -1,5 +1,6 @@
 """A level pinhole camera. The world is in metres: x to the right, y up, z along the street."""
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -30,7 +31,7 @@ class Camera:
     def outline(self, polygon: ArrayLike) -> np.ndarray:
         """The pixel corners of the part of a polygon that is in front of the camera."""
         viewed = self.view(polygon)
-        if viewed[:, 2].min() < NEAR_M:
+        if min(viewed[:, 2].tolist()) < NEAR_M:
             kept = []
             for start, end in zip(viewed, np.roll(viewed, -1, axis=0), strict=True):
                 if start[2] >= NEAR_M:
@@ -42,5 +43,5 @@ class Camera:
 
     def to_plane(self, corner: ArrayLike, first: ArrayLike, second: ArrayLike) -> np.ndarray:
         """The homography from a pixel to (s, t, 1) / depth, at corner + s·first + t·second."""
-        axes = self._matrix @ np.array([first, second, corner - self.position]).T
-        return np.linalg.pinv(axes) if abs(np.linalg.det(axes)) < 1e-9 else np.linalg.inv(axes)
+        # OpenCV gives zeros for a plane seen edge on, which then covers no pixel.
+        return cv2.invert(self._matrix @ np.array([first, second, corner - self.position]).T)[1]

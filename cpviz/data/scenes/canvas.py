@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpviz.core.classes import CITYSCAPES_STATIC
-from cpviz.data.scenes.camera import Camera
+from cpviz.data.scenes.camera import NEAR_M, Camera
 from cpviz.data.scenes.labels import Owner
-from cpviz.data.scenes.textures import Colour, Texture, rgba
+from cpviz.data.scenes.textures import Colour, Texture, fill, rgba
 
 SUPERSAMPLING = 2
 Window = tuple[slice, slice]
@@ -26,6 +26,12 @@ def fill_convex(target: np.ndarray, corners: np.ndarray, value: float | Colour) 
 def from_window(window: Window) -> np.ndarray:
     """The homography from a window's pixels to the canvas's."""
     return np.array([[1, 0, window[1].start], [0, 1, window[0].start], [0, 0, 1]])
+
+
+def _lit(pixels: np.ndarray, light: ArrayLike) -> np.ndarray:
+    gain = np.empty_like(pixels)
+    fill(gain, (*np.multiply(light, 128), 128))
+    return cv2.multiply(pixels, gain, scale=1 / 128)
 
 
 class Canvas:
@@ -49,9 +55,25 @@ class Canvas:
         """The part of the canvas that holds these points, if any does."""
         if not len(pixels):
             return None
-        left, top = np.maximum(pixels.min(0), 0).astype(int).tolist()
-        right, bottom = np.minimum(pixels.max(0) + 2, self.camera.size_wh).astype(int).tolist()
+        left, top, columns, rows = cv2.boundingRect(pixels.astype(np.float32))
+        width, height = self.camera.size_wh
+        right, bottom = min(left + columns + 1, width), min(top + rows + 1, height)
+        left, top = max(left, 0), max(top, 0)
         return (slice(top, bottom), slice(left, right)) if left < right and top < bottom else None
+
+    def hides(self, x: float, z: float, reach: float, height: float) -> bool:
+        """Whether nothing can be seen of a thing that stays within `reach` of (x, z)."""
+        corners = [
+            (x + dx, y, z + dz)
+            for dx in (-reach, reach)
+            for dz in (-reach, reach)
+            for y in (0, height)
+        ]
+        viewed = self.camera.view(corners)
+        if viewed[:, 2].min() < NEAR_M:
+            return viewed[:, 2].max() < NEAR_M
+        window = self.window(viewed[:, :2] / viewed[:, 2:])
+        return window is None or self.nearness[window].min() > 1 / viewed[:, 2].min()
 
     def claim(
         self, window: Window, covered: np.ndarray, nearness: np.ndarray, label: str
@@ -88,14 +110,14 @@ class Canvas:
             return
         to_card = self.camera.to_plane(foot + up, across, -up)
         nearest = (outline @ to_card[2, :2]).max() + to_card[2, 2]
-        if label in CITYSCAPES_STATIC and self.nearness[window].min() > nearest:
+        if cv2.minMaxLoc(self.nearness[window])[0] > nearest:
             return
         to_card = to_card @ from_window(window)
         rows, columns = self.nearness[window].shape
-        pixels = texture.shown_at(*np.ptp(outline, axis=0))
+        pixels = texture.shown_at(*cv2.boundingRect(outline.astype(np.float32))[2:])
         height, width = pixels.shape[:2]
         colour = cv2.warpPerspective(
-            cv2.transform(pixels, np.diag([*np.asarray(light), 1])),
+            _lit(pixels, light),
             np.array([[width, 0, -0.5], [0, height, -0.5], [0, 0, 1]]) @ to_card,
             (columns, rows),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,

@@ -7,14 +7,14 @@ from cpviz.core.classes import CITYSCAPES
 from cpviz.data.dataset import Dataset, Entry, Frame
 from cpviz.data.fingerprints import content_hash
 from cpviz.data.scenes.labels import OBJECT_CLASSES
-from cpviz.data.scenes.render import render
 
-RENDERER_VERSION = 1
+RENDERER_VERSION = 2
 """Part of every fingerprint. Raise it whenever a pixel or a label of any scene changes."""
 
 _TASKS = frozenset({Task.SEGMENTATION, Task.DETECTION})
 _KITTI_WH = (1242, 375)
-_DRIVE_SEED = 1_000_000
+_DRIVE_SEED = 7
+_FIRST_SCENE_SEED = 1_000_003
 _FRAMES_PER_SECOND = 10
 
 
@@ -24,6 +24,9 @@ class SceneEntry(Entry):
     size_wh: tuple[int, int]
 
     def load(self) -> Frame:
+        # Imported here, so that listing the scenes does not load OpenCV.
+        from cpviz.data.scenes.render import render
+
         return Frame(
             self.name, *render(self.seed, self.position / _FRAMES_PER_SECOND, self.size_wh)
         )
@@ -35,7 +38,8 @@ class SceneEntry(Entry):
 def generated_scenes(count: int = 60, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
     """Independent draws from one distribution of streets, so they suit calibration."""
     entries = [
-        SceneEntry(f"generated-{seed:03d}", _TASKS, None, 0, seed, size_wh) for seed in range(count)
+        SceneEntry(f"generated-{index:03d}", _TASKS, None, 0, _FIRST_SCENE_SEED + index, size_wh)
+        for index in range(count)
     ]
     return _dataset("Generated scenes", entries)
 

@@ -147,7 +147,7 @@ def _shop_window(sheet: Sheet, rng: Generator, x: float, colour: Colour) -> None
     for _ in range(18):
         left, y = x + rng.uniform(-1, 0.75), pick(rng, shelves)
         goods = rng.uniform(100, 190) + rng.uniform(-1, 1, 3) * 25 + (16, 0, -16)
-        sheet.box(left, y, left + rng.uniform(0.1, 0.25), y + rng.uniform(0.15, 0.35), goods)
+        sheet.box(left, y, left + rng.uniform(0.1, 0.25), y + rng.uniform(0.15, 0.35), (*goods,))
     sheet.box(x - 1.12, 2.25, x + 1.12, 2.3, colour)
 
 

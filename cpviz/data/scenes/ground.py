@@ -8,10 +8,10 @@ import numpy as np
 from cpviz.data.scenes.canvas import SUPERSAMPLING, Canvas
 from cpviz.data.scenes.daylight import Daylight
 from cpviz.data.scenes.street import BLOCK_M, CYCLE_LANE_M, JUNCTION_M, Roadside, Street
-from cpviz.data.scenes.textures import Colour, fractal_noise, pick, shade
+from cpviz.data.scenes.textures import Colour, fill, fractal_noise, pick, shade
 
 _PAINT = (226, 224, 214)
-_GRASS = (104, 128, 58)
+_GRASS = (100, 122, 62)
 _KERBSTONE = (190, 186, 178)
 _PAVING = ((176, 168, 156), (166, 164, 160), (178, 156, 142))
 _FAR_M = 400
@@ -24,7 +24,7 @@ def draw_ground(canvas: Canvas, street: Street, daylight: Daylight) -> None:
     rng = street.rng("ground")
     asphalt, paving = shade((126, 125, 126), rng.uniform(0.85, 1.12)), pick(rng, _PAVING)
     below = np.s_[camera.horizon :]
-    canvas.colour[below].view(np.uint32)[:] = np.array([*_GRASS, 255], np.uint8).view(np.uint32)
+    fill(canvas.colour[below], _GRASS)
     canvas.owner_map[below] = canvas.owner("terrain")
     # Set a little low, so that what stands on the ground is not cut by it.
     rows = np.arange(len(canvas.colour[below]))[:, None]
@@ -78,7 +78,7 @@ def _draw_markings(canvas: Canvas, street: Street, start: float) -> None:
     for side in street.sides:
         edge, along = side.sign * side.lane, (start + JUNCTION_M, end - 7)
         if side.cycling:
-            _patch(canvas, (edge, edge + side.sign * CYCLE_LANE_M), along, (150, 112, 104))
+            _patch(canvas, (edge, edge + side.sign * CYCLE_LANE_M), along, (144, 114, 108))
         if side.cycling or side.parking:
             _patch(canvas, (edge - 0.05, edge + 0.05), along, shade(_PAINT, 0.92))
 
@@ -94,27 +94,28 @@ def _draw_roadside(
     for zs in ((start, start + 2.5), (end - 2.5, end)):
         strip(side.kerb, _FAR_M, zs, paving)
     strip(side.kerb - 0.3, side.kerb, (start, end), (104, 102, 98), "road")
+    strip(side.kerb - 0.05, side.kerb, (start, end), (62, 60, 56), "road")
     strip(side.kerb, side.boundary + 0.3, (start, end), paving)
     joint = shade(paving, 0.8)
     for x in np.arange(side.kerb + 0.45, side.boundary, 0.55):
         strip(x, x + 0.015, (start, end), joint)
-    strip(side.kerb + 0.2, side.kerb + 0.42, (start, end), _KERBSTONE)
-
-    camera = canvas.camera
-    zs = np.arange(start, end, 0.6)
-    zs = zs[(zs > camera.position[2] + 4) & (zs < camera.position[2] + _JOINTS_M)]
-    ends = camera.view(
-        [(side.sign * x, 0, z) for z in zs for x in (side.kerb, side.boundary)] or np.zeros((0, 3))
-    )
-    lines = (ends[:, :2] / ends[:, 2:]).astype(np.int32).reshape(-1, 2, 2)
-    cv2.polylines(canvas.colour, list(lines), False, joint)
+    strip(side.kerb + 0.24, side.kerb + 0.42, (start, end), _KERBSTONE)
+    _draw_cross_joints(canvas, side, np.arange(start, end, 0.6), joint)
 
     # From the road, a kerb's upright face looks like a darker strip of ground.
-    strip(side.kerb, side.kerb + 0.2, (start, end), shade(_KERBSTONE, 0.62))
+    strip(side.kerb, side.kerb + 0.24, (start, end), shade(_KERBSTONE, 0.72))
     strip(side.kerb, _FAR_M, (start, start + 0.5), shade(_KERBSTONE, 0.7))
     if side.verge:
         grass = side.kerb + 0.42, side.kerb + 0.42 + side.verge
         strip(*grass, (start + 3, end - 7), _GRASS, "terrain")
+
+
+def _draw_cross_joints(canvas: Canvas, side: Roadside, zs: np.ndarray, colour: Colour) -> None:
+    """Only near joints are drawn: farther ones would be closer together than the pixels."""
+    ahead = zs - canvas.camera.position[2]
+    for z in zs[(ahead > 4) & (ahead < _JOINTS_M)]:
+        ends = canvas.camera.outline([(side.sign * x, 0, z) for x in (side.kerb, side.boundary)])
+        cv2.polylines(canvas.colour, [ends.astype(np.int32)], False, colour)
 
 
 @cache
@@ -147,7 +148,7 @@ def _light(canvas: Canvas, daylight: Daylight) -> None:
     near = np.linspace(0, 1, len(on_grass), dtype=np.float32)[:, None]
     grain = noise(0.012, 0.035) * np.minimum(0.01 + 0.07 * near, 0.04)
     stains = noise(0.05, 0.9) * 0.035
-    tone = cv2.convertScaleAbs(1 + stains + grain * (1 + 5 * on_grass.view(np.uint8)), alpha=200)
+    tone = cv2.convertScaleAbs(1 + stains + grain * (1 + 4 * on_grass.view(np.uint8)), alpha=200)
 
     shadow = laid(
         cv2.GaussianBlur(daylight.shadows, (3, 3), 0), daylight.to_map, cv2.BORDER_CONSTANT

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,13 +28,17 @@ def read_labels(owner_map: np.ndarray, owners: list[Owner]) -> tuple[NDArray[np.
     mask = np.array([CITYSCAPES.index(owner.label) for owner in owners], np.int16)[owner_map]
     visible = np.bincount(owner_map.ravel(), minlength=len(owners))
     seen = [i for i, owner in enumerate(owners) if owner.label in OBJECT_CLASSES and visible[i]]
-    extents = [cv2.boundingRect((owner_map == index).view(np.uint8)) for index in seen]
-    corner, size = np.split(np.array(extents, np.float32).reshape(-1, 4), 2, axis=1)
+    xyxy = np.array([_extent(owner_map == index) for index in seen], np.float32).reshape(-1, 4)
     occlusion = np.digitize([1 - visible[i] / owners[i].drawn for i in seen], _HIDDEN_SHARES)
-    small = size[:, 1] < _SMALLEST_SHARE_OF_HEIGHT * len(owner_map)
+    small = xyxy[:, 3] - xyxy[:, 1] < _SMALLEST_SHARE_OF_HEIGHT * len(owner_map)
     return mask, Objects(
-        xyxy=np.hstack([corner, corner + size]),
+        xyxy=xyxy,
         class_id=np.array([OBJECT_CLASSES.index(owners[i].label) for i in seen], np.int64),
         ignored=small | (occlusion == _LARGELY_HIDDEN),
         occlusion=occlusion.astype(np.int64),
     )
+
+
+def _extent(pixels: np.ndarray) -> tuple[int, int, int, int]:
+    columns, rows = np.flatnonzero(pixels.any(0)), np.flatnonzero(pixels.any(1))
+    return columns[0], rows[0], columns[-1] + 1, rows[-1] + 1

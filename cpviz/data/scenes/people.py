@@ -12,9 +12,9 @@ from cpviz.data.scenes.canvas import Canvas
 from cpviz.data.scenes.daylight import Daylight
 from cpviz.data.scenes.textures import Colour, Sheet, Texture, pick, shade
 
-_WIDTH_M, _HEIGHT_M, _PER_METRE = 1.0, 1.85, 120
+_WIDTH_M, _HEIGHT_M = 1.0, 1.85
 _SKIN = ((224, 178, 150), (200, 150, 118), (156, 108, 78), (104, 70, 52))
-_HAIR = ((38, 30, 26), (84, 58, 38), (166, 132, 84), (150, 148, 146))
+_HAIR = ((38, 30, 26), (84, 58, 38), (128, 92, 48), (24, 22, 24))
 _TOPS = (
     (176, 48, 44), (46, 76, 132), (222, 220, 212), (52, 54, 60), (206, 160, 58), (70, 106, 84),
     (150, 124, 96), (118, 156, 192),
@@ -22,7 +22,7 @@ _TOPS = (
 _TROUSERS = ((52, 68, 102), (38, 40, 46), (82, 102, 134), (150, 134, 108))
 _SHOES = (34, 32, 32)
 _CIRCLE = np.array([(np.cos(a), np.sin(a)) for a in np.arange(12) * np.pi / 6])
-_CREASES = np.random.default_rng(0).normal(0, 0.06, (36, 14))
+_CREASES = np.random.default_rng(0).normal(0, 0.04, (36, 14))
 
 
 @dataclass(frozen=True)
@@ -57,17 +57,22 @@ class Person:
     def cast_shadow(self, daylight: Daylight) -> None:
         outline = [(dx, y, dz) for y in (0, 1.6) for dx in (-0.14, 0.14) for dz in (-0.14, 0.14)]
         daylight.cast(np.add(outline, (self.x, 0, self.z)), 185)
+        underfoot = np.insert(0.26 * _CIRCLE, 1, 0, axis=1)
+        daylight.cast(np.add(underfoot, (self.x, 0, self.z)), 205)
 
     def draw(self, canvas: Canvas, daylight: Daylight) -> None:
+        if canvas.hides(self.x, self.z, _WIDTH_M, 2):
+            return
         eye_x, _, eye_z = canvas.camera.position
         seen_at = self.heading - np.arctan2(self.x - eye_x, self.z - eye_z)
         light = daylight.around((self.x, 1.5, self.z))
         size = _WIDTH_M * self.outfit.stature, _HEIGHT_M * self.outfit.stature
         foot = np.array([self.x, 0, self.z])
-        figure = _Figure(seen_at)
+        per_metre = np.clip(canvas.camera.focal / canvas.camera.view(foot)[2].clip(1), 40, 200)
+        figure = _Figure(seen_at, per_metre)
         if self.cycling:
             figure.sit(self.outfit, self.stride)
-            bicycle = _Figure(seen_at)
+            bicycle = _Figure(seen_at, per_metre)
             bicycle.bicycle(shade(self.outfit.top, 0.7))
             wide = 2 * size[0], size[1]
             canvas.billboard(
@@ -80,9 +85,10 @@ class Person:
 
 
 class _Figure:
-    """Tapered limbs between joints given as (right, up, forward), drawn from the back to the front."""
+    """Tapered limbs between joints given as (right, up, forward), drawn from back to front."""
 
-    def __init__(self, seen_at: float) -> None:
+    def __init__(self, seen_at: float, per_metre: float) -> None:
+        self._per_metre = per_metre
         self._to_view = turn(seen_at)
         self._limbs: list[tuple[np.ndarray, tuple[float, float], Colour]] = []
 
@@ -93,7 +99,7 @@ class _Figure:
         for side in (-1, 1):
             swing, lift = side * np.sin(stride), max(0, side * np.cos(stride))
             knee = side * 0.09, 0.51, 0.17 * swing + 0.09 * lift
-            ankle = side * 0.08, 0.09 + 0.08 * lift, 0.3 * swing - 0.06 * lift
+            ankle = side * 0.08, 0.08 + 0.06 * lift, 0.3 * swing - 0.06 * lift
             self._leg(outfit, (side * 0.085, 0.92, 0), knee, ankle)
             elbow, hand = (side * 0.24, 1.13, -0.1 * swing), (side * 0.24, 0.88, 0.06 - 0.2 * swing)
             self._arm(outfit, (side * 0.185, 1.41, 0), elbow, hand)
@@ -126,21 +132,22 @@ class _Figure:
         self.limb((-0.3, 1.02, 0.42), (0.3, 1.02, 0.42), (0.015, 0.015), _SHOES)
 
     def texture(self, widths: int, daylight: Daylight) -> Texture:
-        sheet = Sheet(widths * _WIDTH_M, _HEIGHT_M, _PER_METRE)
+        sheet = Sheet(widths * _WIDTH_M, _HEIGHT_M, self._per_metre)
         sunward = np.sign(daylight.sun[0])
         for joints, radii, colour in sorted(self._limbs, key=lambda limb: -limb[0][:, 2].sum()):
             ends = joints[:, :2] + (widths * _WIDTH_M / 2, 0)
             discs = ends[:, None] + np.array(radii)[:, None, None] * _CIRCLE
             sheet.polygon(cv2.convexHull(discs.reshape(-1, 2).astype(np.float32))[:, 0], colour)
         # The slope of the blurred outline says which way the body's surface faces.
-        body = cv2.blur(sheet.pixels[..., 3].astype(np.float32) / 255, (15, 15))
-        rounded = 0.55 + 0.42 * body - 0.6 * sunward * cv2.Sobel(body, -1, 1, 0)
+        outline = cv2.resize(sheet.pixels[..., 3], (60 * widths, 111))
+        body = cv2.blur(outline.astype(np.float32) / 255, (7, 7))
+        rounded = 0.58 + 0.42 * body - 0.28 * sunward * cv2.Sobel(body, -1, 1, 0)
         sheet.darken(rounded + cv2.resize(_CREASES, body.shape[::-1]))
         return Texture(sheet.pixels)
 
     def _leg(self, outfit: Outfit, hip: tuple, knee: tuple, ankle: tuple) -> None:
-        self.limb(hip, knee, (0.09, 0.062), outfit.trousers)
-        self.limb(knee, ankle, (0.062, 0.045), shade(outfit.trousers, 0.9))
+        self.limb(hip, knee, (0.098, 0.07), outfit.trousers)
+        self.limb(knee, ankle, (0.07, 0.052), shade(outfit.trousers, 0.9))
         x, y, z = ankle
         self.limb((x, y - 0.04, z - 0.03), (x, y - 0.055, z + 0.14), (0.048, 0.035), _SHOES)
 
@@ -153,12 +160,16 @@ class _Figure:
     def _trunk(self, outfit: Outfit, waist: float, hips_z: float, chest_z: float) -> None:
         for side in (-1, 1):
             hip, chest = (side * 0.065, waist, hips_z), (side * 0.085, 1.38, chest_z)
-            self.limb(hip, chest, (0.108, 0.112), outfit.top)
+            self.limb(hip, chest, (0.118, 0.122), outfit.top)
         z = chest_z + 0.02
         self.limb((0, 1.5, z), (0, 1.58, z), (0.045, 0.045), shade(outfit.skin, 0.8))
-        self.limb((0, 1.62, z + 0.03), (0, 1.68, z + 0.02), (0.066, 0.078), outfit.skin)
-        nape = 1.5 if outfit.long_hair else 1.67
-        self.limb((0, nape, z - 0.04), (0, 1.71, z - 0.01), (0.078, 0.088), outfit.hair)
+        self.limb((0, 1.6, z + 0.03), (0, 1.66, z + 0.02), (0.068, 0.082), outfit.skin)
+        self.limb((-0.02, 1.725, z + 0.045), (0.02, 1.725, z + 0.045), (0.052, 0.052), outfit.hair)
+        for side in (-1, 1):
+            eye = (side * 0.032, 1.645, z + 0.075)
+            self.limb(eye, eye, (0.009, 0.009), shade(outfit.skin, 0.45))
+        nape = 1.5 if outfit.long_hair else 1.64
+        self.limb((0, nape, z - 0.04), (0, 1.69, z - 0.01), (0.08, 0.094), outfit.hair)
         if outfit.backpack:
             pack = (0, 1.14, hips_z - 0.16), (0, 1.31, chest_z - 0.16)
             self.limb(*pack, (0.135, 0.12), shade(outfit.trousers, 0.8))

@@ -42,7 +42,7 @@ def render(
     return _develop(canvas, size_wh), *read_labels(canvas.owner_map[_SAMPLES].copy(), canvas.owners)
 
 
-def _develop(canvas: Canvas, size_wh: tuple[int, int]) -> Image:
+def _develop(canvas: Canvas, size_wh: tuple[int, int]) -> np.ndarray:
     """Average the samples of each pixel, and add the haze of distance and the lens's bloom."""
     image = cv2.resize(canvas.colour, size_wh, interpolation=cv2.INTER_AREA)
     image = cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)

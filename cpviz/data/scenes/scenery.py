@@ -82,12 +82,12 @@ def _far_woods(rng: Generator, z: float) -> Iterator[Thing]:
 
 
 def _kerbside(rng: Generator, side: Roadside, start: float, end: float) -> Iterator[Thing]:
-    x = side.sign * (side.kerb + 0.6)
+    x = side.sign * (side.kerb + 0.75)
     for z in np.arange(start + rng.uniform(2, 12), end - 6, 26):
         yield Post(x, z, None)
     yield Post(x, end - 3.5, GREEN_LIGHT)
     for z in (start + rng.uniform(0, 20), end - rng.uniform(12, 36)) if side.sign > 0 else ():
-        yield Post(x, z, pick(rng, SIGNS))
+        yield Post(x - 0.25, z, pick(rng, SIGNS))
     if side.verge or rng.random() < 0.4:
         for z in np.arange(start + rng.uniform(3, 8), end - 10, rng.uniform(11, 18)):
             yield _tree(rng, side.sign * (side.kerb + 0.7 + side.verge / 3), z, 7.5)

@@ -15,7 +15,7 @@ Option = TypeVar("Option")
 
 
 def pick(rng: Generator, options: Sequence[Option]) -> Option:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def shade(colour: Colour, factor: float) -> Colour:
@@ -26,16 +26,21 @@ def rgba(colour: Colour) -> tuple[float, ...]:
     return (*map(float, colour), 255.0)[:4]
 
 
+def fill(pixels: np.ndarray, colour: Colour) -> None:
+    """Write whole pixels at a time, which is many times faster than broadcasting four bytes."""
+    pixels.view(np.uint32)[:] = np.array(rgba(colour), np.uint8).view(np.uint32)
+
+
 def fractal_noise(
     rng: Generator, size_wh: tuple[int, int], cell: float, decay: float
 ) -> np.ndarray:
-    """Noise of unit spread, with features from `cell` pixels down. Each octave is `decay` weaker."""
-    total = np.zeros((2, 2), np.float32)
+    """Noise of unit spread, in octaves from `cell` pixels down that weaken by `decay`."""
+    total: np.ndarray = np.zeros((2, 2), np.float32)
     weight = 1.0
     while cell >= 1:
         columns, rows = (int(side / cell) + 2 for side in size_wh)
         total = cv2.resize(total, (columns, rows), interpolation=cv2.INTER_CUBIC)
-        total += weight * rng.standard_normal((rows, columns), np.float32)
+        total = total + weight * rng.standard_normal((rows, columns), np.float32)
         cell, weight = cell / 2, weight * decay
     total = cv2.resize(total, size_wh, interpolation=cv2.INTER_CUBIC)
     return (total - total.mean()) / total.std()
@@ -70,8 +75,9 @@ class Sheet:
         self, width: float, height: float, per_metre: float, colour: Colour = (60, 60, 60, 0)
     ) -> None:
         self.per_metre = per_metre
-        self.pixels = np.empty((round(height * per_metre), round(width * per_metre), 4), np.uint8)
-        self.box(0, 0, width + 1, height + 1, colour)
+        rows, columns = round(height * per_metre), round(width * per_metre)
+        self.pixels: np.ndarray = np.empty((rows, columns, 4), np.uint8)
+        fill(self.pixels, colour)
 
     def box(self, left: float, bottom: float, right: float, top: float, colour: Colour) -> None:
         cv2.rectangle(self.pixels, self._at(left, bottom), self._at(right, top), rgba(colour), -1)
@@ -121,4 +127,5 @@ class Sheet:
         return round(x * self.per_metre), len(self.pixels) - round(y * self.per_metre)
 
     def _path(self, points: ArrayLike) -> np.ndarray:
-        return np.array([self._at(x, y) for x, y in np.asarray(points).tolist()], np.int32)
+        scaled = np.multiply(points, (self.per_metre, -self.per_metre))
+        return np.rint(scaled + np.array([0, len(self.pixels)])).astype(np.int32)

@@ -22,8 +22,8 @@ from cpviz.data.scenes.vehicles import Vehicle
 
 SPEED_M_PER_S = 8.0
 _SIGHT_M = 75
-_CARS = (HATCHBACK, HATCHBACK, HATCHBACK, SALOON, SALOON, SALOON, SUV, SUV, VAN)
-_MOVING = (*_CARS, *_CARS, TRUCK, BUS)
+_CARS = (*[HATCHBACK] * 5, *[SALOON] * 5, SUV, SUV, VAN)
+_MOVING = (*_CARS, *_CARS, TRUCK, TRUCK, BUS)
 _BUS_PAINTS = ((196, 40, 36), (226, 184, 44))
 
 

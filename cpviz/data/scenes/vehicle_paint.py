@@ -1,4 +1,4 @@
-"""A vehicle's texture: side, tail, nose and wheel on one sheet, with gloss as the fourth channel."""
+"""A vehicle's texture: side, tail, nose and wheel on one sheet, with gloss in place of alpha."""
 
 from functools import lru_cache
 
@@ -16,10 +16,10 @@ _CHROME, _TAIL_LAMP, _AMBER = (196, 200, 206, 120), (176, 16, 20, 110), (230, 14
 _CARGO = (226, 226, 222, 40)
 
 
-@lru_cache(maxsize=48)
+@lru_cache(maxsize=32)
 def livery(shape: Shape, paint: tuple[int, int, int]) -> Texture:
     body = (*paint, 200)
-    sheet = Sheet(*shape.texture_size, 400 / shape.length, body)
+    sheet = Sheet(*shape.texture_size, 560 / shape.length, body)
     _, tail, nose, wheel = shape.views
     _side(sheet, shape, body)
     _tail(sheet, shape, body, tail)

@@ -33,6 +33,8 @@ class Vehicle:
             )
 
     def draw(self, canvas: Canvas, daylight: Daylight) -> None:
+        if canvas.hides(self.x, self.z, self.shape.length / 2 + 0.2, self.shape.height + 0.1):
+            return
         body, camera = mesh(self.shape), canvas.camera
         points = self._placed(body.points.reshape(-1, 3))
         viewed = camera.view(points).reshape(-1, 3, 3)
@@ -66,7 +68,9 @@ class Vehicle:
         texels = (body.texels[shown] / (width, -height) + (0, 1)) * texture.shape[1::-1] - 0.5
         normals = body.normals[shown] @ turn(self.heading).T
         lighting = self._lighting(points[shown], normals, camera.position, daylight)
-        values = np.concatenate([texels, lighting], axis=2)
+        # Texels are linear across the picture only once they are divided by depth.
+        depths = depth[shown, :, None]
+        values = np.concatenate([texels / depths, 1 / depths, lighting], axis=2)
         colour = _shade(texture, *_interpolate(triangle[part], corners - (left, top), values))
         cv2.copyTo(colour, won[part], canvas.colour[window][part])
 
@@ -82,9 +86,10 @@ class Vehicle:
         rays /= np.linalg.norm(rays, axis=2, keepdims=True)
         incidence = (rays * normals).sum(2)
         mirrored = rays - 2 * incidence[..., None] * normals
-        across = (mirrored[..., 0] * 0.3 + points[..., 2] * 0.03) * _MIRROR_PX
+        along = points[..., 0] - self.x + points[..., 2] - self.z
+        across = (0.5 + 0.25 * mirrored[..., 0] + 0.09 * along) * _MIRROR_PX
         up = (0.5 - 0.48 * mirrored[..., 1].clip(-1, 1)) * _MIRROR_PX
-        fresnel = 0.17 + 0.7 * (1 - np.abs(incidence).clip(max=1)) ** 2.5
+        fresnel = 0.21 + 0.66 * (1 - np.abs(incidence).clip(max=1)) ** 2.5
         # Asked above the roof, or the vehicle would find itself in its own shadow.
         sunshine = daylight.sunshine((self.x, self.shape.height + 2.5, self.z))
         light = 0.72 + 0.14 * normals[..., 1] + 0.42 * sunshine * (normals @ daylight.sun).clip(0)
@@ -95,7 +100,8 @@ def _interpolate(triangle: np.ndarray, corners: np.ndarray, values: np.ndarray) 
     """Spread values from the corners of triangles over their pixels, one image a value."""
     planes = np.linalg.solve(np.dstack([corners, np.ones(corners.shape[:2])]), values)
     planes = np.concatenate([planes[:1], planes]).astype(np.float32)
-    row, column = (axis.astype(np.float32) for axis in np.indices(triangle.shape, sparse=True))
+    row = np.arange(len(triangle), dtype=np.float32)[:, None]
+    column = np.arange(triangle.shape[1], dtype=np.float32)
     index = triangle.astype(np.intp)
     images = []
     for per_column, per_row, first in planes.T:
@@ -110,22 +116,21 @@ def _shade(
     texture: np.ndarray,
     column: np.ndarray,
     row: np.ndarray,
+    nearness: np.ndarray,
     across: np.ndarray,
     up: np.ndarray,
     fresnel: np.ndarray,
     light: np.ndarray,
 ) -> np.ndarray:
-    def spread(share: np.ndarray) -> np.ndarray:
-        return cv2.merge([share] * 4)
-
+    column, row = cv2.divide(column, nearness), cv2.divide(row, nearness)
     surface = cv2.remap(texture, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    mirrored = cv2.remap(
-        _surroundings(), across, up, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
-    )
+    mirrored = cv2.remap(_surroundings(), across, up, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     gloss = cv2.convertScaleAbs(fresnel * surface[..., 3])
     matt = cv2.multiply(cv2.convertScaleAbs(light, alpha=160), 255 - gloss // 2, scale=1 / 255)
-    lit = cv2.multiply(surface, spread(matt), scale=1 / 160)
-    return cv2.add(lit, cv2.multiply(mirrored, spread(gloss), scale=1 / 255))
+    lit = cv2.multiply(surface, cv2.cvtColor(matt, cv2.COLOR_GRAY2RGBA), scale=1 / 160)
+    return cv2.add(
+        lit, cv2.multiply(mirrored, cv2.cvtColor(gloss, cv2.COLOR_GRAY2RGBA), scale=1 / 255)
+    )
 
 
 @cache
@@ -133,9 +138,9 @@ def _surroundings() -> np.ndarray:
     """What paint and glass mirror, from zenith to nadir: sky, a ragged skyline, and the road."""
     noise = fractal_noise(np.random.default_rng(0), (_MIRROR_PX, _MIRROR_PX), 12, 0.5)
     height = np.linspace(1, -1, _MIRROR_PX)[:, None] + 0.07 * noise
-    heights = (-1, -0.15, -0.02, 0.2, 0.3, 0.6, 1)
-    reds = (70, 120, 36, 70, 236, 190, 140)
-    greens = (70, 118, 40, 76, 242, 214, 174)
-    blues = (72, 116, 38, 70, 252, 248, 232)
+    heights = (-1, -0.15, -0.03, 0.09, 0.16, 0.6, 1)
+    reds = (70, 130, 30, 60, 216, 176, 140)
+    greens = (70, 128, 36, 70, 232, 206, 174)
+    blues = (72, 126, 36, 68, 255, 250, 232)
     channels = [np.interp(height, heights, levels) for levels in (reds, greens, blues, blues)]
     return np.dstack(channels).astype(np.uint8)
