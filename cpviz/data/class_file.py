@@ -113,8 +113,8 @@ def write_class_file(path: Path, answers: ClassFile) -> None:
 
 
 def _to_toml(value: object) -> str:
-    # JSON's strings, integers and lists are TOML's too.
-    return json.dumps(value, ensure_ascii=False)
+    # JSON's strings, integers and lists are TOML's too, but for one control character.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _from_toml(text: str) -> ClassFile:
@@ -125,18 +125,19 @@ def _from_toml(text: str) -> ClassFile:
         if key not in _TYPE_OF_KEY:
             raise ValueError(f"'{key}' is none of {', '.join(_TYPE_OF_KEY)}")
         if not isinstance(value, _TYPE_OF_KEY[key]):
-            raise ValueError(f"{key} must be a {_TYPE_OF_KEY[key].__name__}, not {value!r}")
+            raise ValueError(
+                f"{key} must have the type {_TYPE_OF_KEY[key].__name__}, unlike {value!r}"
+            )
     classes, renames = table.get("classes", {}), table.get("renames", {})
-    for key in ("void", "dynamic"):
-        if isinstance((classes | renames).get(key), list):
-            raise ValueError(f"move the line '{key} = [...]' above the first [section]")
+    if isinstance(renames.get("void", renames.get("dynamic")), list):
+        raise ValueError("move void and dynamic above the first [section]")
     names = _names([*classes.items(), (None, table.get("void", []))])
     encoding = table.get("encoding")
     if encoding is not None and encoding not in ENCODINGS:
         raise ValueError(f"the encoding '{encoding}' is none of {', '.join(ENCODINGS)}")
     if encoding and names:
         raise ValueError("give either an encoding, or classes and void")
-    if names and not classes:
+    if names and not any(names.values()):
         raise ValueError("void needs a [classes] section")
     for name in (*table.get("dynamic", []), *renames.values()):
         if not isinstance(name, str):
@@ -151,7 +152,8 @@ def _from_toml(text: str) -> ClassFile:
 
 def _names(classes: Iterable[tuple[str | None, Any]]) -> dict[Value, str | None]:
     names: dict[Value, str | None] = {}
-    for name, listed in classes:
+    for written, listed in classes:
+        name = None if not written or written.casefold() in _VOID_NAMES else written
         for raw in listed if isinstance(listed, list) else [listed]:
             value = _checked_value(raw)
             if names.setdefault(value, name) != name:
@@ -166,7 +168,10 @@ def _checked_value(raw: object) -> Value:
         return raw
     if isinstance(raw, str) and re.fullmatch("#[0-9a-fA-F]{6}", raw):
         return raw.lower()
-    raise ValueError(f'{raw!r} is neither an id from 0 to {MAX_ID} nor a colour such as "#804080"')
+    raise ValueError(
+        f'{raw!r} is neither an id from 0 to {MAX_ID} nor a colour such as "#804080". Only classes '
+        "belong below [classes]"
+    )
 
 
 def _from_lines(text: str) -> ClassFile:
@@ -194,9 +199,7 @@ def _from_yaml(text: str) -> ClassFile:
 
 
 def _from_numbered(listed: Mapping[int, str]) -> ClassFile:
-    names = _names(
-        (None if name.casefold() in _VOID_NAMES else name, id_) for id_, name in listed.items()
-    )
+    names = _names((name, id_) for id_, name in listed.items())
     if not any(names.values()):
         raise ValueError("it names no class")
     names.setdefault(_USUAL_VOID_ID, None)

@@ -53,9 +53,12 @@ class Folder:
         except OSError as error:
             raise CpvizError(f"Cannot list the folder {self.path}: {error.strerror}.") from error
 
+    def _loops(self, item: os.DirEntry[str]) -> bool:
+        return item.is_symlink() and self.path.resolve().is_relative_to(Path(item).resolve())
+
     @cached_property
     def folders(self) -> list["Folder"]:
-        names = [item.name for item in self._listing if item.is_dir()]
+        names = [item.name for item in self._listing if item.is_dir() and not self._loops(item)]
         return [Folder(self.path / name) for name in sorted(names, key=natural_order)]
 
     @cached_property
@@ -83,7 +86,7 @@ class Folder:
         return next((by_name[name] for name in names if name in by_name), None)
 
     def walk(self, depth: int = _MAX_DEPTH) -> Iterator["Folder"]:
-        """This folder and those below it. The depth also ends a loop of links."""
+        """This folder and those below it."""
         yield self
         if depth:
             for folder in self.folders:

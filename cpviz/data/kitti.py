@@ -14,6 +14,7 @@ from cpviz.data.instances import INSTANCE_CLASSES, KITTI_STEP, InstanceFile
 from cpviz.data.kitti_labels import KittiRules, ObjectLabels
 from cpviz.data.label_text import read_text
 from cpviz.data.masks import CITYSCAPES_COLOURS, CITYSCAPES_IDS, MaskFile
+from cpviz.data.questions import ask_if_train_ids
 
 _MAPPING_FOLDERS = ("mapping", "../mapping", "../devkit_object/mapping")
 
@@ -30,9 +31,10 @@ def find_kitti_frames(split: Folder) -> Found | None:
     images = split.child("image_2", "image_02")
     if not images or not images.images:
         return None
-    masks = [split.child(name) for name in ("semantic", "semantic_rgb", "instance")]
-    if any(masks):
-        return Found(split, [images, *masks], partial(_read_semantics, images, *masks))
+    ids, colours, instances = map(split.child, ("semantic", "semantic_rgb", "instance"))
+    if ids or colours or instances:
+        read = partial(_read_semantics, images, ids, colours, instances)
+        return Found(split, [images, ids, colours, instances], read)
     labels = label_folder(split)
     parts = [images, labels, split.child("calib")]
     return Found(split, parts, partial(_read_objects, images, labels))
@@ -47,6 +49,8 @@ def _read_semantics(
 ) -> Dataset:
     legend = request.legend or (CITYSCAPES_IDS if ids else CITYSCAPES_COLOURS)
     masks = label_files((colours or ids) if legend.colours else (ids or colours), IMAGE_SUFFIXES)
+    if ids and not request.legend:
+        ask_if_train_ids(list(masks.values()), ids.path)
     instances = label_files(instance_folder, IMAGE_SUFFIXES)
     found = []
     for image in images.images:

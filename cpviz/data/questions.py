@@ -10,8 +10,16 @@ import numpy as np
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.class_file import ClassQuestion
-from cpviz.data.masks import ENCODINGS, Legend, read_values, spell_value
+from cpviz.data.masks import (
+    CITYSCAPES_IDS,
+    CITYSCAPES_TRAIN_IDS,
+    ENCODINGS,
+    Legend,
+    read_values,
+    spell_value,
+)
 
+_MASKS_GLANCED_AT = 8
 _MASKS_CHECKED = 32
 _MASKS_ASKED_ABOUT = 200
 _WHITE = 255
@@ -20,7 +28,7 @@ _VALUES_SHOWN = 40
 
 def legend_for_masks(masks: Sequence[Path], legend: Legend | None, folder: Path) -> Legend:
     """The legend, once a sample of the masks bears it out."""
-    checked = masks[:: math.ceil(len(masks) / _MASKS_CHECKED)]
+    checked = _spread(masks, _MASKS_CHECKED)
     if legend:
         found, colours = _values_in(checked, colours=legend.colours)
         if found == {0, _WHITE} and (_WHITE, VOID) in legend.class_of_value:
@@ -30,10 +38,25 @@ def legend_for_masks(masks: Sequence[Path], legend: Legend | None, folder: Path)
         if legend.lists(found, colours=colours):
             return legend
     # A wider sample, so that the answer also covers the rare classes.
-    wider = {*checked, *masks[:: math.ceil(len(masks) / _MASKS_ASKED_ABOUT)]}
+    wider = {*checked, *_spread(masks, _MASKS_ASKED_ABOUT)}
     found, colours = _values_in(sorted(wider), colours=bool(legend and legend.colours))
     fitting = [name for name, known in ENCODINGS.items() if known.lists(found, colours=colours)]
     raise _question(f"The masks in {folder}", found, colours, legend, fitting)
+
+
+def ask_if_train_ids(masks: Sequence[Path], folder: Path) -> None:
+    """Masks that were converted in place would pass for ids, with every class wrong."""
+    try:
+        found, colours = _values_in(_spread(masks, _MASKS_GLANCED_AT), colours=False)
+    except CpvizError:
+        return
+    if _WHITE in found and CITYSCAPES_TRAIN_IDS.lists(found, colours=colours):
+        subject = f"The masks in {folder}"
+        raise _question(subject, found, colours, CITYSCAPES_IDS, ["cityscapes-train-ids"])
+
+
+def _spread(masks: Sequence[Path], count: int) -> Sequence[Path]:
+    return masks[:: math.ceil(len(masks) / count) or 1]
 
 
 def _values_in(masks: Sequence[Path], *, colours: bool) -> tuple[set[int], bool]:
@@ -52,7 +75,7 @@ def _values_in(masks: Sequence[Path], *, colours: bool) -> tuple[set[int], bool]
     if found[True]:
         # A colour mask that happens to be all grey was read as ids.
         return found[True] | {grey * 0x010101 for grey in found[False] if grey <= _WHITE}, True
-    if not found[False]:
+    if errors and not found[False]:
         raise CpvizError(str(errors[0]))
     return found[False], False
 

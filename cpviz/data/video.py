@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import dropwhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import PIL.Image
 
@@ -26,11 +27,16 @@ VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 _CONTAINERS_ONLY = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
 
 
+class Keyframe(NamedTuple):
+    shown_at: int
+    decoded_at: int
+
+
 @dataclass(frozen=True)
 class VideoEntry(Entry):
     path: Path
-    keyframe: int
-    """The timestamp from which decoding leads to this frame."""
+    keyframe: Keyframe
+    """Where decoding must start to reach this frame."""
     after_keyframe: int
     """How many frames later this one is shown."""
 
@@ -57,15 +63,16 @@ def video_entries(path: Path, name: str) -> list[VideoEntry]:
             raise CpvizError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
         for packet in container.demux(stream):
             if packet.size and packet.pts is not None:
-                packets.append((packet.pts, packet.is_keyframe, packet.is_discard))
+                times = Keyframe(packet.pts, packet.pts if packet.dts is None else packet.dts)
+                packets.append((times, packet.is_keyframe, packet.is_discard))
             if max(stream.frames, len(packets)) > MAX_VIDEO_FRAMES:
                 raise CpvizError(f"{path} has over {MAX_VIDEO_FRAMES:,} frames. Cut it shorter.")
     entries: list[VideoEntry] = []
     keyframe, after = None, 0
     # A clip that was trimmed without re-encoding starts with frames that are decoded, not shown.
-    for timestamp, is_keyframe, is_hidden in sorted(packets):
+    for times, is_keyframe, is_hidden in sorted(packets):
         if is_keyframe:
-            keyframe, after = timestamp, 0
+            keyframe, after = times, 0
         if keyframe is not None and not is_hidden:
             number = len(entries)
             label = f"{name}/{number:06d}"
@@ -105,9 +112,9 @@ class _Decoder:
         self._container = _open(path)
         self._lock = threading.Lock()
         self._frames: Iterator[tuple[int, VideoFrame]] = iter(())
-        self._place: tuple[int, int] | None = None
+        self._place: tuple[Keyframe, int] | None = None
 
-    def picture(self, keyframe: int, after: int) -> PIL.Image.Image | None:
+    def picture(self, keyframe: Keyframe, after: int) -> PIL.Image.Image | None:
         with self._lock:
             place, self._place = self._place, None
             if place is None or place[0] != keyframe or place[1] >= after:
@@ -118,12 +125,15 @@ class _Decoder:
                     return frame.to_image().rotate(frame.rotation, expand=True)
         return None
 
-    def _from(self, keyframe: int) -> Iterator["VideoFrame"]:
+    def _from(self, keyframe: Keyframe) -> Iterator["VideoFrame"]:
         stream = self._container.streams.video[0]
-        self._container.seek(keyframe, stream=stream)
-        for frame in self._container.decode(stream):
-            if frame.pts is not None and frame.pts >= keyframe:
-                yield frame
+        # Containers differ on which time they seek by, so aim early and skip ahead.
+        self._container.seek(min(keyframe), stream=stream)
+        packets = self._container.demux(stream)
+        for packet in dropwhile(lambda packet: packet.pts != keyframe.shown_at, packets):
+            for frame in packet.decode():
+                if frame.pts is not None and frame.pts >= keyframe.shown_at:
+                    yield frame
 
 
 @lru_cache(maxsize=4)

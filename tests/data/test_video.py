@@ -1,0 +1,98 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import av
+import numpy as np
+import pytest
+
+from cpviz.core.errors import CpvizError
+from cpviz.data.layouts import open_dataset
+from tests.data.samples import first_frame, save
+
+FRAMES = 24
+
+
+def film(path, codec="libx264", rotation=0, brightness=0):
+    """Frame n has grey 10 n in its left half."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=10, options={"g": "9", "bf": "2", "crf": "10"})
+        stream.width, stream.height, stream.bit_rate = 64, 32, 10**6
+        stream.thread_count = 1
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number in range(FRAMES):
+            image = np.full((32, 64, 3), 255 - brightness, np.uint8)
+            image[:, :32] = 10 * number
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
+        container.mux(stream.encode())
+    return path
+
+
+def number_shown(entry):
+    return round(entry.load().image[:, :24].mean() / 10)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.mp4", "libx264"),
+        ("é 1.MOV", "libx264"),
+        ("a.mkv", "libx264"),
+        ("a.avi", "libx264"),
+        ("a.avi", "mpeg4"),
+        ("a.mp4", "mpeg4"),
+    ],
+)
+def test_any_order_of_reading_gives_the_right_frames(tmp_path, name, codec):
+    entries = open_dataset(film(tmp_path / name, codec)).entries
+    assert [entry.position for entry in entries] == list(range(FRAMES))
+    assert {entry.sequence for entry in entries} == {name[:-4]}
+    order = [*range(FRAMES), *np.random.default_rng(0).integers(FRAMES, size=30)]
+    assert [number_shown(entries[number]) for number in order] == order
+
+
+def test_a_clip_trimmed_without_re_encoding(tmp_path):
+    with av.open(film(tmp_path / "a.mp4")) as whole, av.open(tmp_path / "cut.mp4", "w") as cut:
+        stream = cut.add_stream_from_template(whole.streams.video[0])
+        for packet in filter(lambda packet: packet.size, whole.demux()):
+            shift = 3 * packet.duration
+            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, stream
+            cut.mux(packet)
+    entries = open_dataset(tmp_path / "cut.mp4").entries
+    assert list(map(number_shown, entries)) == list(range(3, FRAMES))
+
+
+def test_threads_share_a_video(tmp_path):
+    film(tmp_path / "a.mp4")
+    entries = pickle.loads(pickle.dumps(open_dataset(tmp_path).entries))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(number_shown, entries)) == list(range(FRAMES))
+
+
+def test_a_phones_rotation_is_applied(tmp_path):
+    image = first_frame(film(tmp_path / "a.mp4", rotation=-90)).image
+    assert image.shape == (64, 32, 3)
+    assert image[:24].mean() < 5 < 250 < image[40:].mean()
+
+
+def test_a_changed_video_is_read_anew(tmp_path):
+    entries = open_dataset(film(tmp_path / "a.mp4")).entries
+    entries[0].load()
+    before = {entry.fingerprint() for entry in entries}
+    assert len(before) == FRAMES
+    [_, second, *_] = open_dataset(film(tmp_path / "a.mp4", brightness=100)).entries
+    assert second.fingerprint() not in before
+    assert second.load().image[:, 40:].mean() == pytest.approx(155, abs=3)
+
+
+def test_too_long_a_video_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("cpviz.data.video.MAX_VIDEO_FRAMES", FRAMES - 1)
+    with pytest.raises(CpvizError, match="over 23 frames"):
+        open_dataset(film(tmp_path / "a.mkv"))
+
+
+def test_damaged_videos_and_playlists_are_refused(tmp_path):
+    whole = film(tmp_path / "whole.mp4").read_bytes()
+    for content in (b"", whole[: len(whole) // 2], "ffconcat version 1.0\nfile whole.mp4\n"):
+        with pytest.raises(CpvizError, match=r"bad\.mp4"):
+            open_dataset(save(tmp_path / "bad.mp4", content))
