@@ -1,41 +1,64 @@
 """OWL-ViT, an open-vocabulary detector, with its text encoded once and each picture once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 from transformers.models.clip.tokenization_clip import CLIPTokenizer
 from transformers.models.owlvit.modeling_owlvit import OwlViTForObjectDetection
 
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import BoxAdapter, Encoding, Runtime
+from cpviz.models.boxes import corners
 from cpviz.models.dropout import drop
+from cpviz.models.layers import attend
+from cpviz.models.merging import enclose
 from cpviz.models.pictures import resize_and_normalise
+from cpviz.models.pretrained import load_pretrained, load_tokenizer
+from cpviz.models.prompts import meaning_of, wordings
 
-_MEAN = (0.48145466, 0.4578275, 0.40821073)
-_STD = (0.26862954, 0.26130258, 0.27577711)
+_CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
+_CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 _DROPOUT = 0.1
+_RIDER = "person"
+_MOST_VEHICLES = 8
 
 
 class OwlVitDetector(BoxAdapter):
+    """One box a patch, and as many again for each class of rider."""
+
     def __init__(self, folder: Path, prompts: Sequence[str], runtime: Runtime) -> None:
         self.classes = tuple(prompts)
         self.runtime = runtime
-        model = OwlViTForObjectDetection.from_pretrained(folder, dtype=torch.float32)
-        model.requires_grad_(False)
-        self._queries = _embed_prompts(model, folder, prompts).to(runtime.device)
+        # Only the encoder is cast: a bfloat16 box head would move edges by several pixels.
+        exact = replace(runtime, dtype=torch.float32)
+        model = load_pretrained(OwlViTForObjectDetection, folder, exact)
+        meanings = [meaning_of(prompt) for prompt in prompts]
+        vehicles = {index: one.vehicle for index, one in enumerate(meanings) if one.vehicle}
+        wanted = [phrase for one in meanings for phrase in one.phrases]
+        phrases = list(dict.fromkeys([*wanted, _RIDER, *vehicles.values()]))
+        self._queries = _embed_phrases(model, folder, phrases)
+        self._columns = [[phrases.index(phrase) for phrase in one.phrases] for one in meanings]
+        self._rider_column = phrases.index(_RIDER)
+        self._vehicle_columns = {index: phrases.index(name) for index, name in vehicles.items()}
         del model.owlvit.text_model
-        self._model = model.to(runtime.device)
         model.owlvit.vision_model.encoder.to(runtime.dtype)
-        self._size_hw = (model.config.vision_config.image_size,) * 2
+        self._model = model
 
     def encode(self, images: Tensor) -> Encoding:
         vision = self._model.owlvit.vision_model
-        pixels = resize_and_normalise(images, self._size_hw, _MEAN, _STD, "bicubic")
+        # Stretched to the trained square: other grids of patches place boxes less well.
+        size_hw = (vision.config.image_size,) * 2
+        pixels = resize_and_normalise(images, size_hw, _CLIP_MEAN, _CLIP_STD, "bicubic")
         tokens = vision.pre_layernorm(vision.embeddings(pixels)).to(self.runtime.dtype)
-        tokens = vision.post_layernorm(vision.encoder(tokens).last_hidden_state.float())
+        for layer in vision.encoder.layers:
+            tokens = tokens + _self_attention(layer.self_attn, layer.layer_norm1(tokens))
+            tokens = tokens + layer.mlp(layer.layer_norm2(tokens))
+        tokens = vision.post_layernorm(tokens.float())
         patches = self._model.layer_norm(tokens[:, 1:] * tokens[:, :1])
         return Encoding(tokens[:, 1:].mean(1), patches)
 
@@ -43,14 +66,61 @@ class OwlVitDetector(BoxAdapter):
         self, encoding: Encoding, dropout: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         patches = drop(encoding.state, _DROPOUT, dropout)
-        logits, _ = self._model.class_head(patches, self._queries, None)
-        centre, size = (self._model.box_head(patches) + self._model.box_bias).sigmoid().chunk(2, -1)
-        return torch.cat([centre - size / 2, centre + size / 2], -1), logits.sigmoid()
+        xyxy = corners((self._model.box_head(patches) + self._model.box_bias).sigmoid())
+        by_phrase = self._model.class_head(patches, self._queries, None)[0].sigmoid()
+        all_xyxy = [xyxy]
+        all_scores = [torch.stack([by_phrase[..., own].amax(-1) for own in self._columns], -1)]
+        for index, column in self._vehicle_columns.items():
+            both, score = mount(xyxy, by_phrase[..., self._rider_column], by_phrase[..., column])
+            all_xyxy.append(both)
+            all_scores.append(pad(score[..., None], (index, len(self.classes) - index - 1)))
+        return torch.cat(all_xyxy, 1), torch.cat(all_scores, 1)
 
 
-def _embed_prompts(model: OwlViTForObjectDetection, folder: Path, prompts: Sequence[str]) -> Tensor:
-    tokenizer = CLIPTokenizer.from_pretrained(folder)
-    tokens = tokenizer(list(prompts), padding=True, return_tensors="pt")
-    if tokens.input_ids.shape[1] > model.config.text_config.max_position_embeddings:
-        raise CpvizError("A prompt is too long for OWL-ViT. Shorten it.")
-    return normalize(model.owlvit.get_text_features(**tokens).pooler_output, dim=-1)
+def mount(xyxy: Tensor, as_rider: Tensor, as_vehicle: Tensor) -> tuple[Tensor, Tensor]:
+    """Each box joined with the best vehicle under it, and the score of the pair: 0 without one.
+
+    `xyxy` is (batch, n, 4) and the scores are (batch, n). The rows keep their order, so that
+    dropout passes can be averaged.
+    """
+    as_vehicle, best = as_vehicle.topk(min(_MOST_VEHICLES, xyxy.shape[1]))
+    vehicles = xyxy.take_along_dim(best[..., None], 1)
+    left, top, right, bottom = xyxy[:, :, None].unbind(-1)
+    its_left, its_top, its_right, its_bottom = vehicles[:, None].unbind(-1)
+    shared_width = right.minimum(its_right) - left.maximum(its_left)
+    height = bottom - top
+    under = (
+        (shared_width > 0.6 * (right - left).minimum(its_right - its_left))
+        & (its_top > top)
+        & (its_top < bottom)
+        & (its_bottom > bottom - 0.1 * height)
+        & (its_bottom - its_top < 1.5 * height)
+    )
+    ridden, choice = (under * as_vehicle[:, None]).max(-1)
+    both = enclose(xyxy, vehicles.take_along_dim(choice[..., None], 1))
+    return both.where(ridden[..., None] > 0, xyxy), (as_rider * ridden).sqrt()
+
+
+def _self_attention(attention: Any, tokens: Tensor) -> Tensor:
+    queries = attention.q_proj(tokens).mul_(attention.scale)
+    keys, values = attention.k_proj(tokens), attention.v_proj(tokens)
+    return attention.out_proj(attend(queries, keys, values, attention.num_heads))
+
+
+def _embed_phrases(model: Any, folder: Path, phrases: Sequence[str]) -> Tensor:
+    """(phrases, d): the mean over those wordings of each phrase that the model can read."""
+    tokenizer = load_tokenizer(CLIPTokenizer, folder)
+    most = model.config.text_config.max_position_embeddings
+    groups = []
+    for phrase in phrases:
+        worded = tokenizer(list(wordings(phrase)), verbose=False).input_ids
+        if len(worded[0]) > most:
+            raise CpvizError(
+                f"The prompt '{phrase}' is too long: OWL-ViT reads {most - 2} word pieces, and "
+                f"it has {len(worded[0]) - 2}. Shorten it."
+            )
+        groups.append([ids + [0] * (most - len(ids)) for ids in worded if len(ids) <= most])
+    # Attention is causal and the end token is what is read, so the padding needs no mask.
+    ids = torch.tensor([ids for group in groups for ids in group], device=model.device)
+    embedded = normalize(model.owlvit.get_text_features(ids).pooler_output, dim=-1)
+    return torch.stack([part.mean(0) for part in embedded.split(list(map(len, groups)))])
