@@ -125,9 +125,7 @@ def _from_toml(text: str) -> ClassFile:
         if key not in _TYPE_OF_KEY:
             raise ValueError(f"'{key}' is none of {', '.join(_TYPE_OF_KEY)}")
         if not isinstance(value, _TYPE_OF_KEY[key]):
-            raise ValueError(
-                f"{key} must have the type {_TYPE_OF_KEY[key].__name__}, unlike {value!r}"
-            )
+            raise ValueError(f"{key} needs the type {_TYPE_OF_KEY[key].__name__}, not {value!r}")
     classes, renames = table.get("classes", {}), table.get("renames", {})
     if isinstance(renames.get("void", renames.get("dynamic")), list):
         raise ValueError("move void and dynamic above the first [section]")

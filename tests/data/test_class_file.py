@@ -37,7 +37,7 @@ def test_yolo_yaml(tmp_path, text):
         ("a.toml", "[classes\n", "line 1"),
         ("a.toml", "version = 2\nnew = 1", "upgrade cpviz"),
         ("a.toml", "clases = 1", "'clases' is none of"),
-        ("a.toml", 'dynamic = "car"', "dynamic must have the type list"),
+        ("a.toml", 'dynamic = "car"', "dynamic needs the type list"),
         ("a.toml", "[classes]\ncar = 1\nbus = 1", "1 is given to 'car' and to 'bus'"),
         ("a.toml", '[classes]\ncar = 1\nbus = "#ffffff"', "mixes ids and colours"),
         ("a.toml", "[classes]\ncar = -1", "-1 is neither"),
