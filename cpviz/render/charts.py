@@ -11,8 +11,6 @@ from cpviz.engine.promise import percent
 from cpviz.engine.results import Result
 from cpviz.render.charts_style import (
     DASHES,
-    GREY,
-    SERIES,
     SYMBOLS,
     Spec,
     axis,
@@ -22,12 +20,15 @@ from cpviz.render.charts_style import (
     name_axis,
     share_axis,
 )
+from cpviz.render.palette import LIGHT, Theme
 
 _GROUPS = {"coverage": "All", "coverage_static": "Static", "coverage_dynamic": "Dynamic"}
 _MOST_CLASSES = 30
 
 
-def risk_coverage_chart(curves: Mapping[str, RiskCurve], result: Result) -> go.Figure:
+def risk_coverage_chart(
+    curves: Mapping[str, RiskCurve], result: Result, theme: Theme = LIGHT
+) -> go.Figure:
     """A line for each named curve, and a marker where `result` operates."""
     traces = [
         {
@@ -35,7 +36,7 @@ def risk_coverage_chart(curves: Mapping[str, RiskCurve], result: Result) -> go.F
             "y": curve.risk.numpy(),
             "name": f"{literal(name)} (AURC {curve.aurc:.3f})",
             "mode": "lines",
-            "line": {"color": SERIES[index], "width": 2.5, "dash": DASHES[index]},
+            "line": {"color": theme.series[index], "width": 2.5, "dash": DASHES[index]},
             "hovertemplate": "%{x}, of which %{y} wrong<extra></extra>",
         }
         for index, (name, curve) in enumerate(curves.items())
@@ -49,7 +50,11 @@ def risk_coverage_chart(curves: Mapping[str, RiskCurve], result: Result) -> go.F
                 "y": [result["risk"]],
                 "name": f"α = {result.alpha:g}",
                 "mode": "markers",
-                "marker": {"size": 14, "color": SERIES[-1], "line": {"color": "white", "width": 2}},
+                "marker": {
+                    "size": 14,
+                    "color": theme.text,
+                    "line": {"color": theme.background, "width": 2},
+                },
                 "hovertemplate": "At this α: %{x}, of which %{y} wrong<extra></extra>",
             }
         )
@@ -59,6 +64,7 @@ def risk_coverage_chart(curves: Mapping[str, RiskCurve], result: Result) -> go.F
         Task.DETECTION: ("Objects covered, surest boxes first", "Risk: false among boxes kept"),
     }[task]
     return chart(
+        theme,
         traces,
         xaxis=share_axis(x_title, range=[0, 1.02]),
         yaxis=share_axis(y_title, rangemode="tozero"),
@@ -66,7 +72,7 @@ def risk_coverage_chart(curves: Mapping[str, RiskCurve], result: Result) -> go.F
     )
 
 
-def promised_against_measured_chart(results: Sequence[Result]) -> go.Figure:
+def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LIGHT) -> go.Figure:
     """Results of one experiment at several α. Points on or above the diagonal keep the promise."""
     names = {name: label for name, label in _GROUPS.items() if name in results[0].figures}
     if results[0].experiment.method is Method.ENTROPY:
@@ -77,7 +83,7 @@ def promised_against_measured_chart(results: Sequence[Result]) -> go.Figure:
         "y": [min(targets), 1],
         "name": "As asked",
         "mode": "lines",
-        "line": {"color": GREY, "width": 1.5, "dash": "dash"},
+        "line": {"color": theme.muted, "width": 1.5, "dash": "dash"},
         "hoverinfo": "skip",
     }
     measured = [
@@ -86,7 +92,7 @@ def promised_against_measured_chart(results: Sequence[Result]) -> go.Figure:
             "y": [result[name] for result in results],
             "name": label,
             "mode": "lines+markers",
-            "line": {"color": SERIES[index], "width": 2},
+            "line": {"color": theme.series[index], "width": 2},
             "marker": {"size": 7, "symbol": SYMBOLS[index]},
             "text": [str(result.promise.standing) for result in results],
             "hovertemplate": "Asked for %{x}, measured %{y}<br>%{text}",
@@ -94,13 +100,14 @@ def promised_against_measured_chart(results: Sequence[Result]) -> go.Figure:
         for index, (name, label) in enumerate(names.items())
     ]
     return chart(
+        theme,
         [*measured, diagonal],
         xaxis=share_axis("Coverage asked for, 1 − α"),
         yaxis=share_axis("Measured on test frames"),
     )
 
 
-def group_coverage_chart(result: Result) -> go.Figure:
+def group_coverage_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
     """Coverage overall and on static and dynamic classes, with 95% intervals."""
     traces = [
         {
@@ -109,8 +116,8 @@ def group_coverage_chart(result: Result) -> go.Figure:
             "mode": "markers+text",
             "text": [f"{figure.value:.1%}"],
             "textposition": "top center",
-            "marker": {"size": 12, "color": SERIES[index], "symbol": SYMBOLS[index]},
-            "error_x": _error_bar(figure, SERIES[index]),
+            "marker": {"size": 12, "color": theme.series[index], "symbol": SYMBOLS[index]},
+            "error_x": _error_bar(figure, theme.series[index]),
             "showlegend": False,
             "hoverinfo": "skip",
         }
@@ -118,29 +125,35 @@ def group_coverage_chart(result: Result) -> go.Figure:
         if (figure := result.figures.get(name))
     ]
     return chart(
+        theme,
         traces,
         xaxis=share_axis("Coverage, with its 95% interval"),
         yaxis=name_axis(range=[len(traces) - 0.5, -0.7]),
-        shapes=[_target("x", result.alpha)],
+        shapes=[_target(theme, result.alpha)],
         showlegend=True,
     )
 
 
 def class_coverage_chart(
-    coverage: Mapping[str, tuple[float, int]], alpha: float, fallback: Collection[str] = ()
+    coverage: Mapping[str, tuple[float, int]],
+    alpha: float,
+    fallback: Collection[str] = (),
+    theme: Theme = LIGHT,
 ) -> go.Figure:
     """The worst-covered classes, from `Findings.class_coverage`. `fallback` ones are hatched."""
     worst = sorted(coverage, key=lambda name: coverage[name])[:_MOST_CLASSES]
     labels = {name: f"{literal(name)} ({coverage[name][1]})" for name in worst}
     kinds = (
-        ("On target", SERIES[0], "", lambda name: coverage[name][0] >= 1 - alpha),
-        ("Below target", SERIES[1], "", lambda name: coverage[name][0] < 1 - alpha),
+        ("On target", theme.series[0], "", lambda name: coverage[name][0] >= 1 - alpha),
+        ("Below target", theme.series[1], "", lambda name: coverage[name][0] < 1 - alpha),
     )
     groups = [
         (label, colour, pattern, [name for name in worst if fits(name) and name not in fallback])
         for label, colour, pattern, fits in kinds
     ]
-    groups.append(("Too rare for its own threshold", GREY, "/", [*filter(labels.get, fallback)]))
+    groups.append(
+        ("Too rare for its own threshold", theme.muted, "/", [*filter(labels.get, fallback)])
+    )
     traces = [
         {
             "type": "bar",
@@ -158,17 +171,18 @@ def class_coverage_chart(
         if names
     ]
     return chart(
+        theme,
         traces,
         height=max(320, 100 + 20 * len(worst)),
         xaxis=share_axis("Coverage (in brackets: test frames with the class)", range=[0, 1.08]),
         yaxis=name_axis(categoryarray=[*labels.values()][::-1], dtick=1),
-        shapes=[_target("x", alpha)],
+        shapes=[_target(theme, alpha)],
         barmode="overlay",
         showlegend=True,
     )
 
 
-def split_spread_chart(result: Result) -> go.Figure:
+def split_spread_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
     """How the figure that the rule aims at varies with the choice of calibration frames."""
     name = "kept" if result.experiment.method is Method.ENTROPY else "coverage"
     figure = result.figures[name]
@@ -177,21 +191,22 @@ def split_spread_chart(result: Result) -> go.Figure:
         "x": figure.by_split,
         "nbinsx": 24,
         "name": f"Mean {figure.value:.1%}",
-        "marker": {"color": SERIES[0]},
+        "marker": {"color": theme.series[0]},
         "hovertemplate": "%{x}: %{y} splits<extra></extra>",
     }
     return chart(
+        theme,
         [histogram],
         xaxis=share_axis(f"{name.capitalize()} in one random split"),
         yaxis=axis("Splits"),
-        shapes=[_target("x", result.alpha)],
+        shapes=[_target(theme, result.alpha)],
         bargap=0.08,
         showlegend=True,
     )
 
 
-def _target(along: str, alpha: float) -> Spec:
-    return guide(along, 1 - alpha, f"Target {percent(1 - alpha)}")
+def _target(theme: Theme, alpha: float) -> Spec:
+    return guide(theme, "x", 1 - alpha, f"Target {percent(1 - alpha)}")
 
 
 def _error_bar(figure: Figure, colour: str) -> Spec:

@@ -1,4 +1,4 @@
-"""What all charts share. Backgrounds are clear and text takes the page's colour."""
+"""What all charts share."""
 
 import html
 from collections.abc import Mapping, Sequence
@@ -6,16 +6,14 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-BLUE, ORANGE, GREEN, PINK, RED = "#2f7ed8", "#e69f00", "#009e73", "#cc79a7", "#d55e00"
-SERIES = (BLUE, ORANGE, GREEN, PINK, RED)
-GREY = "#8a8f98"
+from cpviz.render.palette import Theme
+
 DASHES = ("solid", "dash", "dot", "dashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 
 Spec = dict[str, Any]
 
 _CLEAR = "rgba(0,0,0,0)"
-_AXIS = {"gridcolor": "rgba(138,143,152,0.2)", "zeroline": False, "automargin": True}
 
 
 def literal(text: str) -> str:
@@ -24,7 +22,7 @@ def literal(text: str) -> str:
 
 
 def axis(title: str = "", **more: Any) -> Spec:
-    return {**_AXIS, "title": {"text": title, "standoff": 8}, **more}
+    return {"zeroline": False, "automargin": True, "title": {"text": title, "standoff": 8}, **more}
 
 
 def share_axis(title: str = "", **more: Any) -> Spec:
@@ -36,22 +34,26 @@ def name_axis(**more: Any) -> Spec:
     return axis(type="category", showgrid=False, **more)
 
 
-def guide(along: str, value: float, label: str, on: str = "") -> Spec:
+def guide(theme: Theme, along: str, value: float, label: str = "", on: str = "") -> Spec:
     """A dashed line at `value` of the axis `along`, such as "x" or "y2"."""
     own, other = ("x", "y") if along.startswith("x") else ("y", "x")
     return {
         "type": "line",
         **{f"{own}ref": along, f"{own}0": value, f"{own}1": value},
         **{f"{other}ref": f"{on or other} domain", f"{other}0": 0, f"{other}1": 1},
-        "line": {"color": GREY, "width": 1.5, "dash": "dash"},
+        "line": {"color": theme.muted, "width": 1.5, "dash": "dash"},
         "name": label,
         "showlegend": bool(label),
     }
 
 
-def chart(traces: Sequence[Mapping[str, Any]], height: int = 320, **layout: Any) -> go.Figure:
+def chart(
+    theme: Theme, traces: Sequence[Mapping[str, Any]], height: int = 320, **layout: Any
+) -> go.Figure:
+    lines = {"gridcolor": theme.line, "linecolor": theme.line}
     shared = {
-        "template": {"layout": {"colorway": SERIES}},
+        "template": {"layout": {"xaxis": lines, "yaxis": lines}},
+        "font": {"color": theme.text},
         "height": height,
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
