@@ -4,8 +4,11 @@ Neighbours differ in lightness as well as hue, so they stay apart for colour-bli
 kept for errors, and abstention is a pattern rather than a colour.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from cpviz.core.classes import CITYSCAPES, VOID, match_classes
 from cpviz.engine.promise import Standing
@@ -62,9 +65,13 @@ DARK = Theme(
 # What is drawn on a picture looks the same in both themes.
 ERROR = "#FF3B1F"
 """Silent errors and missed objects."""
+ERROR_OPACITY = 0.85
 INK = "#10141A"
 PAPER = "#FFFFFF"
 """With INK, the stripes of abstention, and labels."""
+HATCH_OPACITY = 0.55
+HATCH_PERIOD, HATCH_STRIPE = 7, 2
+"""In pixels: the distance between stripes, and the width of one."""
 DROPPED = "#B8C0CC"
 RAMP = ("#00204D", "#31446B", "#666970", "#958F78", "#CBBA69", "#FFEA46")
 """Cividis, from low to high: entropy, and heat maps."""
@@ -122,6 +129,14 @@ def class_colours(classes: Sequence[str]) -> list[str]:
 def rgb(colour: str) -> tuple[int, int, int]:
     red, green, blue = bytes.fromhex(colour.removeprefix("#"))
     return red, green, blue
+
+
+@functools.cache
+def ramp() -> tuple[str, ...]:
+    """RAMP in 256 shades."""
+    stops, shades = np.linspace(0, 255, len(RAMP)), np.arange(256)
+    channels = [np.interp(shades, stops, each) for each in zip(*map(rgb, RAMP), strict=True)]
+    return tuple(f"#{shade.tobytes().hex()}" for shade in np.stack(channels, 1).astype(np.uint8))
 
 
 def translucent(colour: str, opacity: float) -> str:

@@ -1,0 +1,47 @@
+"""What can be drawn on a picture, and the viewer's settings. Light to import."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+ALPHAS = tuple(step / 100 for step in range(1, 51))
+"""The stops of the α slider."""
+
+
+class Layer(StrEnum):
+    PREDICTION = "prediction"
+    ENTROPY = "entropy"
+    SET_SIZE = "set-size"
+    TRUTH = "truth"
+    ABSTAINED = "abstained"
+    SILENT_ERRORS = "silent-errors"
+    BOXES = "boxes"
+    DROPPED = "dropped"
+    TRUE_BOXES = "true-boxes"
+    MISSED = "missed"
+
+
+FILLS = (Layer.PREDICTION, Layer.ENTROPY, Layer.SET_SIZE, Layer.TRUTH)
+"""These colour every pixel, so only the first that is chosen shows."""
+DEFAULT_LAYERS = (Layer.PREDICTION, Layer.ABSTAINED, Layer.BOXES, Layer.MISSED)
+DEFAULT_OPACITY = 0.45
+
+
+def nearest_alpha(alpha: float) -> float:
+    return min(ALPHAS, key=lambda stop: abs(stop - alpha))
+
+
+@dataclass(frozen=True)
+class ViewState:
+    """All that a link needs to restore the viewer."""
+
+    alpha: float = 0.1
+    """Moved to the nearest of ALPHAS."""
+    layers: tuple[Layer, ...] = DEFAULT_LAYERS
+    opacity: float = DEFAULT_OPACITY
+    """Of the fill."""
+    wipe: float = 0.5
+    """The share of the width that shows the first of two scenes."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "alpha", nearest_alpha(self.alpha))
+        object.__setattr__(self, "layers", tuple(each for each in Layer if each in self.layers))

@@ -1,0 +1,216 @@
+"""The viewer's layers drawn in Python, for thumbnails, saved pictures and video."""
+
+import functools
+import math
+from collections.abc import Collection, Sequence
+
+import cv2
+import numpy as np
+import PIL.Image
+import torch
+from matplotlib.font_manager import FontProperties, findfont
+from numpy.typing import NDArray
+from PIL import ImageDraw, ImageFont
+from torch import Tensor
+
+from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
+from cpviz.conformal.scores import top_and_entropy
+from cpviz.core.choices import Task
+from cpviz.core.classes import VOID
+from cpviz.core.predictions import PixelPrediction
+from cpviz.data.dataset import Image
+from cpviz.engine.inspection import Inspection
+from cpviz.render import palette
+from cpviz.render.box_marks import (
+    STRONGEST_FEW,
+    box_label,
+    boxes_of,
+    few_boxes_note,
+    keeps_every_box,
+    missed_objects,
+)
+from cpviz.render.layers import DEFAULT_LAYERS, DEFAULT_OPACITY, FILLS, Layer
+
+_NARROWEST_WITH_LABELS = 480
+
+
+def draw_overlay(
+    inspections: Sequence[Inspection],
+    alpha: float,
+    layers: Collection[Layer] = DEFAULT_LAYERS,
+    width: int | None = None,
+    opacity: float = DEFAULT_OPACITY,
+) -> Image:
+    """Draw inspections of one shot, at most one a task, on its picture.
+
+    With `width`, pixels are decided at that size, which is quicker for a thumbnail.
+    """
+    picture = _resized(inspections[0].view.frame.image, width)
+    by_task = {each.stored.scope.task: each for each in inspections}
+    if pixels := by_task.get(Task.SEGMENTATION):
+        picture = _draw_pixels(picture, pixels, alpha, layers, opacity)
+    sheet = _Sheet(picture, inspections[0].view.frame.image.shape[1])
+    if boxes := by_task.get(Task.DETECTION):
+        _draw_boxes(sheet, boxes, alpha, layers)
+    if whole := by_task.get(Task.CLASSIFICATION):
+        sheet.note(class_set_text(whole, alpha))
+    return np.array(sheet.image)
+
+
+def to_jpeg(picture: Image, quality: int = 85) -> bytes:
+    bgr = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def class_set_text(inspection: Inspection, alpha: float) -> str:
+    """A classifier's output, in words."""
+    decision, prediction = inspection.decide(alpha), inspection.view.prediction
+    assert isinstance(decision, PixelDecision) and isinstance(prediction, PixelPrediction)
+    classes, probabilities = inspection.scorer.labelling.classes, prediction.at((1, 1)).flatten()
+    return box_label(classes, probabilities, decision.sets.flatten()) or "Abstained"
+
+
+def entropy_shade(entropy: Tensor, classes: int) -> NDArray[np.uint8]:
+    """From 0 for a certain pixel to 255 for equal probabilities."""
+    return (entropy * (255 / math.log(max(classes, 2)))).round_().clamp_(0, 255).byte().numpy()
+
+
+def _resized(picture: Image, width: int | None) -> Image:
+    if width is None or width == picture.shape[1]:
+        return picture
+    height = max(1, round(picture.shape[0] * width / picture.shape[1]))
+    return np.asarray(cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def _draw_pixels(
+    picture: Image, inspection: Inspection, alpha: float, layers: Collection[Layer], opacity: float
+) -> Image:
+    prediction, rule = inspection.view.prediction, inspection.stored.calibration.rule
+    assert isinstance(prediction, PixelPrediction) and isinstance(rule, PixelRule)
+    height, width = picture.shape[:2]
+    probabilities = prediction.at((height, width)).cpu()
+    decision = rule.decide(probabilities, inspection.levels([alpha])[0])
+    top, abstained = decision.top.numpy(), decision.abstained.numpy()
+    truth = np.full((height, width), VOID, np.int16)
+    if (mask := inspection.view.frame.mask) is not None:
+        cv2.resize(mask, (width, height), truth, interpolation=cv2.INTER_NEAREST_EXACT)
+
+    colours = palette.class_colours(rule.classes)
+    fill = next((each for each in FILLS if each in layers), None)
+    if fill is Layer.PREDICTION:
+        picture = _blend(picture, colours, top, opacity)
+    elif fill is Layer.TRUTH:
+        picture = _blend(picture, colours, truth, opacity, truth != VOID)
+    elif fill is Layer.ENTROPY:
+        entropy = top_and_entropy(probabilities.flatten(1)[None])[1].view(height, width)
+        picture = _blend(picture, palette.ramp(), entropy_shade(entropy, len(colours)), opacity)
+    elif fill is Layer.SET_SIZE:
+        sizes = decision.sets.sum(0, dtype=torch.int16).numpy()
+        # An empty set is an abstention too, and looks like the largest.
+        shade = np.minimum(sizes, len(palette.SET_SIZES)) - 1
+        picture = _blend(picture, palette.SET_SIZES, shade, opacity)
+    if Layer.ABSTAINED in layers:
+        hatch = (palette.INK, palette.PAPER)
+        picture = _blend(picture, hatch, _stripes(height, width), palette.HATCH_OPACITY, abstained)
+    if Layer.SILENT_ERRORS in layers:
+        wrong = ~abstained & (truth != VOID) & (top != truth)
+        picture = _blend(picture, [palette.ERROR], top * 0, palette.ERROR_OPACITY, wrong)
+    return picture
+
+
+@functools.lru_cache(maxsize=4)
+def _stripes(height: int, width: int) -> NDArray[np.uint8]:
+    diagonal = np.add.outer(np.arange(height), np.arange(width))
+    return (diagonal % palette.HATCH_PERIOD < palette.HATCH_STRIPE).astype(np.uint8)
+
+
+def _blend(
+    picture: Image,
+    colours: Sequence[str],
+    index: NDArray[np.integer],
+    opacity: float,
+    where: NDArray[np.bool_] | None = None,
+) -> Image:
+    fill = np.array([palette.rgb(each) for each in colours], np.uint8).take(index, axis=0)
+    blended = cv2.addWeighted(picture, 1 - opacity, fill, opacity, 0)
+    if where is not None:
+        blended = cv2.copyTo(blended, where.view(np.uint8), picture.copy())
+    return np.asarray(blended, np.uint8)
+
+
+def _draw_boxes(
+    sheet: "_Sheet", inspection: Inspection, alpha: float, layers: Collection[Layer]
+) -> None:
+    boxes, decision = boxes_of(inspection), inspection.decide(alpha)
+    assert not isinstance(decision, PixelDecision)
+    classes, summary = inspection.scorer.labelling.classes, inspection.view.record.summary
+    colours, levels = palette.class_colours(classes), inspection.levels([alpha])
+    labels: list[tuple[Tensor, str, str]] = []
+    if Layer.DROPPED in layers:
+        for xyxy in boxes.xyxy[~decision.retained]:
+            sheet.outline(xyxy, palette.DROPPED, 1)
+    if Layer.TRUE_BOXES in layers:
+        for xyxy in summary["object.xyxy"]:
+            sheet.outline(xyxy, palette.PAPER, 2)
+    if Layer.BOXES in layers:
+        retained = decision.retained.nonzero()[:, 0].tolist()
+        if keeps_every_box(levels)[0]:
+            sheet.note(few_boxes_note(len(retained), calibrated=True))
+            retained = retained[:STRONGEST_FEW]
+        for index in reversed(retained):
+            colour = colours[int(boxes.scores[index].argmax())]
+            if decision.outer_xyxy is not None:
+                sheet.outline(decision.outer_xyxy[index], colour, 1)
+            sheet.outline(boxes.xyxy[index], colour, 2)
+            text = box_label(classes, boxes.scores[index], decision.sets[index])
+            labels.append((boxes.xyxy[index], text, colour))
+    if Layer.MISSED in layers:
+        for index in missed_objects(inspection, levels)[0].nonzero()[:, 0].tolist():
+            xyxy, name = summary["object.xyxy"][index], classes[summary["object.class"][index]]
+            sheet.outline(xyxy, palette.ERROR, 3)
+            labels.append((xyxy, f"missed {name}", palette.ERROR))
+    for label in reversed(labels):
+        sheet.label(*label)
+
+
+@functools.lru_cache(maxsize=8)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    # Matplotlib ships this font, which also covers Greek and Cyrillic prompts.
+    return ImageFont.truetype(findfont(FontProperties(family=["DejaVu Sans"])), size)
+
+
+class _Sheet:
+    """Outlines and text on a picture, placed in the pixels of the frame."""
+
+    def __init__(self, picture: Image, frame_width: int) -> None:
+        self.image = PIL.Image.fromarray(picture)
+        self._pen = ImageDraw.Draw(self.image)
+        self._scale = self.image.width / frame_width
+        self._font = _font(max(11, self.image.width // 100))
+        self._taken: list[tuple[float, float, float, float]] = []
+
+    def outline(self, xyxy: Tensor, colour: str, weight: int) -> None:
+        left, top, right, bottom = (xyxy * self._scale).round().tolist()
+        corners = (left, top, max(left, right), max(top, bottom))
+        weight = max(1, round(weight * max(0.7, self.image.width / 1242)))
+        self._pen.rectangle(corners, outline=colour, width=weight)
+
+    def label(self, xyxy: Tensor, text: str, colour: str) -> None:
+        if self.image.width >= _NARROWEST_WITH_LABELS:
+            left, top = (xyxy[:2] * self._scale).tolist()
+            self._tag(left, top, text, colour)
+
+    def note(self, text: str) -> None:
+        if text:
+            self._tag(0, self.image.height, text, palette.INK)
+
+    def _tag(self, left: float, bottom: float, text: str, colour: str) -> None:
+        """Write above a point, unless that would cover earlier text."""
+        width, height = self._font.getlength(text) + 6, self._font.size + 4
+        left, top = max(0, min(left, self.image.width - width)), max(0, bottom - height)
+        right, bottom = left + width, top + height
+        if any(left < r and x < right and top < b and y < bottom for x, y, r, b in self._taken):
+            return
+        self._taken.append((left, top, right, bottom))
+        self._pen.rectangle(self._taken[-1], fill=colour)
+        self._pen.text((left + 3, top + 1), text, palette.text_on(colour), self._font)

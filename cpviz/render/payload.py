@@ -1,0 +1,115 @@
+"""All that the viewer is sent: a small message, and the blobs that it names."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import xxhash
+
+from cpviz.core.choices import Task
+from cpviz.engine.inspection import Inspection
+from cpviz.engine.promise import Standing
+from cpviz.render import palette
+from cpviz.render.blob import Blob, pack
+from cpviz.render.layers import ALPHAS, FILLS
+from cpviz.render.overlays import class_set_text, to_jpeg
+from cpviz.render.payload_boxes import box_payload
+from cpviz.render.payload_pixels import pixel_payload
+from cpviz.render.readouts import frame_readout, measured_readout
+from cpviz.render.scene import Reading, Scene
+
+_CACHE_BYTES = 160 * 1024**2
+_PICTURE_QUALITY = 92
+
+_cache: OrderedDict[str, Blob] = OrderedDict()
+_cache_lock = threading.Lock()
+
+
+def scene_payload(scene: Scene) -> tuple[dict[str, Any], Blob]:
+    """The scene's part of the message, and its blob. Call it early to have the blob ready."""
+    blob = _cached_blob(scene.readings)
+    measured = {each.task: measured_readout(each) for each in scene.measured}
+    return {"blob": blob.key, "caption": scene.caption, "measured": measured}, blob
+
+
+@functools.cache
+def design() -> dict[str, Any]:
+    """The constants that the script shares with Python."""
+    themes = {
+        name: asdict(theme) | {"standings": {each: theme.standing(each) for each in Standing}}
+        for name, theme in (("light", palette.LIGHT), ("dark", palette.DARK))
+    }
+    return {
+        "alphas": ALPHAS,
+        "fills": FILLS,
+        "themes": themes,
+        "error": palette.ERROR,
+        "errorOpacity": palette.ERROR_OPACITY,
+        "ink": palette.INK,
+        "paper": palette.PAPER,
+        "dropped": palette.DROPPED,
+        "ramp": palette.ramp(),
+        "setSizes": palette.SET_SIZES,
+        "hatch": {
+            "opacity": palette.HATCH_OPACITY,
+            "period": palette.HATCH_PERIOD,
+            "stripe": palette.HATCH_STRIPE,
+        },
+    }
+
+
+def _cached_blob(readings: Sequence[Reading]) -> Blob:
+    key = "".join(map(_identity, readings))
+    with _cache_lock:
+        if key in _cache:
+            _cache.move_to_end(key)
+            return _cache[key]
+    blob = _scene_blob(readings)
+    with _cache_lock:
+        _cache[key] = blob
+        while sum(len(each.content) for each in _cache.values()) > _CACHE_BYTES:
+            _cache.popitem(last=False)
+    return blob
+
+
+def _identity(reading: Reading) -> str:
+    """Pages build equal calibrations anew on each run, so this goes by content."""
+    digest = xxhash.xxh3_128(reading.scorer.key(reading.shot).encode())
+    if isinstance(reading, Inspection):
+        stored, calibration = reading.stored, reading.stored.calibration
+        settings = (stored.scope, stored.source, stored.method, reading.own_frames, reading.alarm)
+        digest.update(repr((settings, calibration.shift, calibration.confidence)).encode())
+        digest.update(stored.signatures.tobytes())
+        for tensor in (calibration.total_loss, calibration.units, *calibration.state.values()):
+            digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _scene_blob(readings: Sequence[Reading]) -> Blob:
+    frame = readings[0].view.frame
+    height, width = frame.image.shape[:2]
+    tree: dict[str, Any] = {
+        "name": frame.name,
+        "width": width,
+        "height": height,
+        "picture": to_jpeg(frame.image, _PICTURE_QUALITY),
+        "readouts": [frame_readout(each) for each in readings],
+    }
+    for reading in readings:
+        task = reading.scorer.card.task
+        if task is Task.SEGMENTATION:
+            tree["pixels"] = pixel_payload(reading) | _classes(reading)
+        elif task is Task.DETECTION:
+            tree["boxes"] = box_payload(reading) | _classes(reading)
+        elif isinstance(reading, Inspection):
+            tree["notes"] = [class_set_text(reading, alpha) for alpha in ALPHAS]
+    return pack(tree)
+
+
+def _classes(reading: Reading) -> dict[str, Any]:
+    classes = reading.scorer.labelling.classes
+    colours = palette.class_colours(classes)
+    return {"classes": classes, "colours": colours, "inks": list(map(palette.text_on, colours))}

@@ -1,0 +1,84 @@
+"""A segmentation as the canvas needs it, so that any α is one table lookup a pixel."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from cpviz.conformal.grid import LEVELS, entropy_level
+from cpviz.conformal.pixel_rules import Abstain, Entropy, Sets
+from cpviz.conformal.scores import top_and_entropy
+from cpviz.core.predictions import PixelPrediction
+from cpviz.engine.inspection import Inspection
+from cpviz.render.layers import ALPHAS
+from cpviz.render.overlays import entropy_shade
+from cpviz.render.scene import Reading
+
+_MOST_GRID_VALUES = 2_500_000
+
+
+def pixel_payload(reading: Reading) -> dict[str, Any]:
+    """Pixels with one `code` abstain at the same values of α, which `abstains` lists."""
+    prediction, frame = reading.view.prediction, reading.view.frame
+    assert isinstance(prediction, PixelPrediction)
+    probabilities = prediction.at(frame.image.shape[:2]).cpu().flatten(1)
+    classes = len(probabilities)
+    top, entropy = (each[0] for each in top_and_entropy(probabilities[None]))
+    class_type = np.min_scalar_type(-classes)
+    payload = {
+        "top": top.numpy().astype(class_type),
+        "truth": None if frame.mask is None else frame.mask.astype(class_type),
+        "entropy": entropy_shade(entropy, classes),
+        "highestEntropy": math.log(max(classes, 2)),
+        "grid": _grid(prediction.probabilities.cpu()),
+    }
+    if not isinstance(reading, Inspection):
+        return payload
+    rule, levels = reading.stored.calibration.rule, reading.levels(ALPHAS)
+    if isinstance(rule, Sets):
+        cutoffs = rule.cutoffs(levels)
+        code, abstains = _set_codes(probabilities, top, cutoffs.numpy())
+        payload["cutoffs"] = cutoffs.numpy()
+    else:
+        assert isinstance(rule, Abstain | Entropy)
+        code = entropy_level(entropy, classes).numpy()
+        abstains = (torch.arange(LEVELS) > rule.entropy_threshold(levels)).numpy()
+    code_type = np.min_scalar_type(abstains.shape[1] - 1)
+    return payload | {"code": code.astype(code_type), "abstains": abstains.astype(np.uint8)}
+
+
+def _set_codes(
+    probabilities: Tensor, top: Tensor, cutoffs: NDArray[np.float32]
+) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """A code a pixel, and (alphas, codes) whether a class beside the top one reaches its cutoff.
+
+    Cutoffs need not fall steadily with α, so each pixel collects one bit for each α.
+    """
+    bit = np.left_shift(1, np.arange(len(cutoffs)), dtype=np.int64)
+    abstains = np.zeros(len(top), np.int64)
+    columns, column_of_class = np.unique(cutoffs, axis=1, return_inverse=True)
+    rivals = probabilities.scatter(0, top[None], -1.0).numpy()
+    for index, column in enumerate(columns.T):
+        first, *others = np.flatnonzero(column_of_class == index)
+        strongest = rivals[first]
+        for other in others:
+            np.maximum(strongest, rivals[other], out=strongest)
+        steps = np.unique(column)
+        bits_by_step = np.array([0, *(bit[column <= step].sum() for step in steps)])
+        abstains |= bits_by_step[np.searchsorted(steps, strongest, side="right")]
+    code, patterns = pd.factorize(abstains)
+    return code, (patterns & bit[:, None]) > 0
+
+
+def _grid(probabilities: Tensor) -> dict[str, Any]:
+    """The model's own probabilities, for the tooltip and for the size of sets."""
+    if (excess := probabilities.numel() / _MOST_GRID_VALUES) > 1:
+        size = [max(1, int(side / excess**0.5)) for side in probabilities.shape[1:]]
+        probabilities = interpolate(probabilities[None], size, mode="area")[0]
+    _, height, width = probabilities.shape
+    return {"width": width, "height": height, "halves": probabilities.half().numpy()}

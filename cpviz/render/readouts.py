@@ -1,0 +1,101 @@
+"""The figures and sentences beside the picture, written out for every α."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from cpviz.core.choices import Task
+from cpviz.engine.inspection import Inspection, Role
+from cpviz.engine.promise import Promise
+from cpviz.render.layers import ALPHAS
+from cpviz.render.scene import Measured, Reading
+
+_CURVE_POINTS = 80
+_ROLES = {
+    Role.NEW: "",
+    Role.CALIBRATED: "this frame helped to calibrate",
+    Role.FITTED: "the model was fitted on this frame",
+}
+_AXES = {"kept": "error vs kept", "coverage": "false vs coverage"}
+
+
+@dataclass(frozen=True)
+class _Column:
+    figure: str
+    label: str
+    help: str
+    text: Callable[[float], str] = "{:.1%}".format
+
+    def texts(self, values: Iterable[float]) -> list[str]:
+        return ["–" if math.isnan(value) else self.text(value) for value in values]
+
+
+_PIXEL_COLUMNS = (
+    _Column("coverage", "Coverage", "The share whose true class is in the output."),
+    _Column(
+        "kept", "Abstained", "The share that gets no single class.", lambda kept: f"{1 - kept:.1%}"
+    ),
+    _Column("silent_errors", "Silent errors", "The share that gets a single, wrong class."),
+    _Column("set_size", "Set size", "The mean number of classes in a set.", "{:.2f}".format),
+)
+_BOX_COLUMNS = (
+    _Column("coverage", "Coverage", "The share of objects that get a box with their class."),
+    _Column("boxes_per_frame", "Boxes", "Retained boxes in a frame.", "{:.3g}".format),
+    _Column("precision", "Precision", "The share of retained boxes that match an object."),
+    _Column("margin", "Margin", "How far each side is moved out, as a share of the box."),
+)
+
+
+def frame_readout(reading: Reading) -> dict[str, Any]:
+    task = reading.scorer.card.task
+    readout = {"task": task, "title": task.capitalize()}
+    if not isinstance(reading, Inspection):
+        return readout
+    figures = reading.figures(ALPHAS)
+    columns = [
+        {
+            "figure": each.figure,
+            "label": each.label,
+            "help": each.help,
+            "texts": each.texts(figures[each.figure].tolist()),
+        }
+        for each in _columns(task)
+        if each.figure in figures
+    ]
+    return readout | {
+        "detail": " · ".join(filter(None, (reading.stored.method, _ROLES[reading.role]))),
+        "columns": columns,
+        "promises": [_sentence(reading.promise(alpha)) for alpha in ALPHAS],
+    }
+
+
+def measured_readout(measured: Measured) -> dict[str, Any]:
+    def values(figure: str) -> list[float]:
+        found = (each.figures.get(figure) for each in measured.results)
+        return [math.nan if each is None else each.value for each in found]
+
+    curve = measured.curve
+    points = torch.stack([curve.x, curve.risk], 1)
+    if len(points) > _CURVE_POINTS:
+        points = points[torch.linspace(0, len(points) - 1, _CURVE_POINTS).long()]
+    markers = zip(values(curve.x_name), values("risk"), strict=True)
+    return {
+        "label": f"{measured.results[0].n_test} test frames",
+        "texts": {each.figure: each.texts(values(each.figure)) for each in _columns(measured.task)},
+        "axes": _AXES[curve.x_name],
+        "curve": points.double().round(decimals=4).tolist(),
+        "markers": [None if math.isnan(sum(each)) else each for each in markers],
+    }
+
+
+def _columns(task: Task) -> tuple[_Column, ...]:
+    return _BOX_COLUMNS if task is Task.DETECTION else _PIXEL_COLUMNS
+
+
+def _sentence(promise: Promise) -> dict[str, str]:
+    """The standing is shown as a badge that opens the sentence."""
+    rest = str(promise).removeprefix(promise.standing).lstrip(":. ")
+    return {"standing": promise.standing, "text": rest}
