@@ -184,7 +184,7 @@ def calibrate(
     check_shift(rule, shift, confidence)
     counts, totals = evidence.losses
     if not rule.guaranteed:
-        return Calibration(rule, shift, counts.sum(0)[None], totals.sum(0)[None], {})
+        return calibrate_pooled(rule, evidence.losses)
 
     method = SHIFT_METHODS[shift]
     state = method.fit(evidence.signals, test)
@@ -201,6 +201,13 @@ def calibrate(
     # Rounding in the sum must not make the loss rise anywhere.
     total_loss = total_loss.flip(-1).cummax(-1).values.flip(-1)
     return Calibration(rule, shift, total_loss, weight.sum(1), state, confidence)
+
+
+def calibrate_pooled(rule: Rule, losses: Losses, confidence: float | None = None) -> Calibration:
+    """Count each pixel or object as a unit, which is sound only if they are independent."""
+    check_shift(rule, Shift.NONE, confidence)
+    counts, totals = (part.sum(0, keepdim=True) for part in losses)
+    return Calibration(rule, Shift.NONE, counts, totals, {}, confidence)
 
 
 def _unit_shares(evidence: Evidence) -> Tensor:

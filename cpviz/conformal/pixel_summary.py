@@ -36,12 +36,17 @@ def summarise_pixels(
     probabilities: Tensor,
     truth: Tensor,
     scores: Sequence[Score] = (Score.LAC,),
+    *,
     probe_pixels: int = PROBE_PIXELS,
+    with_entropy: bool = True,
 ) -> Summary:
-    """Summarise (frames, classes, h, w) probabilities against (frames, h, w) classes or VOID."""
+    """Summarise (frames, classes, h, w) probabilities against (frames, h, w) classes or VOID.
+
+    Calibrating sets needs neither the probe nor the entropy, and is quicker without them.
+    """
     frames, classes, height, width = probabilities.shape
     probabilities, truth = probabilities.flatten(2), truth.flatten(1)
-    top, entropy = top_and_entropy(probabilities)
+    top, entropy = top_and_entropy(probabilities, with_entropy)
     level = entropy_level(entropy, classes)
     every_frame = torch.arange(frames, device=truth.device)[:, None]
     frame, pixel = ((top != truth) & (truth != VOID)).nonzero(as_tuple=True)

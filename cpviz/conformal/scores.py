@@ -48,22 +48,27 @@ def _ranked_levels(probabilities: Tensor, score: Score) -> Tensor:
 _CPU_BLOCK = 1 << 18
 
 
-def top_and_entropy(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+def top_and_entropy(probabilities: Tensor, with_entropy: bool = True) -> tuple[Tensor, Tensor]:
     """The top class and the entropy in nats of (frames, classes, pixels) probabilities."""
     frames, classes, pixels = probabilities.shape
     step = max(1, _CPU_BLOCK // (frames * classes)) if probabilities.is_cpu else pixels
     tops, entropies = [], []
     for block in probabilities.split(step, dim=2):
         tops.append(_first_largest(block))
-        entropies.append(block.clamp(min=1e-30).log_().mul_(block).sum(1))
+        if with_entropy:
+            entropies.append(block.clamp(min=1e-30).log_().mul_(block).sum(1))
+        else:
+            entropies.append(block.new_zeros(tops[-1].shape))
     return torch.cat(tops, 1), torch.cat(entropies, 1).neg_()
 
 
 def _first_largest(block: Tensor) -> Tensor:
-    """argmax(1), which torch does not vectorise on a CPU when pixels are the inner axis."""
+    """argmax(1), which torch does not vectorise on a CPU."""
     classes = block.shape[1]
-    if not block.is_cpu or block.shape[2] == 1:
+    if not block.is_cpu:
         return block.argmax(1)
+    if block.stride(1) == 1:
+        return torch.from_numpy(block.numpy().argmax(1))
     countdown = torch.arange(classes, 0, -1, dtype=block.dtype)[:, None]
     is_top = torch.ge(block, block.amax(1, keepdim=True), out=torch.empty(block.shape))
     return (classes - is_top.mul_(countdown).amax(1)).long()

@@ -47,6 +47,16 @@ class Difficulty(StrEnum):
     ALL = "all"
 
 
+class Preset(StrEnum):
+    """Kinds of sweep."""
+
+    MODES = "modes"
+    PAPER = "paper"
+    WEATHER = "weather"
+    SLIDES = "slides"
+
+
+DEFAULT_ALPHAS = (0.2, 0.1, 0.05)
 METHODS = {
     Task.SEGMENTATION: (Method.SETS, Method.CLASS_SETS, Method.ABSTAIN, Method.ENTROPY),
     Task.DETECTION: (Method.SETS, Method.MARGINS, Method.BEST_MATCH),

@@ -1,6 +1,5 @@
 """Calibrating and testing on the frames that a study has scored so far."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -25,7 +24,7 @@ from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.plan import Plan, ShotId
 from cpviz.engine.promise import Situation, promise
 from cpviz.engine.records import Record
-from cpviz.engine.results import Result
+from cpviz.engine.results import Result, omission_notes
 from cpviz.engine.scope import Scope, Source
 from cpviz.models.runtime import pick_runtime
 
@@ -116,6 +115,9 @@ class Findings:
             for index, alpha in enumerate(alphas)
         ]
 
+    def notes(self) -> list[str]:
+        return omission_notes(self.plan.excluded, self.plan.unmatched, self.skipped)
+
     def class_coverage(self, alpha: float) -> dict[str, tuple[float, int]]:
         """In the first split, each class's coverage and the number of test frames that hold it."""
         everything = torch.arange(self.scored.summary.frames, device=self._device)
@@ -146,10 +148,6 @@ class Findings:
         )
         reach = min(uncertified or reaches, key=lambda each: -each.ceiling)
         source = self._source(splits[0])
-        unmatched = (
-            *self.plan.scorer.labelling.unmatched,
-            *self.plan.test_scorer.labelling.unmatched,
-        )
         return Result(
             experiment=experiment,
             alpha=alpha,
@@ -171,9 +169,9 @@ class Findings:
                 situation,
                 reach,
             ),
-            fallback=tuple(Counter(name for each in reaches for name in each.fallback)),
-            unmatched=tuple(dict.fromkeys(unmatched)),
-            excluded=sum(pool.excluded for pool in self.plan.pools),
+            fallback=tuple(dict.fromkeys(name for each in reaches for name in each.fallback)),
+            unmatched=self.plan.unmatched,
+            excluded=self.plan.excluded,
             skipped=self.skipped,
         )
 

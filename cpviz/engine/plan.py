@@ -5,12 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from cpviz.conformal.shift import SHIFT_METHODS
 from cpviz.conformal.splits import Indices, Split
 from cpviz.data.dataset import Entry
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.pools import Pool
 from cpviz.engine.scoring import Scorer
-from cpviz.weather import Weather
+from cpviz.engine.store import cache_key
+from cpviz.models.checkpoints import fingerprint
+from cpviz.models.vae import vae_path
+from cpviz.weather import RENDERER_VERSION, Weather
 
 ShotId = tuple[int, Weather | None]
 
@@ -34,6 +38,25 @@ class Plan:
         starts = (0, len(self.pools[0]))
         return np.concatenate(
             [at + pool.kinship.block for at, pool in zip(starts, self.pools, strict=False)]
+        )
+
+    @property
+    def excluded(self) -> int:
+        return sum(pool.excluded for pool in self.pools)
+
+    @property
+    def unmatched(self) -> tuple[str, ...]:
+        names = (*self.scorer.labelling.unmatched, *self.test_scorer.labelling.unmatched)
+        return tuple(dict.fromkeys(names))
+
+    def key(self) -> str:
+        """Changes with anything that could change the findings."""
+        asked = vars(self.experiment) | {"data": self.experiment.data.name, "test_data": None}
+        uses_vae = SHIFT_METHODS[self.experiment.chosen_shift].uses_vae
+        return cache_key(
+            (asked, RENDERER_VERSION, uses_vae and fingerprint(vae_path(self.experiment.vae))),
+            [(each.identity(), each.labelling) for each in (self.scorer, self.test_scorer)],
+            [[(each.name, each.fingerprint()) for each in pool.entries] for pool in self.pools],
         )
 
     def scorer_of(self, frame: int) -> Scorer:

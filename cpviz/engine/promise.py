@@ -12,6 +12,7 @@ from cpviz.weather import Weather
 
 class Standing(StrEnum):
     GUARANTEED = "Guaranteed"
+    BORROWED = "Not checked for these frames"
     NO_GUARANTEE = "No guarantee"
     WITHDRAWN = "Guarantee withdrawn"
     TOO_FEW = "Too few frames"
@@ -30,6 +31,11 @@ class Situation:
     """The coverage of these frames if every box is kept, where labels tell."""
     uncertified_splits: float = 1.0
     """Among many splits, the share whose calibration frames could not certify α."""
+
+    @staticmethod
+    def like(source: Source) -> "Situation":
+        """New frames drawn as the calibration frames were."""
+        return Situation(True, Weather.parse(source.weather or "clear"))
 
 
 @dataclass(frozen=True)
@@ -126,14 +132,14 @@ def _broken_assumption(
         reason = f"'{calibration.shift}' estimates the shift, so its coverage is only measured."
     elif situation.alarm:
         return Standing.WITHDRAWN, "This frame is unlike every frame that calibrated."
-    elif not situation.own_frames:
-        reason = (
-            f"The calibration comes from {source}. It holds for frames like those; "
-            "for these, only their own labels can tell."
-        )
     elif not source.independent:
         reason = (
             "Neighbouring frames of a sequence are not independent, so coverage is only measured."
+        )
+    elif not situation.own_frames:
+        return Standing.BORROWED, (
+            f"The calibration comes from {source}. Its guarantee extends to these frames only if "
+            "they are drawn like those."
         )
     elif shifted and not (weather and weather.kind in source.bank):
         reason = f"The calibration did not include this weather ({weather or 'clear'})."

@@ -1,10 +1,13 @@
 """What an experiment measured at one α."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cpviz.conformal.figures import Figure
+from cpviz.conformal.shift import SHIFT_METHODS
+from cpviz.core.choices import Shift
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.promise import Promise, Standing
 
@@ -36,6 +39,7 @@ class Result:
     def row(self) -> dict[str, Any]:
         """The result as `cpviz evaluate --json` prints it."""
         experiment, setup = self.experiment, self.experiment.setup
+        uses_vae = SHIFT_METHODS[experiment.chosen_shift].uses_vae
         reach = {
             "ceiling": self.ceiling,
             "unreachable": self.promise.standing is Standing.UNREACHABLE,
@@ -56,6 +60,11 @@ class Result:
             "weather": str(experiment.weather or "clear"),
             "calibration_weather": str(experiment.calibration_weather or "clear"),
             "confidence": experiment.confidence,
+            "data": experiment.data.name,
+            "test_data": experiment.test_data.name if experiment.test_data else None,
+            "tiled": setup.tiled,
+            "vae": Path(experiment.vae).stem if uses_vae else None,
+            "bank": list(experiment.bank) if experiment.chosen_shift is Shift.ADAPTIVE else [],
             "guaranteed": self.promise.holds,
             "promise": str(self.promise),
             "alarm_rate": self.alarm_rate,
@@ -67,17 +76,20 @@ class Result:
         }
 
     def notes(self) -> list[str]:
-        """What was left out of the figures, in words."""
-        notes = []
-        if self.excluded:
-            notes.append(
-                f"Frames left out, as they fitted the model or repeat a calibration frame: "
-                f"{self.excluded}."
-            )
-        if self.unmatched:
-            notes.append(f"Not judged, as the model lacks them: {', '.join(self.unmatched[:30])}.")
-        if self.fallback:
-            notes.append(f"Too rare for a guarantee of their own: {', '.join(self.fallback[:30])}.")
-        if self.skipped:
-            notes += [f"Frames skipped: {len(self.skipped)}.", *self.skipped[:10]]
-        return notes
+        return omission_notes(self.excluded, self.unmatched, self.skipped, self.fallback)
+
+
+def omission_notes(
+    excluded: int, unmatched: Sequence[str], skipped: Sequence[str], fallback: Sequence[str] = ()
+) -> list[str]:
+    """What was left out of the figures, in words."""
+    notes = []
+    if excluded:
+        notes.append(f"Frames left out, as they fitted the model or also calibrate: {excluded}.")
+    if unmatched:
+        notes.append(f"Not judged, as the model lacks them: {', '.join(unmatched[:30])}.")
+    if fallback:
+        notes.append(f"Too rare for a guarantee of their own: {', '.join(fallback[:30])}.")
+    if skipped:
+        notes += [f"Frames skipped: {len(skipped)}.", *skipped[:10]]
+    return notes

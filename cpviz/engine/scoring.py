@@ -88,7 +88,7 @@ class Scorer:
     ) -> Iterator[tuple[int, Record | FrameError]]:
         """Yield (index into `shots`, record or why it cannot be had), cached ones first."""
         missing: list[tuple[int, str]] = []
-        identity = self._identity()
+        identity = self.identity()
         for index, shot in enumerate(shots):
             key = surviving(partial(self._key, identity), shot)
             if isinstance(key, FrameError):
@@ -105,9 +105,10 @@ class Scorer:
         yield from zip((index for index, _ in missing), results, strict=True)
 
     def key(self, shot: Shot) -> str:
-        return self._key(self._identity(), shot)
+        return self._key(self.identity(), shot)
 
-    def _identity(self) -> str:
+    def identity(self) -> str:
+        """All that decides a record, apart from the shot."""
         card, setup, runtime = self.card, self.setup, pick_runtime()
         return cache_key(
             (PIPELINE_VERSION, card.task, card.family, card.revision, card.classes),

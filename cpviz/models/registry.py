@@ -91,6 +91,16 @@ def hub_name(model: str) -> str:
     return _FAMILIES[model].hub_name if model in _FAMILIES else model
 
 
+def task_of_model(model: str) -> Task:
+    if model in _FAMILIES:
+        return _FAMILIES[model].task
+    files = _find(model)
+    family = _FAMILIES.get(files.family)
+    if (task := family.task if family else task_of(files.config)) is None:
+        raise CpvizError(f"{model} is no segmenter, detector or image classifier.")
+    return task
+
+
 def describe(task: Task, model: str, prompts: Sequence[str] | None = None) -> ModelCard:
     """The card of a built-in name, a hub name, a model's folder or a head's file.
 

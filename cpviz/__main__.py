@@ -1,0 +1,4 @@
+from cpviz.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""Calibrating the outputs of a model that cpviz does not run."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+
+from cpviz.api.arguments import (
+    as_tensor,
+    checked_boxes,
+    checked_classes,
+    checked_probabilities,
+    checked_xyxy,
+    choice,
+)
+from cpviz.api.predictor import OWN_MODEL, Predictor
+from cpviz.conformal.box_summary import summarise_boxes
+from cpviz.conformal.calibration import Calibration, Evidence, calibrate, calibrate_pooled
+from cpviz.conformal.calibrator import check_share
+from cpviz.conformal.pixel_rules import Sets
+from cpviz.conformal.pixel_summary import summarise_pixels
+from cpviz.conformal.rule import Losses, Rule
+from cpviz.conformal.rules import make_rule
+from cpviz.conformal.shift import Signals
+from cpviz.conformal.summary import Summary
+from cpviz.core.choices import Method, Task
+from cpviz.core.classes import VOID, is_dynamic
+from cpviz.core.errors import CpvizError
+from cpviz.core.objects import UNKNOWN_OCCLUSION, Objects
+from cpviz.data.signature import SIGNATURE_BYTES
+from cpviz.engine.calibration_file import StoredCalibration
+from cpviz.engine.scope import Scope, Source
+
+_USUAL_VOID = 255
+
+
+def calibrate_probabilities(
+    probabilities: Iterable[Any],
+    labels: Iterable[Any],
+    *,
+    classes: Sequence[str] | None = None,
+    dynamic: Sequence[str] | None = None,
+    method: str = Method.SETS,
+    alpha: float = 0.1,
+    confidence: float | None = None,
+) -> Predictor:
+    """Calibrate on independent frames, read one at a time, or on classified images.
+
+    For segmentation, pass (classes, h, w) maps and (h, w) masks in which −1 or 255 is void.
+    For classification, pass an (images, classes) array and an (images,) array.
+    """
+    if getattr(probabilities, "ndim", None) == 2:
+        # One frame whose pixels are the images.
+        task, frames = (
+            Task.CLASSIFICATION,
+            [(as_tensor(probabilities).T[:, None], as_tensor(labels)[None])],
+        )
+        pairs = iter(frames)
+    else:
+        task, pairs = Task.SEGMENTATION, _paired(probabilities, labels)
+    first = next(pairs)
+    names = tuple(classes or map(str, range(len(first[0]))))
+    if unknown := set(dynamic or ()) - set(names):
+        raise CpvizError(f"The dynamic class '{min(unknown)}' is not one of the classes.")
+    flags = tuple(
+        task is Task.SEGMENTATION and (is_dynamic(name) if dynamic is None else name in dynamic)
+        for name in names
+    )
+    rule = make_rule(task, choice(Method, method), names, flags)
+    summaries = (_summarise_frame(rule, len(names), *pair) for pair in chain([first], pairs))
+    scope = Scope(task, OWN_MODEL, "", names, flags)
+    return _predictor(scope, Method(method), rule, summaries, alpha, confidence)
+
+
+def calibrate_boxes(
+    predictions: Iterable[Any],
+    truths: Iterable[Any],
+    *,
+    classes: Sequence[str],
+    method: str = Method.SETS,
+    alpha: float = 0.1,
+    confidence: float | None = None,
+) -> Predictor:
+    """Calibrate on independent frames. Pass every candidate box, down to a very low score.
+
+    A frame's prediction is `supervision.Detections`, or (n, 4) boxes with (n, classes) scores.
+    Its truth is `supervision.Detections`, or (m, 4) boxes with (m,) class indices.
+    """
+    scope = Scope(Task.DETECTION, OWN_MODEL, "", tuple(classes), (False,) * len(classes))
+    rule = make_rule(scope.task, choice(Method, method), scope.classes, scope.dynamic)
+    summaries = (
+        summarise_boxes(*checked_boxes(boxes, len(classes)), _objects(truth, len(classes)))
+        for boxes, truth in _paired(predictions, truths)
+    )
+    return _predictor(scope, Method(method), rule, summaries, alpha, confidence)
+
+
+def _paired(outputs: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    missing, count = object(), 0
+    outputs, labels = iter(outputs), iter(labels)
+    while (pair := (next(outputs, missing), next(labels, missing)))[0] is not missing:
+        if pair[1] is missing:
+            break
+        count += 1
+        yield pair
+    if not count or any(each is not missing for each in pair):
+        raise CpvizError(f"Pass one label for each frame's output; only {count} pair up.")
+
+
+def _summarise_frame(rule: Rule, classes: int, probabilities: Any, labels: Any) -> Summary:
+    maps = checked_probabilities(probabilities, classes, 0)
+    void = (VOID, _USUAL_VOID) if classes <= _USUAL_VOID else (VOID,)
+    truth = checked_classes(labels, classes, void).to(maps.device)
+    if maps.ndim != 3 or maps.shape[1:] != truth.shape or not truth.numel():
+        raise CpvizError(
+            f"Probabilities of shape {tuple(maps.shape)} do not fit labels of shape "
+            f"{tuple(truth.shape)}. Pass (classes, h, w) and (h, w)."
+        )
+    scores = [rule.score] if isinstance(rule, Sets) else []
+    return summarise_pixels(
+        maps[None], truth[None], scores, probe_pixels=0, with_entropy=not scores
+    )
+
+
+def _objects(truth: Any, classes: int) -> Objects:
+    xyxy, class_id = (truth.xyxy, truth.class_id) if hasattr(truth, "xyxy") else truth
+    xyxy = checked_xyxy(xyxy).cpu().numpy()
+    class_id = checked_classes([] if class_id is None else class_id, classes).cpu().numpy()
+    if class_id.shape != (len(xyxy),):
+        raise CpvizError(f"There are {len(xyxy)} true boxes and {class_id.size} classes for them.")
+    return Objects(xyxy, class_id, np.zeros(len(xyxy), bool), np.full(len(xyxy), UNKNOWN_OCCLUSION))
+
+
+def _predictor(
+    scope: Scope,
+    method: Method,
+    rule: Rule,
+    summaries: Iterable[Summary],
+    alpha: float,
+    confidence: float | None,
+) -> Predictor:
+    check_share("α", alpha)
+    losses = Losses(*map(torch.cat, zip(*map(rule.losses, summaries), strict=True)))
+    calibration: Calibration
+    if scope.task is Task.CLASSIFICATION:
+        calibration, frames = calibrate_pooled(rule, losses, confidence), int(losses.totals[0, 0])
+    else:
+        frames = len(losses.totals)
+        evidence = Evidence.of_frames(losses, Signals(losses.totals.new_zeros(frames)))
+        calibration = calibrate(rule, evidence, confidence=confidence)
+    no_signatures = np.zeros((0, SIGNATURE_BYTES), np.uint8)
+    stored = StoredCalibration(
+        scope, Source("your data", frames), {method: calibration}, None, no_signatures
+    )
+    return Predictor(replace(stored, alpha=alpha))

@@ -1,0 +1,28 @@
+"""The command line. Commands import the engine only when they run, so that help is instant."""
+
+import sys
+
+import typer
+
+from cpviz.cli import calibrate, dashboard, download, evaluate, fit, predict, report, sweep
+from cpviz.core.errors import CpvizError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.callback(invoke_without_command=True)(dashboard.dashboard)
+for command in (
+    evaluate.evaluate,
+    calibrate.calibrate,
+    predict.predict,
+    sweep.sweep,
+    report.report,
+    fit.fit,
+    download.download,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="cpviz")
+    except CpvizError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,42 @@
+"""`cpviz calibrate`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import cpviz
+from cpviz.cli import options
+from cpviz.cli.console import remark, shown_progress
+from cpviz.core.choices import Difficulty, Method, Mode, Shift
+
+
+def calibrate(
+    data: options.Data,
+    task: options.TaskOption,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("calibration.cpviz"),
+    model: options.Model = None,
+    prompts: options.Prompts = None,
+    mode: options.ModeOption = Mode.VANILLA,
+    tiled: options.Tiles = True,
+    method: options.MethodOption = Method.SETS,
+    shift: Annotated[
+        Shift | None,
+        Option(help="Default: adaptive, which also scores five weathered copies of each frame."),
+    ] = None,
+    alpha: Annotated[float, Option(help="The default for `predict`. The file serves any α.")] = 0.1,
+    calibration_weather: options.CalibrationWeather = None,
+    limit: options.Limit = None,
+    confidence: options.Confidence = None,
+    vae: options.Vae = "conv",
+    difficulty: options.Level = Difficulty.MODERATE,
+    class_file: options.ClassFile = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Calibrate on all labelled frames, and save a file for `cpviz predict`."""
+    asked = {name: value for name, value in locals().items() if name != "out"}
+    with shown_progress() as progress:
+        predictor = cpviz.calibrate(**asked, progress=progress)
+    predictor.save(out)
+    remark(predictor.notes)
+    print(f"Saved {out}: {predictor.stored.source}.\nα = {alpha:g}. {predictor.promise()}")

@@ -1,0 +1,48 @@
+"""Progress and remarks go to standard error, so that standard output holds only results."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from cpviz.engine.progress import Progress
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def remark(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+@contextmanager
+def shown_progress() -> Iterator[Progress]:
+    """A bar on a terminal, and an occasional line in a log."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(stage: str, done: int, total: int) -> None:
+            nonlocal last
+            if done == total or time.monotonic() - last > _SECONDS_BETWEEN_LOG_LINES:
+                last = time.monotonic()
+                remark([f"{stage}: {done}/{total}"])
+
+        yield log
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("Starting")
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )

@@ -1,0 +1,54 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cpviz.core.choices import Difficulty, Method, Mode, Shift, Task
+
+Data = Annotated[Path, Argument(help="A dataset's folder or zip.", show_default=False)]
+TaskOption = Annotated[Task, Option("--task", help="What the model does.")]
+Model = Annotated[
+    str | None,
+    Option(
+        "--model",
+        help="dinov2, clipseg, owlvit, grounding-dino, a hub name, a folder or a fitted head.",
+    ),
+]
+Prompts = Annotated[
+    list[str] | None,
+    Option("--prompt", help="A class for an open-vocabulary model. Repeat it for each."),
+]
+ModeOption = Annotated[Mode, Option("--mode", help="How the model is run.")]
+Tiles = Annotated[bool, Option("--tiles/--no-tiles", help="Give a detector overlapping tiles.")]
+MethodOption = Annotated[Method, Option("--method", help="The conformal rule.")]
+ShiftOption = Annotated[
+    Shift | None,
+    Option("--shift", help="Default: none if all frames come from one pool, else adaptive."),
+]
+Alphas = Annotated[
+    list[float] | None,
+    Option("--alpha", help="The share that may be missed. Repeatable. Default: 0.2, 0.1, 0.05."),
+]
+TestWeather = Annotated[
+    str | None,
+    Option("--weather", help="For test frames only: fog, rain, snow or night, as in fog:3."),
+]
+CalibrationWeather = Annotated[
+    str | None, Option("--calibration-weather", help="For calibration frames only.")
+]
+Splits = Annotated[int, Option("--splits", min=1, help="Average over this many half splits.")]
+Limit = Annotated[int | None, Option("--limit", min=1, help="Use only the first N usable frames.")]
+Confidence = Annotated[
+    float | None,
+    Option("--confidence", help="Hold with this probability over calibration sets, as in 0.9."),
+]
+Vae = Annotated[
+    str, Option("--vae", help="For rlscp, wqlcp and sscp: conv, vit or a file from `cpviz fit`.")
+]
+Level = Annotated[Difficulty, Option("--difficulty", help="Which KITTI objects are judged.")]
+ClassFile = Annotated[
+    Path | None, Option("--classes", help="A class file, where the data does not name its classes.")
+]
+Seed = Annotated[int, Option("--seed", min=0, help="Decides splits, weather and dropout.")]

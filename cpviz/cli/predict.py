@@ -1,0 +1,44 @@
+"""`cpviz predict`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import cpviz
+from cpviz.cli.console import remark, shown_progress
+from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError
+
+
+def predict(
+    images: Annotated[Path, Argument(help="A picture, a folder, a zip or a video.")],
+    calibration: Annotated[Path | None, Option(help="A file from `cpviz calibrate`.")] = None,
+    task: Annotated[
+        Task | None, Option(help="Without a file: use this task's shipped KITTI calibration.")
+    ] = None,
+    out: Annotated[Path, Option(help="The folder to write to.")] = Path("predictions"),
+    alpha: Annotated[float | None, Option(help="Default: the one saved in the file.")] = None,
+) -> None:
+    """Apply a calibration to new pictures, and write masks, boxes and overlays."""
+    from cpviz.cli.prediction_files import write_predictions
+    from cpviz.conformal.calibrator import check_share
+    from cpviz.data.layouts import open_dataset
+    from cpviz.engine.references import default_reference
+
+    if calibration:
+        predictor = cpviz.load(calibration)
+    elif task:
+        predictor = cpviz.Predictor(default_reference(task))
+    else:
+        raise CpvizError("Give --calibration FILE, or --task for the shipped KITTI calibration.")
+    if task and task is not predictor.stored.scope.task:
+        raise CpvizError(f"{calibration} is a calibration for {predictor.stored.scope.task}.")
+    alpha = check_share("α", predictor.stored.alpha if alpha is None else alpha)
+    dataset = open_dataset(images)
+    with shown_progress() as progress:
+        written = write_predictions(predictor, dataset, alpha, out, progress)
+    remark(written.skipped)
+    print(f"Wrote {written.frames} frames to {out}. Skipped: {len(written.skipped)}.")
+    for promise, frames in written.promises.items():
+        print(f"{frames} frames, α = {alpha:g}. {promise}")

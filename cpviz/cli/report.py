@@ -1,0 +1,5 @@
+"""`cpviz report`"""
+
+
+def report() -> None:
+    """Write one HTML file that works offline."""

@@ -1,0 +1,81 @@
+"""`cpviz sweep`"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cpviz.cli import options
+from cpviz.cli.console import remark, shown_progress
+from cpviz.core.choices import DEFAULT_ALPHAS, Difficulty, Mode, Preset, Task
+from cpviz.core.errors import CpvizError
+
+_PRESETS = (
+    "modes: the first paper's tables with the default models; paper: with its own models; "
+    "weather: every weather and shift method; slides: the second paper's classification table."
+)
+
+
+def sweep(
+    data: options.Data,
+    preset: Annotated[Preset, Option(help=_PRESETS)] = Preset.MODES,
+    out: Annotated[Path, Option(help="The folder to write to, and to resume from.")] = Path(
+        "sweep"
+    ),
+    task: Annotated[
+        list[Task] | None, Option(help="Repeatable. Default: each that DATA has labels for.")
+    ] = None,
+    detection_data: Annotated[Path | None, Option(help="Other data for detectors.")] = None,
+    model: Annotated[list[str] | None, Option(help="Repeatable. Default: the preset's.")] = None,
+    mode: Annotated[list[Mode] | None, Option(help="Repeatable. Default: the preset's.")] = None,
+    weather: Annotated[
+        list[str] | None, Option(help="Repeatable, as in clear or fog:3. Default: the preset's.")
+    ] = None,
+    test_data: Annotated[list[Path] | None, Option(help="Also test on this. Repeatable.")] = None,
+    alphas: options.Alphas = None,
+    splits: options.Splits = 1,
+    limit: options.Limit = None,
+    difficulty: options.Level = Difficulty.MODERATE,
+    class_file: options.ClassFile = None,
+    seed: options.Seed = 0,
+    cluster: Annotated[
+        str | None,
+        Option(help="Score on Dask: local, a number of workers, or a scheduler's address."),
+    ] = None,
+) -> None:
+    """Run models × modes × weather × α, and write tables and figures. Run it again to resume."""
+    from cpviz.api.datasets import open_data, open_test_data
+    from cpviz.conformal.calibrator import check_share
+    from cpviz.engine.cluster import dask_executor
+    from cpviz.engine.presets import SweepChoices, sweep_experiments
+    from cpviz.engine.sweep import run_sweep
+    from cpviz.render.sweep_files import write_sweep
+    from cpviz.weather import Weather
+
+    alphas = [check_share("α", alpha) for alpha in alphas or DEFAULT_ALPHAS]
+    datasets = dict.fromkeys(Task, open_data(data, difficulty, class_file))
+    if detection_data:
+        datasets[Task.DETECTION] = open_test_data(detection_data, difficulty, None, class_file)
+    tasks = task or [each for each, dataset in datasets.items() if dataset.labelled(each)]
+    if not tasks:
+        raise CpvizError(f"{data} has no labels. A sweep needs masks, boxes or class folders.")
+    choices = SweepChoices(
+        data={each: datasets[each] for each in tasks},
+        models=model or (),
+        modes=mode or (),
+        weathers=[Weather.parse(text) for text in weather or ()],
+        test_data=[open_test_data(path, difficulty, None, class_file) for path in test_data or ()],
+        splits=splits,
+        limit=limit,
+        seed=seed,
+    )
+    with (
+        shown_progress() as progress,
+        dask_executor(cluster) if cluster else nullcontext() as workers,
+    ):
+        experiments = sweep_experiments(preset, choices, out / "vaes", progress)
+        outcomes = run_sweep(experiments, alphas, out / "finished", progress, workers)
+    write_sweep(preset, outcomes, out)
+    remark(dict.fromkeys(note for outcome in outcomes for note in outcome.notes))
+    print(f"Wrote {len(outcomes)} experiments to {out}. Start with {out / 'tables.md'}.")

@@ -1,0 +1,72 @@
+"""Fitting a segmentation head or a VAE on a dataset."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError, FrameError
+from cpviz.data.dataset import Dataset, Entry, Frame
+from cpviz.data.signature import image_signature
+from cpviz.engine.progress import Progress
+from cpviz.models.head import Head
+from cpviz.models.head_training import fit_head
+from cpviz.models.runtime import pick_runtime
+from cpviz.models.vae import Vae, thumbnail
+from cpviz.models.vae_training import fit_vae
+
+
+def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int) -> Dataset:
+    """At most `count` of the entries, evenly spaced, so that every drive and class is seen."""
+    chosen = np.arange(min(count, len(entries))) * len(entries) // min(count, len(entries) or 1)
+    return replace(dataset, entries=tuple(entries[index] for index in chosen))
+
+
+def fit_head_on(dataset: Dataset, seed: int, progress: Progress) -> Head:
+    labelled = dataset.labelled(Task.SEGMENTATION)
+    if not labelled:
+        raise CpvizError(f"{dataset.name} has no masks to fit a head on.")
+    frames = list(_readable(labelled, progress))
+    return fit_head(
+        [frame.image for frame in frames],
+        [frame.mask for frame in frames if frame.mask is not None],
+        dataset.mask_classes,
+        [image_signature(frame.image) for frame in frames],
+        pick_runtime(),
+        seed=seed,
+        on_progress=lambda done, total: progress("Fitting the head", done, total),
+    )
+
+
+def fit_vae_on(
+    dataset: Dataset, form: str, beta: float, steps: int, seed: int, progress: Progress
+) -> Vae:
+    images = (frame.image for frame in _readable(dataset.entries, progress))
+    thumbnails, signatures = zip(
+        *((thumbnail(image), image_signature(image)) for image in images), strict=True
+    )
+    return fit_vae(
+        torch.stack(thumbnails),
+        form,
+        fitted_on=np.stack(signatures),
+        beta=beta,
+        steps=steps,
+        seed=seed,
+        device=pick_runtime().device,
+        on_progress=lambda done, total: progress(f"Fitting the {form} VAE", done, total),
+    )
+
+
+def _readable(entries: Sequence[Entry], progress: Progress) -> Iterator[Frame]:
+    errors = []
+    for done, entry in enumerate(entries, 1):
+        try:
+            yield entry.load()
+        except FrameError as error:
+            errors.append(error)
+            progress(f"Skipped: {error}", done, len(entries))
+        progress("Reading frames", done, len(entries))
+    if len(errors) == len(entries):
+        raise CpvizError(f"No frame can be read. {errors[0] if errors else ''}")
