@@ -79,7 +79,7 @@ class PixelRule(Rule):
         return figures
 
 
-def _probe_weights(summary: Summary) -> Tensor:
+def probe_weights(summary: Summary) -> Tensor:
     """Per probe pixel, its share of its frame's labelled pixels, or of all if none is labelled."""
     frame, labelled = summary.frame_of("probe"), summary["probe.truth"] != VOID
     has_labels = histogram((summary.frames,), (frame,), labelled) > 0
@@ -172,7 +172,7 @@ class _SetProbe:
 
     def __init__(self, summary: Summary, score: Score, column_of_class: Tensor, width: int) -> None:
         entry, truth = summary[f"probe.{score}"], summary["probe.truth"].long()
-        frame, weight = summary.frame_of("probe"), _probe_weights(summary)
+        frame, weight = summary.frame_of("probe"), probe_weights(summary)
         wrong = (truth != VOID) & (entry.gather(1, truth.clamp(min=0)[:, None])[:, 0] > 0)
         self.has_labels = histogram((summary.frames,), (frame,), truth != VOID).clamp_(max=1)
         self.sizes = torch.zeros(summary.frames, width, LEVELS, device=summary.device)
@@ -255,7 +255,7 @@ class _EntropyRule(PixelRule):
             for table in ("right", "wrong")
         )
         index = (summary.frame_of("probe"), summary["probe.entropy"])
-        probed = histogram((summary.frames, LEVELS), index, _probe_weights(summary)).cumsum(-1)
+        probed = histogram((summary.frames, LEVELS), index, probe_weights(summary)).cumsum(-1)
 
         def measure(frames: Tensor, levels: Tensor) -> dict[str, Ratio]:
             threshold = self.entropy_threshold(levels)

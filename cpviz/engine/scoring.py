@@ -79,6 +79,11 @@ class Scorer:
         """Whether `view` would return without running the model."""
         return self.key(shot) in store("predictions")
 
+    def has_record(self, shot: Shot) -> bool:
+        """Whether `records` would return without running the model."""
+        key = surviving(self.key, shot)
+        return isinstance(key, FrameError) or key in store("records")
+
     def records(
         self,
         shots: Sequence[Shot],

@@ -56,6 +56,14 @@ class Study:
                 progress("Scoring frames", done, len(wanted))
         return self.findings()
 
+    def is_cached(self) -> bool:
+        """Whether `run` would return without running the model."""
+        plan = self.plan
+        return all(
+            plan.scorer_of(frame).has_record(Shot(plan.entries[frame], weather))
+            for frame, weather in _shots_in_order(plan, every_frame=False)
+        )
+
     def findings(self) -> Findings:
         """What the frames scored so far show."""
         with self._lock:
