@@ -55,7 +55,7 @@ class BoxSets(Rule):
         counts = torch.stack([count_by_level(summary, "object", each, None) for each in columns], 1)
         return Losses(beyond(counts)[..., :LEVELS], counts.sum(-1))
 
-    def _set_levels(self, summary: Summary) -> Tensor:
+    def set_levels(self, summary: Summary) -> Tensor:
         return summary["box.levels"]
 
     def meter(self, summary: Summary) -> Meter:
@@ -65,7 +65,7 @@ class BoxSets(Rule):
             for counted in (None, match >= 0, match != EXCUSED)
         )
         labels = torch.stack(
-            [count_by_level(summary, "box", each, None) for each in self._set_levels(summary).T]
+            [count_by_level(summary, "box", each, None) for each in self.set_levels(summary).T]
         )
         labels = labels.sum(0).cumsum(-1)
         object_frame, objects = summary.frame_of("object"), summary["object.rows"]
@@ -132,5 +132,5 @@ class BestMatch(BoxSets):
         is_top = torch.arange(scores.shape[1], device=scores.device) == scores.argmax(1)[:, None]
         return is_top & (scores >= cutoff)
 
-    def _set_levels(self, summary: Summary) -> Tensor:
+    def set_levels(self, summary: Summary) -> Tensor:
         return summary["box.levels"].amin(1, keepdim=True)

@@ -46,6 +46,10 @@ class PixelRule(Rule):
     def decide(self, probabilities: Tensor, levels: Tensor) -> PixelDecision:
         """Apply (..., constraints) levels to (..., classes, h, w) probabilities."""
 
+    @abstractmethod
+    def probe_abstained(self, summary: Summary, levels: Tensor) -> Tensor:
+        """Whether each probe pixel gets no single class at (frames, constraints) levels."""
+
     def _counts(self, summary: Summary, table: str, column_of_class: Tensor, width: int) -> Tensor:
         """(frames, width, levels) pixels of a table, with classes merged into columns."""
         tally = read_tally(summary, table)
@@ -129,6 +133,10 @@ class Sets(PixelRule):
         top = probabilities.max(-3, keepdim=True).indices
         others = sets.scatter_(-3, top, False).view(torch.uint8).amax(-3).bool()
         return PixelDecision(top.squeeze(-3), sets.scatter_(-3, top, True), others)
+
+    def probe_abstained(self, summary: Summary, levels: Tensor) -> Tensor:
+        by_class = levels[:, self.constraint_of_class].short()[summary.frame_of("probe")]
+        return (summary[f"probe.{self.score}"] <= by_class).sum(1) > 1
 
     def losses(self, summary: Summary) -> Losses:
         width = len(self.constraints)
@@ -241,6 +249,10 @@ class _EntropyRule(PixelRule):
         sets.scatter_(-3, top.unsqueeze(-3), True)
         sets.masked_fill_(abstained.unsqueeze(-3), self.abstention_covers)
         return PixelDecision(top, sets, abstained)
+
+    def probe_abstained(self, summary: Summary, levels: Tensor) -> Tensor:
+        threshold = self.entropy_threshold(levels)[summary.frame_of("probe"), 0]
+        return summary["probe.entropy"] > threshold
 
     def threshold(self, levels: Tensor) -> float:
         level = self.entropy_threshold(levels[:, 0].cpu().median())
