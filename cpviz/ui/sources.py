@@ -1,0 +1,146 @@
+"""The data that a visitor can choose, and opening it.
+
+In the address, a source is a generated set's name, "upload:" and an id, or a path.
+"""
+
+import functools
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import streamlit as st
+
+from cpviz.core.choices import Difficulty
+from cpviz.core.errors import CpvizError
+from cpviz.data.class_file import ClassFile, read_class_file
+from cpviz.data.dataset import Dataset
+from cpviz.data.layouts import open_dataset
+from cpviz.data.scenes import generated_drive, generated_scenes
+from cpviz.engine.stamps import StampedDataset, files_of, stamped
+from cpviz.engine.store import cache_key
+from cpviz.ui.hosting import Hosting
+from cpviz.ui.visitor import current_visitor
+
+SCENES, DRIVE = "generated", "generated-drive"
+UPLOAD = "upload:"
+_GENERATED = {SCENES: generated_scenes, DRIVE: generated_drive}
+_QUICK_SECONDS = 0.15
+_REST_PER_LISTING = 10
+
+
+def offered() -> list[str]:
+    """The default comes first."""
+    listed = [str(path) for path in Hosting.current().data if not is_calibration_file(str(path))]
+    return list(dict.fromkeys([*listed, *_GENERATED, *st.session_state.get("opened", [])]))
+
+
+def label(source: str) -> str:
+    if source in _GENERATED:
+        return _generated(source).name
+    if source.startswith(UPLOAD):
+        return f"Upload {source.removeprefix(UPLOAD)[:6]}"
+    path = Path(source)
+    return path.name if len(path.name) > 8 else str(Path(*path.parts[-2:]))
+
+
+def is_calibration_file(source: str) -> bool:
+    return source.endswith(".safetensors")
+
+
+def locate(source: str) -> Path:
+    """The path behind a source, if this visitor may open it."""
+    if not source.startswith(UPLOAD):
+        return Hosting.current().reach(source)
+    name = source.removeprefix(UPLOAD)
+    path = current_visitor().uploads_folder / name
+    if not re.fullmatch(r"[0-9a-f]{32}(\.safetensors)?", name) or not path.exists():
+        raise CpvizError(
+            "This upload is not here: it was made in another browser, or has been cleared away. "
+            "Upload it again on the Data page."
+        )
+    return path if is_calibration_file(source) else path / "upload"
+
+
+def answers_file(source: str) -> Path:
+    """Where this visitor's word on the source's classes is kept."""
+    name = source if source in _GENERATED else str(locate(source))
+    return current_visitor().folder / "classes" / f"{cache_key(name)}.toml"
+
+
+def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> StampedDataset:
+    """The dataset as it is on disk now, with this visitor's answers about its classes."""
+    file = answers_file(source)
+    answers = read_class_file(file) if file.exists() else ClassFile()
+    if source in _GENERATED:
+        dataset = _generated(source)
+    else:
+        hosting, path = Hosting.current(), locate(source)
+        listed_classes = hosting.class_file if hosting.lists(path) else None
+        class_file = file if answers.legend() else listed_classes
+        dataset = _listing(path, difficulty, class_file, source.startswith(UPLOAD)).current()
+    opened = st.session_state.setdefault("opened", [])
+    if source not in opened:
+        opened.append(source)
+    if answers.renames or answers.dynamic is not None:
+        return replace(dataset, renames=answers.renames, dynamic=answers.dynamic)
+    return dataset
+
+
+@functools.cache
+def _generated(source: str) -> StampedDataset:
+    return stamped(_GENERATED[source]())
+
+
+class _Listing:
+    """Lists the data again at each use; where that is slow, now and then in the background."""
+
+    def __init__(
+        self, path: Path, difficulty: Difficulty, class_file: Path | None, uploaded: bool
+    ) -> None:
+        self._path, self._difficulty, self._class_file = path, difficulty, class_file
+        self._uploaded = uploaded
+        self._dataset: StampedDataset | None = None
+        self._seconds = self._due = 0.0
+
+    def current(self) -> StampedDataset:
+        dataset = self._dataset
+        if dataset is None or self._seconds < _QUICK_SECONDS:
+            return self._list()
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + _REST_PER_LISTING * self._seconds
+            threading.Thread(target=self._list_quietly, daemon=True).start()
+        return dataset
+
+    def _list(self) -> StampedDataset:
+        start, earlier = time.thread_time(), self._dataset
+        try:
+            found = open_dataset(
+                self._path, difficulty=self._difficulty, class_file=self._class_file
+            )
+        except CpvizError:
+            self._dataset = None
+            raise
+        if self._uploaded:
+            _require_inside(found, self._path)
+        dataset = stamped(found)
+        # Keeping the same object makes comparing job keys instant.
+        self._dataset = dataset = earlier if earlier == dataset else dataset
+        self._seconds = time.thread_time() - start
+        return dataset
+
+    def _list_quietly(self) -> None:
+        # The next use lists in the foreground, and shows the message.
+        with suppress(CpvizError):
+            self._list()
+
+
+_listing = functools.lru_cache(maxsize=16)(_Listing)
+
+
+def _require_inside(dataset: Dataset, folder: Path) -> None:
+    """A label file can name any picture on the machine."""
+    if any(not path.resolve().is_relative_to(folder) for path in files_of(dataset)):
+        raise CpvizError("The upload's labels name files outside it. Upload those files with it.")
