@@ -1,0 +1,116 @@
+// Playing and scrubbing a film. On a pause, Python is asked for that frame's full scene.
+
+import { decodePicture } from "./blob.js";
+import { clamp, element, icon, iconButton, setSlider, setText } from "./dom.js";
+
+export class Player {
+  /** The film's frame that covers the scene, until Python has caught up with it. */
+  picture = null;
+  playing = false;
+  #viewer;
+  #film = null;
+  #position = 0;
+  #scrubbing = false;
+  #timer;
+  #counter = element("output");
+  #button = iconButton("play", "Play or pause (Space)", () => this.toggle());
+
+  constructor(viewer) {
+    this.#viewer = viewer;
+    this.scrubber = element("input", {
+      type: "range",
+      min: 0,
+      "aria-label": "Frame",
+      title: "Drag to move through the frames",
+      input: () => {
+        this.#scrubbing = true;
+        this.#setPlaying(false);
+        this.#show(Number(this.scrubber.value));
+      },
+      change: () => this.seek(this.#position),
+      // A drag that ends where it began fires no change.
+      pointerup: () => setTimeout(() => this.#scrubbing && this.seek(this.#position)),
+    });
+    this.node = element("div", { class: "player" }, this.#button, this.scrubber, this.#counter);
+    this.node.hidden = true;
+    viewer.lifetime.signal.addEventListener("abort", () => clearTimeout(this.#timer));
+  }
+
+  /** `film` has `frames`, `rate` and the `position` of the scene, or is null. */
+  setFilm(film) {
+    const jumped = film?.position !== this.#film?.position;
+    this.#film = film;
+    this.node.hidden = !film;
+    if (!film) {
+      this.#setPlaying(false);
+      return this.#cover(null);
+    }
+    this.scrubber.max = film.frames.length - 1;
+    const ready = film.frames.filter(Boolean).length;
+    this.scrubber.style.setProperty("--ready", `${(100 * ready) / film.frames.length}%`);
+    if (!this.playing && !this.#scrubbing && (jumped || this.#position === film.position)) {
+      this.#position = film.position;
+      this.#cover(null);
+    }
+    this.#count();
+  }
+
+  toggle() {
+    if (this.playing) return this.seek(this.#position);
+    this.#setPlaying(true);
+    if (this.#position >= this.#film.frames.length - 1) this.#show(0);
+    this.#advanceAt(performance.now() + 1000 / this.#film.rate);
+  }
+
+  step(frames) {
+    this.seek(clamp(this.#position + frames, 0, this.#film.frames.length - 1));
+  }
+
+  seek(position) {
+    this.#scrubbing = false;
+    this.#setPlaying(false);
+    this.#show(position);
+    this.#viewer.report("seek", position);
+  }
+
+  /** Deadlines follow each other, so that the time spent drawing does not slow the film. */
+  #advanceAt(deadline) {
+    this.#timer = setTimeout(() => {
+      const { frames, rate } = this.#film;
+      const next = this.#position + 1;
+      if (next >= frames.length) return this.seek(frames.length - 1);
+      if (frames[next]) this.#show(next);
+      else this.#count(" · scoring");
+      this.#advanceAt(Math.max(deadline + 1000 / rate, performance.now()));
+    }, deadline - performance.now());
+  }
+
+  async #show(position) {
+    this.#position = position;
+    this.#count();
+    const jpeg = this.#film.frames[position];
+    const picture = jpeg && (await decodePicture(jpeg));
+    if (position !== this.#position) return picture?.close();
+    const sceneIsHere = position === this.#film?.position && !this.playing;
+    if (sceneIsHere) picture?.close();
+    if (sceneIsHere || picture) this.#cover(sceneIsHere ? null : picture);
+    this.#viewer.repaint();
+  }
+
+  #cover(picture) {
+    this.picture?.close();
+    this.picture = picture;
+  }
+
+  #setPlaying(playing) {
+    clearTimeout(this.#timer);
+    this.playing = playing;
+    this.#button.replaceChildren(icon(playing ? "pause" : "play"));
+    this.#button.setAttribute("aria-pressed", playing);
+  }
+
+  #count(remark = "") {
+    setSlider(this.scrubber, this.#position);
+    setText(this.#counter, `${this.#position + 1} / ${this.#film.frames.length}${remark}`);
+  }
+}

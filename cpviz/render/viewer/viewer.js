@@ -1,0 +1,175 @@
+// The viewer: it holds the state and the scenes, and keeps its parts in step with them.
+
+import { AlphaSlider } from "./alpha.js";
+import { decodePicture, unpack } from "./blob.js";
+import { Cards } from "./cards.js";
+import { element, iconButton } from "./dom.js";
+import { Legend } from "./legend.js";
+import { Player } from "./player.js";
+import { saveSnapshot } from "./snapshot.js";
+import { Stage } from "./stage.js";
+import { Toolbar } from "./toolbar.js";
+
+const HIGHEST_RATIO = 2;
+const STEP_KEYS = { ArrowLeft: -1, ArrowRight: 1 };
+const TAKES_ARROWS = `input, textarea, select, video, canvas:not([role="img"]), [contenteditable],
+  [role="slider"], [role="tab"], [role="radio"], [role="listbox"], [role="menu"], [role="dialog"]`;
+
+function stateText({ alpha, layers, opacity, wipe }) {
+  return [alpha, opacity, wipe, ...layers.toSorted()].join();
+}
+
+async function openBlob(bytes) {
+  const content = unpack(bytes);
+  return content.picture ? { ...content, picture: await decodePicture(content.picture) } : content;
+}
+
+export class Viewer {
+  lifetime = new AbortController();
+  /** Told of each "view", "step" and "seek" event, with its value. */
+  report = () => {};
+  state;
+  #findBlob;
+  #message;
+  #shownMessage;
+  #opened = new Map();
+  #scenes = [];
+  #theme;
+  #type;
+  /** States that were reported and have not come back from Python yet. */
+  #inFlight = [];
+  #repaintRequest = 0;
+
+  /** `findBlob(key)` returns a blob's bytes, or nothing if they have not arrived yet. */
+  constructor(parent, design, findBlob) {
+    this.design = design;
+    this.#findBlob = findBlob;
+    this.stage = new Stage(this);
+    this.steppers = [
+      iconButton("back", "Previous frame (←)", () => this.#step(-1)),
+      iconButton("forward", "Next frame (→)", () => this.#step(1)),
+    ];
+    const save = () => saveSnapshot(this.#scenes, this.#view(), this.#theme);
+    const tools = [...this.stage.tools, iconButton("save", "Save this view as PNG", save)];
+    this.toolbar = new Toolbar(this, tools);
+    this.player = new Player(this);
+    this.legend = new Legend();
+    this.slider = new AlphaSlider(this);
+    this.cards = new Cards();
+    this.stage.node.append(element("div", { class: "steppers" }, ...this.steppers));
+    const parts = [this.toolbar, this.stage, this.legend, this.player, this.slider, this.cards];
+    this.node = element("div", { class: "viewer loading" }, ...parts.map(({ node }) => node));
+    for (const name of ["ink", "paper", "error", "dropped"]) {
+      this.node.style.setProperty(`--${name}`, design[name]);
+    }
+    parent.append(this.node);
+    addEventListener("keydown", (event) => this.#press(event), { signal: this.lifetime.signal });
+  }
+
+  setTheme(dark) {
+    const name = dark ? "dark" : "light";
+    this.#theme = this.design.themes[name];
+    this.node.style.colorScheme = name;
+    for (const [role, colour] of Object.entries(this.#theme)) {
+      if (typeof colour === "string") this.node.style.setProperty(`--${role}`, colour);
+    }
+    this.#shownMessage = null;
+  }
+
+  /** Take a message from Python. An echo of an earlier release must not move a slider back. */
+  receive(message) {
+    const text = stateText(message.state);
+    const echo = this.#inFlight.indexOf(text);
+    if (echo >= 0) this.#inFlight.splice(0, echo + 1);
+    else if (!this.#message || text !== stateText(this.#message.state)) {
+      this.state = message.state;
+      this.#inFlight = [];
+    }
+    this.#message = message;
+    this.load();
+  }
+
+  /** Show the latest message once all its blobs are here. Until then the old scene stays. */
+  async load() {
+    const message = this.#message;
+    const named = [...message.scenes, ...(message.film ? [message.film] : [])];
+    if (message === this.#shownMessage) return;
+    if (!named.every(({ blob }) => this.#opened.has(blob) || this.#findBlob(blob))) return;
+    const open = (key) => this.#opened.get(key) ?? openBlob(this.#findBlob(key));
+    this.#opened = new Map(named.map(({ blob }) => [blob, open(blob)]));
+    const parts = await Promise.all(
+      named.map(async (each) => ({ ...each, ...(await this.#opened.get(each.blob)) })),
+    );
+    if (message !== this.#message) return;
+    this.#shownMessage = message;
+    this.player.setFilm(message.film ? parts.pop() : null);
+    this.#scenes = parts;
+    this.node.classList.remove("loading");
+    this.node.classList.toggle("presenting", message.presenting);
+    this.node.dataset.frame = parts[0].name;
+    this.#type = { size: message.presenting ? 16 : 11, family: getComputedStyle(this.node).fontFamily };
+    for (const button of this.steppers) button.hidden = !message.steps;
+    for (const part of [this.toolbar, this.stage, this.cards]) part.setScenes(parts, this.#theme);
+    this.repaint();
+  }
+
+  change(changes) {
+    this.state = { ...this.state, ...changes };
+    this.repaint();
+  }
+
+  commit() {
+    this.#inFlight.push(stateText(this.state));
+    this.report("view", this.state);
+  }
+
+  repaintSoon() {
+    this.#repaintRequest ||= requestAnimationFrame(() => this.repaint());
+  }
+
+  repaint() {
+    cancelAnimationFrame(this.#repaintRequest);
+    this.#repaintRequest = 0;
+    if (!this.#scenes.length) return;
+    const view = this.#view();
+    const { picture } = this.player;
+    this.node.classList.toggle("filming", Boolean(picture));
+    if (picture) this.stage.paintPicture(picture, view);
+    else {
+      this.stage.paint(this.#scenes, view);
+      this.legend.paint(this.stage.shown, view);
+    }
+    for (const part of [this.toolbar, this.slider, this.cards]) part.paint(view);
+  }
+
+  /** The state, with all else that drawing it needs. */
+  #view() {
+    const { design, state } = this;
+    return {
+      ...state,
+      design,
+      layers: new Set(state.layers),
+      fill: design.fills.find((fill) => state.layers.includes(fill)),
+      stop: design.alphas.indexOf(state.alpha),
+      viewport: this.stage.viewport,
+      ratio: Math.min(devicePixelRatio, HIGHEST_RATIO),
+      type: this.#type,
+    };
+  }
+
+  #step(frames) {
+    if (this.#shownMessage.film) this.player.step(frames);
+    else this.report("step", frames);
+  }
+
+  #press(event) {
+    const [target] = event.composedPath();
+    const modified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
+    const { steps, film } = this.#shownMessage ?? {};
+    if (modified || event.defaultPrevented || target.closest?.(TAKES_ARROWS)) return;
+    if (event.key in STEP_KEYS && (steps || film)) this.#step(STEP_KEYS[event.key]);
+    else if (event.key === " " && film && !target.closest?.("button, a, summary")) this.player.toggle();
+    else return;
+    event.preventDefault();
+  }
+}

@@ -1,0 +1,60 @@
+// Which part of the frame the stage shows. Stage coordinates are CSS pixels.
+
+import { clamp } from "./dom.js";
+
+const MOST_ZOOM = 32;
+
+export class Viewport {
+  zoom = 1;
+  /** The point at the middle of the stage, as shares of the frame. */
+  centre = [0.5, 0.5];
+  stage = [1, 1];
+  frame = [1, 1];
+
+  get scale() {
+    return this.zoom * Math.min(this.stage[0] / this.frame[0], this.stage[1] / this.frame[1]);
+  }
+
+  /** Where the frame's top left corner lies on the stage. */
+  get origin() {
+    return [0, 1].map((axis) => this.stage[axis] / 2 - this.centre[axis] * this.#length(axis));
+  }
+
+  /** The frame's [left, top, width, height] on the stage. */
+  get bounds() {
+    return [...this.origin, this.#length(0), this.#length(1)];
+  }
+
+  resize(stage, frame) {
+    Object.assign(this, { stage, frame });
+    this.pan([0, 0]);
+  }
+
+  toFrame(point) {
+    return this.origin.map((start, axis) => (point[axis] - start) / this.scale);
+  }
+
+  /** A box's [left, top, width, height] on the stage. */
+  toStage([left, top, right, bottom]) {
+    const { scale, origin } = this;
+    const size = [(right - left) * scale, (bottom - top) * scale];
+    return [origin[0] + left * scale, origin[1] + top * scale, ...size];
+  }
+
+  pan(shift) {
+    this.centre = this.centre.map((share, axis) => {
+      const half = Math.min(0.5, this.stage[axis] / 2 / this.#length(axis));
+      return clamp(share - shift[axis] / this.#length(axis), half, 1 - half);
+    });
+  }
+
+  zoomBy(factor, point = this.stage.map((side) => side / 2)) {
+    const held = this.toFrame(point);
+    this.zoom = clamp(this.zoom * factor, 1, MOST_ZOOM);
+    this.pan(this.origin.map((start, axis) => point[axis] - start - held[axis] * this.scale));
+  }
+
+  #length(axis) {
+    return this.frame[axis] * this.scale;
+  }
+}
