@@ -3,11 +3,12 @@
 Importing transformers would add seconds to the dashboard's start, and this is its first model.
 """
 
-import json
 import math
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +18,8 @@ from torch import Tensor
 
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Runtime
+from cpviz.models.checkpoints import read_config, weight_files
+from cpviz.models.layers import attend
 from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
 
 PATCH = 14
@@ -45,51 +48,60 @@ def to_pixels(images: Tensor, grid: tuple[int, int]) -> Tensor:
 
 
 class _Block:
-    """One transformer layer, with fused projections and its layer scales folded in."""
+    """One transformer layer, with its constant factors folded into the weights."""
 
-    def __init__(self, weights: Mapping[str, Tensor], index: int, runtime: Runtime) -> None:
+    def __init__(
+        self, weights: Mapping[str, Tensor], index: int, config: Mapping[str, Any], runtime: Runtime
+    ) -> None:
         def read(name: str) -> Tensor:
             return weights[f"encoder.layer.{index}.{name}"].to(runtime.device, torch.float32)
 
-        def linear(*names: str, scale: str | None = None) -> tuple[Tensor, Tensor]:
-            weight = torch.cat([read(f"{name}.weight") for name in names])
-            bias = torch.cat([read(f"{name}.bias") for name in names])
-            if scale:
-                weight, bias = weight * read(scale)[:, None], bias * read(scale)
-            return weight.to(runtime.dtype), bias.to(runtime.dtype)
+        def norm(name: str) -> Callable[[Tensor], Tensor]:
+            weight, bias = read(f"{name}.weight").clone(), read(f"{name}.bias").clone()
+            eps = config["layer_norm_eps"]
+            return lambda x: F.layer_norm(x, bias.shape, weight, bias, eps).to(runtime.dtype)
 
-        self.dtype = runtime.dtype
-        self.norm1 = read("norm1.weight"), read("norm1.bias")
-        self.qkv = linear(*(f"attention.attention.{part}" for part in ("query", "key", "value")))
-        self.merge = linear("attention.output.dense", scale="layer_scale1.lambda1")
-        self.norm2 = read("norm2.weight"), read("norm2.bias")
+        def linear(name: str, factor: Tensor | float = 1.0) -> Callable[[Tensor], Tensor]:
+            weight = (read(f"{name}.weight").T * factor).T.to(runtime.dtype)
+            bias = (read(f"{name}.bias") * factor).to(runtime.dtype)
+            return lambda x: F.linear(x, weight, bias)
+
+        self.heads = config["num_attention_heads"]
+        self.norm1, self.norm2 = norm("norm1"), norm("norm2")
+        self.query = linear(
+            "attention.attention.query", (self.heads / config["hidden_size"]) ** 0.5
+        )
+        self.key = linear("attention.attention.key")
+        self.value = linear("attention.attention.value")
+        self.merge = linear("attention.output.dense", read("layer_scale1.lambda1"))
         self.widen = linear("mlp.fc1")
-        self.narrow = linear("mlp.fc2", scale="layer_scale2.lambda1")
+        self.narrow = linear("mlp.fc2", read("layer_scale2.lambda1"))
 
-    def __call__(self, tokens: Tensor, heads: int, eps: float) -> Tensor:
-        # The running sum stays float32: rounding it in every layer would change labels.
-        normed = F.layer_norm(tokens, tokens.shape[-1:], *self.norm1, eps).to(self.dtype)
-        qkv = F.linear(normed, *self.qkv).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2])
-        tokens = tokens + F.linear(attended.transpose(1, 2).flatten(2), *self.merge)
-        normed = F.layer_norm(tokens, tokens.shape[-1:], *self.norm2, eps).to(self.dtype)
-        return tokens + F.linear(F.gelu(F.linear(normed, *self.widen)), *self.narrow)
+    def __call__(self, tokens: Tensor) -> Tensor:
+        # The running sum stays float32, so that rounding does not pile up over the layers.
+        normed = self.norm1(tokens)
+        # Softmax ignores a shift of all keys, and smaller scores lose less to half precision.
+        keys = self.key(normed)
+        keys -= keys.mean(1, keepdim=True)
+        attended = attend(self.query(normed), keys, self.value(normed), self.heads)
+        tokens = tokens + self.merge(attended)
+        return tokens.add_(self.narrow(F.gelu(self.widen(self.norm2(tokens)))))
 
 
 class Dinov2Encoder:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
+        config = read_config(folder)
+        if (config.get("model_type"), config.get("patch_size")) != ("dinov2", PATCH):
+            raise CpvizError(f"{folder} is not DINOv2. Use DINOv2 small, base or large.")
         try:
-            config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
-            weights = load_file(folder / "model.safetensors")
-            self._blocks = [_Block(weights, n, runtime) for n in range(config["num_hidden_layers"])]
-            kind = config["model_type"], config["patch_size"]
-        except (OSError, SafetensorError, ValueError, KeyError) as error:
+            weights = ChainMap(*map(load_file, weight_files(folder)))
+            depth = config["num_hidden_layers"]
+            self._blocks = [_Block(weights, index, config, runtime) for index in range(depth)]
+        except (OSError, SafetensorError, KeyError) as error:
             raise CpvizError(
-                f"Cannot read DINOv2 from {folder}: {error}. "
-                "It needs the config.json and model.safetensors of DINOv2 small, base or large."
+                f"Cannot read DINOv2's weights in {folder}: {error}. "
+                "Download DINOv2 small, base or large again."
             ) from error
-        if kind != ("dinov2", PATCH):
-            raise CpvizError(f"{folder} is not DINOv2 small, base or large. Use one of those.")
 
         def embedding(name: str) -> Tensor:
             return weights[f"embeddings.{name}"].to(runtime.device, torch.float32, copy=True)
@@ -97,8 +109,8 @@ class Dinov2Encoder:
         self.runtime = runtime
         self.width: int = TAPS * config["hidden_size"]
         """The length of a patch's description."""
-        self._heads, self._eps = config["num_attention_heads"], config["layer_norm_eps"]
-        self._taps = [len(self._blocks) * (tap + 1) // TAPS for tap in range(TAPS)]
+        self._eps = config["layer_norm_eps"]
+        self._taps = [depth * (tap + 1) // TAPS for tap in range(TAPS)]
         self._patch_weight = embedding("patch_embeddings.projection.weight").to(runtime.dtype)
         self._patch_bias = embedding("patch_embeddings.projection.bias")
         positions = embedding("position_embeddings")
@@ -117,7 +129,7 @@ class Dinov2Encoder:
         tokens = torch.cat([self._class_token.expand(len(pixels), -1, -1), patches], dim=1)
         tapped = []
         for depth, block in enumerate(self._blocks, start=1):
-            tokens = block(tokens, self._heads, self._eps)
+            tokens = block(tokens)
             if depth in self._taps:
                 tapped.append(F.layer_norm(tokens, tokens.shape[-1:], eps=self._eps))
         return tapped[-1][:, 0], torch.cat([tap[:, 1:] for tap in tapped], -1).unflatten(1, grid)
