@@ -52,8 +52,8 @@ def chart(
 ) -> go.Figure:
     lines = {"gridcolor": theme.line, "linecolor": theme.line}
     shared = {
-        "template": {"layout": {"xaxis": lines, "yaxis": lines}},
-        "font": {"color": theme.text},
+        # In the template, so that the dashboard can follow a change of theme without Python.
+        "template": {"layout": {"xaxis": lines, "yaxis": lines, "font": {"color": theme.text}}},
         "height": height,
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
@@ -63,3 +63,38 @@ def chart(
         "uirevision": "kept",
     }
     return go.Figure(list(traces), shared | layout)
+
+
+def click_targets(
+    places: Sequence[tuple[int, int]],
+    texts: Sequence[str],
+    hovers: Sequence[str],
+    values: Sequence[object],
+    theme: Theme,
+) -> Spec:
+    """The text of a heat map's cells. Plotly can select points, but not cells."""
+    return {
+        "x": [x for x, _ in places],
+        "y": [y for _, y in places],
+        "mode": "markers+text",
+        "text": texts,
+        "textfont": {"size": 12},
+        "marker": {"size": 24, "symbol": "square", "opacity": 0, "color": theme.surface},
+        "hovertext": hovers,
+        "hoverinfo": "text",
+        "customdata": values,
+        "selected": {"marker": {"opacity": 0}, "textfont": {"color": theme.accent}},
+        "unselected": {"marker": {"opacity": 0}},
+    }
+
+
+def outline(theme: Theme, column: int, first_row: int, last_row: int) -> Spec:
+    """A frame around chosen cells of a heat map."""
+    corners = {"x0": column - 0.5, "x1": column + 0.5, "y0": first_row - 0.5, "y1": last_row + 0.5}
+    return {"type": "rect", **corners, "line": {"color": theme.accent, "width": 2.5}}
+
+
+def cell_axis(labels: Sequence[str], title: str = "", **more: Any) -> Spec:
+    """The rows or columns of a heat map."""
+    ticks = {"tickvals": [*range(len(labels))], "ticktext": [*map(literal, labels)]}
+    return axis(title, **ticks, showgrid=False, fixedrange=True, **more)

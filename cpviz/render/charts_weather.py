@@ -1,0 +1,185 @@
+"""Charts of the weather grid."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from cpviz.core.choices import Shift
+from cpviz.engine.promise import Standing
+from cpviz.engine.results import Result
+from cpviz.engine.weather_grid import WeatherGrid
+from cpviz.render.charts_style import (
+    SYMBOLS,
+    axis,
+    cell_axis,
+    chart,
+    click_targets,
+    outline,
+    share_axis,
+)
+from cpviz.render.palette import LIGHT, Theme, translucent
+from cpviz.weather import KINDS, SEVERITIES, Weather
+
+SHIFT_NAMES = {
+    Shift.NONE: "No correction",
+    Shift.ADAPTIVE: "Adaptive (ours)",
+    Shift.RLSCP: "RLSCP",
+    Shift.WQLCP: "WQLCP",
+    Shift.WEIGHTED: "Weighted",
+}
+MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡"}
+
+_COLUMNS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
+_DARKEST_SHORTFALL = 0.1
+
+
+def cost_of(result: Result) -> float:
+    """Boxes in a frame, classes in a set, or else the share abstained."""
+    for name in ("boxes_per_frame", "set_size"):
+        if name in result.figures:
+            return result[name]
+    return 1 - result["kept"]
+
+
+def weather_grid_chart(
+    grid: WeatherGrid, alpha: float, chosen: Weather | None, theme: Theme = LIGHT
+) -> go.Figure:
+    """A row for each shift method. A clicked point's customdata is its weather."""
+    by_shift = [grid.results(shift, alpha) for shift in grid.shifts]
+    rows = [[results.get(weather) for weather in _COLUMNS] for results in by_shift]
+    heat = {
+        "type": "heatmap",
+        "z": [[_shade(result) for result in row] for row in rows],
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": [
+            (0, translucent(theme.bad, 0.7)),
+            (0.5, translucent(theme.series[1], 0.16)),
+            (0.75, translucent(theme.muted, 0.08)),
+            (1, translucent(theme.good, 0.22)),
+        ],
+        "showscale": False,
+        "xgap": 2,
+        "ygap": 2,
+        "hoverinfo": "skip",
+    }
+    cells = [(x, y, each) for y, row in enumerate(rows) for x, each in enumerate(row) if each]
+    targets = click_targets(
+        [(x, y) for x, y, _ in cells],
+        [_cell_text(result) for *_, result in cells],
+        [_cell_hover(result) for *_, result in cells],
+        [str(_COLUMNS[x] or "clear") for x, *_ in cells],
+        theme,
+    )
+    starts = {kind: 1 + index * len(SEVERITIES) for index, kind in enumerate(KINDS)}
+    heading = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": 20, "showarrow": False}
+    divider = {"type": "line", "y0": 0, "y1": 1, "yref": "paper"}
+    divider["line"] = {"color": theme.muted, "width": 1}
+    return chart(
+        theme,
+        [heat, targets],
+        height=56 + 44 * len(rows),
+        xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in _COLUMNS])
+        | {"side": "top", "tickangle": 0, "range": [-0.6, len(_COLUMNS) - 0.4]},
+        yaxis=cell_axis([SHIFT_NAMES[shift] for shift in grid.shifts])
+        | {"range": [len(rows) - 0.45, -0.55]},
+        annotations=[
+            {"x": start + 2, "text": f"<b>{kind.capitalize()}</b>", **heading}
+            for kind, start in starts.items()
+        ],
+        shapes=[
+            *({"x0": start - 0.5, "x1": start - 0.5, **divider} for start in starts.values()),
+            outline(theme, _COLUMNS.index(chosen), 0, len(rows) - 1),
+        ],
+        margin={"l": 8, "r": 4, "t": 48, "b": 4},
+        hoverdistance=30,
+        showlegend=False,
+    )
+
+
+def signals_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
+    """For each weather, the coverage that it takes without correction, and each signal."""
+    results = grid.results(Shift.NONE, alpha)
+    return pd.DataFrame(
+        {
+            "weather": weather.kind if weather else "clear",
+            "severity": weather.severity if weather else 0,
+            "coverage lost": results[None]["coverage"] - results[weather]["coverage"],
+            **grid.cells[weather].signals,
+        }
+        for weather in _COLUMNS
+        if weather in results
+    )
+
+
+def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figure:
+    """From `signals_table`. A useful signal rises as coverage is lost."""
+    names = signals.columns[3:]
+    colours = dict(zip(("clear", *KINDS), (theme.muted, *theme.series), strict=False))
+    symbols = dict(zip(("clear", *KINDS), ("star", *SYMBOLS), strict=False))
+    traces, layout, titles = [], {}, []
+    agreement = signals[signals.columns[2:]].corr("spearman")["coverage lost"]
+    for panel, name in enumerate(names, 1):
+        for kind, rows in signals.groupby("weather", sort=False):
+            traces.append(
+                {
+                    "x": rows[name],
+                    "y": rows["coverage lost"],
+                    "xaxis": f"x{panel}",
+                    "mode": "markers",
+                    "name": str(kind).capitalize(),
+                    "legendgroup": kind,
+                    "showlegend": panel == 1,
+                    "marker": {
+                        "color": colours[str(kind)],
+                        "symbol": symbols[str(kind)],
+                        "size": 6 + 1.6 * rows["severity"].replace(0, 4),
+                    },
+                    "customdata": rows["severity"],
+                    "hovertemplate": "Severity %{customdata}: signal %{x:.3g}, lost %{y}",
+                }
+            )
+        left, right = (panel - 1) / len(names), (panel - 0.12) / len(names)
+        layout[f"xaxis{panel}"] = axis(name, domain=[left, right], anchor="y", nticks=4)
+        if pd.notna(agreement[name]):
+            place = {"x": (left + right) / 2, "y": 1, "xref": "paper", "yref": "paper"}
+            text = f"rank correlation <b>{agreement[name]:+.2f}</b>"
+            anchors = {"xanchor": "center", "yanchor": "bottom"}
+            titles.append({**place, **anchors, "text": text, "showarrow": False})
+    return chart(
+        theme,
+        traces,
+        height=340,
+        yaxis=share_axis("Coverage lost without correction"),
+        annotations=titles,
+        legend={"orientation": "h", "x": 0, "y": 1.1, "yanchor": "bottom"},
+        **layout,
+    )
+
+
+def _shade(result: Result | None) -> float:
+    """1 on target, 0.5 for no figure to judge, and from 0 down to -1 as coverage falls short."""
+    if result is None or result.promise.standing is Standing.TOO_FEW:
+        return 0.5
+    shortfall = 1 - result.alpha - result["coverage"]
+    return 1 if shortfall <= 0 else -min(1, shortfall / _DARKEST_SHORTFALL)
+
+
+def _cell_text(result: Result) -> str:
+    coverage = f"{100 * result['coverage']:.1f}".replace("100.0", "100")
+    mark = MARKS.get(result.promise.standing, "")
+    return f"<b>{coverage}</b>{mark}<br><span style='font-size:10px'>{cost_of(result):#.3g}</span>"
+
+
+def _cell_hover(result: Result) -> str:
+    experiment, figure = result.experiment, result.figures["coverage"]
+    weather = experiment.weather.describe() if experiment.weather else "clear"
+    lines = [
+        f"<b>{SHIFT_NAMES[experiment.chosen_shift]}</b>, {weather}",
+        f"Coverage {figure.value:.1%}"
+        + (" ({:.1%} to {:.1%})".format(*figure.interval) if figure.interval else ""),
+        f"Cost {cost_of(result):.3g}",
+        result.promise.standing,
+    ]
+    if "coverage_dynamic" in result.figures:
+        lines.insert(2, f"On dynamic classes {result['coverage_dynamic']:.1%}")
+    return "<br>".join(lines)
