@@ -10,8 +10,8 @@ from torch import Tensor
 
 from cpviz.core.geometry import box_iou, share_inside
 
-MOST_BOXES = 120
-_CANDIDATES = (500, 2000)
+MOST_BOXES = 150
+_CANDIDATES = (600, 2000)
 """The best third of the candidates is compared, but no fewer and no more than these."""
 _COPY_IOU = 0.8
 _HARMLESS_IOU = 0.15

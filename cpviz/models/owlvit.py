@@ -46,6 +46,7 @@ class OwlVitDetector(BoxAdapter):
         self._rider_column = phrases.index(_RIDER)
         self._vehicle_columns = {index: phrases.index(name) for index, name in vehicles.items()}
         del model.owlvit.text_model
+        model.owlvit.vision_model.embeddings.patch_embedding.to(runtime.dtype)
         model.owlvit.vision_model.encoder.to(runtime.dtype)
         self._model = model
 
@@ -54,18 +55,25 @@ class OwlVitDetector(BoxAdapter):
         # Stretched to the trained square: other grids of patches place boxes less well.
         size_hw = (vision.config.image_size,) * 2
         pixels = resize_and_normalise(images, size_hw, _CLIP_MEAN, _CLIP_STD, "bicubic")
-        tokens = vision.pre_layernorm(vision.embeddings(pixels)).to(self.runtime.dtype)
-        for layer in vision.encoder.layers:
-            tokens = tokens + _self_attention(layer.self_attn, layer.layer_norm1(tokens))
+        tokens = vision.embeddings(pixels.to(self.runtime.dtype))
+        tokens = vision.pre_layernorm(tokens).to(self.runtime.dtype)
+        for index, layer in enumerate(vision.encoder.layers):
+            normed = layer.layer_norm1(tokens)
+            if index == len(vision.encoder.layers) // 2:
+                # Weather shows halfway up; the last layers have learnt to look past it.
+                embedding = normed[:, 1:].float().mean(1)
+            tokens = tokens + _self_attention(layer.self_attn, normed)
             tokens = tokens + layer.mlp(layer.layer_norm2(tokens))
         tokens = vision.post_layernorm(tokens.float())
         patches = self._model.layer_norm(tokens[:, 1:] * tokens[:, :1])
-        return Encoding(tokens[:, 1:].mean(1), patches)
+        return Encoding(embedding, patches)
 
     def decode(
         self, encoding: Encoding, dropout: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        patches = drop(encoding.state, _DROPOUT, dropout)
+        # The patches share a large offset, and dropping parts of it would drown every score.
+        offset = encoding.state.mean(1, keepdim=True)
+        patches = offset + drop(encoding.state - offset, _DROPOUT, dropout)
         xyxy = corners((self._model.box_head(patches) + self._model.box_bias).sigmoid())
         by_phrase = self._model.class_head(patches, self._queries, None)[0].sigmoid()
         all_xyxy = [xyxy]

@@ -7,7 +7,7 @@ from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.geometry import box_iou
 from cpviz.data.layouts import open_dataset
-from cpviz.models.adapter import Runtime
+from cpviz.models.adapter import Encoding, Runtime
 from cpviz.models.boxes import corners
 from cpviz.models.modes import predict
 from cpviz.models.owlvit import OwlVitDetector, mount
@@ -76,6 +76,13 @@ def test_dropout_follows_its_generator(folder):
     assert not torch.allclose(first, other)
 
 
+def test_dropout_spares_what_all_patches_share(folder):
+    adapter = OwlVitDetector(folder, PROMPTS, EXACT)
+    encoding = Encoding(torch.zeros(1, 32), torch.linspace(-2, 2, 32).expand(1, 16, 32))
+    noisy = adapter.decode(encoding, torch.Generator().manual_seed(0))
+    torch.testing.assert_close(noisy, adapter.decode(encoding))
+
+
 def test_a_prompts_scores_do_not_depend_on_the_other_prompts(folder):
     _, alone = own_output(folder, [tiny.picture()], ["car"])
     _, among = own_output(folder, [tiny.picture()], ["traffic sign", "A car"])
@@ -131,10 +138,12 @@ def test_real_weights_match_the_stock_forward_pass():
 
 
 @pytest.mark.weights
-def test_real_weights_box_a_cyclist_with_the_bicycle(real_data):
+@pytest.mark.parametrize("mode", [Mode.VANILLA, Mode.MC_DROPOUT])
+def test_real_weights_box_a_cyclist_with_the_bicycle(real_data, mode):
     dataset = open_dataset(real_data / "kitti_tracking")
     frame, adapter = dataset.entries[15].load(), real_adapter(Task.DETECTION, "owlvit")
     truth = frame.objects.xyxy[frame.objects.class_id == dataset.object_classes.index("Cyclist")]
-    (found,) = predict(adapter, [frame.image], Mode.VANILLA, [0])
+    (found,) = predict(adapter, [frame.image], mode, [0])
     confident = found.xyxy[found.scores[:, adapter.classes.index("cyclist")] > 0.1]
+    assert len(confident) < 10
     assert box_iou(torch.from_numpy(truth), confident).max() > 0.6
