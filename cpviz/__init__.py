@@ -19,13 +19,16 @@ __all__ = [
     "evaluate",
     "load",
 ]
-_HOMES = ("core.errors", "api.predictor", "api.own_outputs", "api.datasets")
+_HOMES = {
+    "CpvizError": "core.errors",
+    **dict.fromkeys(("PixelSets", "Predictor", "load"), "api.predictor"),
+    **dict.fromkeys(("calibrate", "evaluate"), "api.datasets"),
+    **dict.fromkeys(("calibrate_boxes", "calibrate_probabilities"), "api.own_outputs"),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line and `cpviz.conformal` start without it all."""
-    if name in __all__:
-        for home in _HOMES:
-            if hasattr(module := importlib.import_module(f"cpviz.{home}"), name):
-                return getattr(module, name)
-    raise AttributeError(f"module 'cpviz' has no attribute '{name}'")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cpviz' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"cpviz.{_HOMES[name]}"), name)

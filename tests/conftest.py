@@ -27,3 +27,19 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def model_runs(monkeypatch, tmp_path):
+    """An empty cache, and a list that gains the mode of every picture that a model is run on."""
+    from cpviz.engine import scoring
+
+    runs, predict = [], scoring.predict
+
+    def counted(adapter, images, mode, *rest):
+        runs.extend([mode] * len(images))
+        return predict(adapter, images, mode, *rest)
+
+    monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(scoring, "predict", counted)
+    return runs

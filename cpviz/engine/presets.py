@@ -43,7 +43,6 @@ class SweepChoices:
     splits: int = 1
     limit: int | None = None
     seed: int = 0
-    vae_steps: int = DEFAULT_STEPS
 
     def bases(self, default_models: Sequence[str], modes: Sequence[Mode]) -> Iterator[Experiment]:
         """One experiment for each model and mode."""
@@ -104,12 +103,12 @@ def _slides(choices: SweepChoices, folder: Path, progress: Progress) -> Iterator
     fitting = replace(whole, entries=whole.entries[::stride])
     rest = replace(whole, entries=tuple(e for at, e in enumerate(whole.entries) if at % stride))
     forms = [("conv", DEFAULT_BETA), *(("vit", beta) for beta in _ABLATION_BETAS)]
-    made_from = [entry.fingerprint() for entry in fitting.entries], choices.seed, choices.vae_steps
+    made_from = [entry.fingerprint() for entry in fitting.entries], choices.seed, DEFAULT_STEPS
     vaes = []
     for form, beta in forms:
         vaes.append(folder / cache_key(made_from)[:8] / f"{form} β={beta:g}.safetensors")
         if not vaes[-1].exists():
-            vae = fit_vae_on(fitting, form, beta, choices.vae_steps, choices.seed, progress)
+            vae = fit_vae_on(fitting, form, beta, DEFAULT_STEPS, choices.seed, progress)
             save_vae(vae, vaes[-1])
     choices = replace(choices, data={Task.CLASSIFICATION: rest})
     weathers = [None, *(Weather(kind, _SLIDES_SEVERITY) for kind in KINDS)]

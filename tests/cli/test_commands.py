@@ -1,0 +1,191 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import PIL.Image
+import pytest
+
+import cpviz
+from cpviz.cli import main
+from cpviz.core.choices import Task
+from cpviz.engine import presets
+from cpviz.models.vae import load_vae
+from tests.streets import tiny_model, write_class_folders, write_streets
+
+
+@pytest.fixture(scope="module")
+def streets(tmp_path_factory):
+    return write_streets(tmp_path_factory.mktemp("streets"), 20)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Returns standard output, or the error's message."""
+
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["cpviz", *map(str, words)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return printed.out if not stop.value.code else f"{stop.value.code} {printed.err}"
+
+    return call
+
+
+def model_for(task):
+    return "--task", task, "--model", tiny_model(task)
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, cpviz.cli; print({'torch', 'numpy', 'streamlit'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("task", "keys"),
+    [
+        (Task.SEGMENTATION, "coverage_static coverage_dynamic kept silent_errors set_size"),
+        (Task.DETECTION, "boxes_per_frame set_size precision ceiling unreachable"),
+    ],
+)
+def test_evaluate_prints_only_json(run, streets, task, keys):
+    rows = json.loads(run("evaluate", streets, *model_for(task), "--splits", 3, "--json"))
+    assert [row["alpha"] for row in rows] == [0.2, 0.1, 0.05]
+    first = rows[0]
+    assert (first["mode"], first["method"], first["shift"]) == ("vanilla", "sets", "none")
+    assert (first["n_calibration"], first["n_test"]) == (10, 10)
+    assert set(first) >= {"task", "model", "coverage", "aurc", *keys.split()}
+
+
+def test_evaluate_prints_a_table_with_the_promise(run, streets):
+    text = run("evaluate", streets, *model_for(Task.SEGMENTATION), "--alpha", 0.25, "--limit", 12)
+    assert "6 calibration frames, 6 test frames" in text
+    assert "α = 0.25. Guaranteed: on average the true class is in the set for at least 75%" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--alpha", "1.5"), "α must lie between 0 and 1"),
+        (("--confidence", "90"), "confidence must lie between"),
+        (("--weather", "hail:2"), "Unknown weather 'hail'"),
+        (("--method", "best-match"), "does not apply to segmentation"),
+        (("--test-data", "nowhere"), "nowhere does not exist"),
+        (("--prompt", "road"), "takes no prompts"),
+        (("--model", "nonsense"), "There is no model 'nonsense'"),
+        (("--task", "classification"), "is a model for segmentation"),
+    ],
+)
+def test_bad_options_name_the_cause(run, streets, words, cause):
+    assert cause in run("evaluate", streets, *model_for(Task.SEGMENTATION), *words)
+
+
+def test_predict_writes_the_masks_that_the_api_gives(run, streets, tmp_path):
+    saved, out = tmp_path / "saved.cpviz", tmp_path / "out"
+    assert "Guaranteed" in run("calibrate", streets, *model_for(Task.SEGMENTATION), "--out", saved)
+    images = write_streets(tmp_path / "new", 2, first=50) / "training/image_2"
+    (images / "000099_10.png").write_text("not a picture")
+    assert "2 frames" in run(
+        "predict", images, "--calibration", saved, "--out", out, "--alpha", 0.6
+    )
+    expected = cpviz.load(saved).predict(images / "000050_10.png", 0.6)
+    mask = np.asarray(PIL.Image.open(out / "masks/000050_10.png"))
+    assert (mask == np.where(expected.abstained, 255, expected.top)).all()
+    assert (np.load(out / "sets/000050_10.npz")["sets"] == expected.sets).all()
+    assert PIL.Image.open(out / "overlays/000050_10.png").size == (64, 48)
+    assert "000099_10.png" in json.loads((out / "predictions.json").read_text())["skipped"][0]
+    assert "holds other files" in run("predict", images, "--calibration", saved, "--out", images)
+
+
+def test_predict_writes_boxes_as_kitti_and_coco(run, streets, tmp_path):
+    saved, out = tmp_path / "saved.cpviz", tmp_path / "out"
+    run(
+        "calibrate",
+        streets,
+        *model_for(Task.DETECTION),
+        "--method",
+        "margins",
+        "--shift",
+        "none",
+        "--out",
+        saved,
+    )
+    run("predict", streets / "training/image_2/000001_10.png", "--calibration", saved, "--out", out)
+    [frame] = json.loads((out / "predictions.json").read_text())["frames"]
+    coco = json.loads((out / "boxes.coco.json").read_text())
+    lines = (out / "labels/000001_10.txt").read_text().splitlines()
+    assert len(frame["boxes"]) == len(coco["annotations"]) == len(lines) > 0
+    assert set(frame["boxes"][0]) == {"xyxy", "score", "set", "outer_xyxy"}
+
+
+def test_a_sweep_writes_the_papers_tables_and_resumes_without_the_cache(
+    run, streets, tmp_path, model_runs, monkeypatch
+):
+    models = [
+        word
+        for task in (Task.SEGMENTATION, Task.DETECTION)
+        for word in ("--model", tiny_model(task))
+    ]
+    words = (
+        "sweep",
+        streets,
+        "--preset",
+        "paper",
+        *models,
+        "--limit",
+        4,
+        "--out",
+        tmp_path / "out",
+    )
+    assert "32 experiments" in run(*words)
+    names = {path.name for path in (tmp_path / "out").iterdir()}
+    assert names >= {f"table-{n}.{kind}" for n in range(1, 6) for kind in ("csv", "md", "tex")}
+    assert names >= {"figure-1.png", "figure-1.pdf"}
+    first = pd.read_csv(tmp_path / "out/table-1.csv")
+    assert list(first.rule) == ["entropy"] * 4 + ["sets"] * 4
+    assert list(first["mode"][:4]) == ["vanilla", "mc-dropout", "tta", "hybrid"]
+    rows = json.loads((tmp_path / "out/results.json").read_text())
+    assert first["kept at 80%"][0] == pytest.approx(rows[0]["kept"])
+    model_runs.clear()
+    monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / "empty"))
+    run(*words)
+    assert not model_runs
+
+
+def test_the_weather_preset_sets_our_method_beside_the_others(run, streets, tmp_path):
+    words = ("--preset", "weather", "--weather", "fog:2", "--alpha", 0.3, "--limit", 8)
+    run("sweep", streets, *model_for(Task.SEGMENTATION), *words, "--out", tmp_path)
+    [table] = tmp_path.glob("*0.3.csv")
+    variants = ["none", "rlscp", "wqlcp", "weighted", "adaptive", "adaptive, kind left out"]
+    assert list(pd.read_csv(table)) == ["tested on", *variants, "recalibrated"]
+
+
+def test_the_slides_preset_keeps_fitted_images_out_of_every_row(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(presets, "DEFAULT_STEPS", 2)
+    data, out = write_class_folders(tmp_path / "pets"), tmp_path / "out"
+    words = ("--preset", "slides", "--weather", "clear", "--weather", "fog:2", "--alpha", 0.2)
+    run("sweep", data, *model_for(Task.CLASSIFICATION), *words, "--out", out)
+    rows = json.loads((out / "results.json").read_text())
+    assert {row["n_calibration"] + row["n_test"] for row in rows} == {24}
+    assert len(pd.read_csv(out / "ablation-of-beta-0.2.csv")) == 4
+    assert len(pd.read_csv(out / "coverage-and-set-size-0.2.csv")) == 12
+
+
+def test_a_fitted_vae_remembers_its_frames(run, streets, tmp_path):
+    out = tmp_path / "vae.safetensors"
+    assert "5 frames" in run("fit", streets, "--part", "vit-vae", "--steps", 2, "--out", out)
+    assert load_vae(out).form == "vit"
+    assert "exists" in run("fit", streets, "--part", "vit-vae", "--out", out)
+    words = ("--shift", "rlscp", "--vae", out, "--json")
+    assert (
+        json.loads(run("evaluate", streets, *model_for(Task.SEGMENTATION), *words))[0]["n_excluded"]
+        == 5
+    )
+
+
+def test_download_shows_the_licence_and_waits_for_consent(run, monkeypatch, tmp_path):
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: sys.exit("declined"))
+    assert "NonCommercial" in run("download", "--out", tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,64 @@
+"""The GPU gives the CPU's summaries, thresholds and figures, without leaving the device."""
+
+import pytest
+import torch
+
+from cpviz.conformal.alarm import Alarm
+from cpviz.conformal.box_rules import BoxSets, Margins
+from cpviz.conformal.box_summary import summarise_boxes
+from cpviz.conformal.calibration import calibrate
+from cpviz.conformal.curves import risk_curve
+from cpviz.conformal.online import online_levels
+from cpviz.conformal.pixel_summary import summarise_pixels
+from cpviz.conformal.scores import Score
+from cpviz.core.choices import Shift
+from tests.conformal import test_box_rules, test_pixel_rules
+from tests.conformal.simulated import correlated_boxes, evidence_of, noisy_pixels, overall
+
+pytestmark = pytest.mark.cuda
+RULES = {**test_pixel_rules.RULES, "box sets": BoxSets(), "margins": Margins()}
+
+
+def findings(rule, shift, device):
+    if isinstance(rule, BoxSets):
+        summary = correlated_boxes(40).to(device)
+    else:
+        maps, truth = noisy_pixels(size=(60, 80))
+        summary = summarise_pixels(maps.to(device), truth.to(device), tuple(Score))
+    noise = torch.rand(40, 9, generator=torch.Generator().manual_seed(0)).to(device)
+    signals = {
+        "difficulty": rule.difficulty(summary),
+        "embedding": noise,
+        "reconstruction": 1 + noise[:, 0],
+    }
+    evidence = evidence_of(rule, summary, **signals)
+    calibration = calibrate(rule, evidence, shift, test=evidence.signals)
+    if shift is Shift.ONLINE:
+        levels = online_levels(calibration, [0.2], evidence.losses, evidence.signals)
+    else:
+        levels = calibration.levels([0.2], evidence.signals)
+    assert levels.device.type == calibration.total_loss.device.type == device
+    assert calibration.reach(0.2).certified
+    return overall(rule.meter(summary)(torch.arange(40, device=device), levels)) | {
+        "aurc": risk_curve(rule, summary).aurc,
+        "by class": float(rule.class_coverage(summary, levels[0]).numerator.mean()),
+        "alarm": float(Alarm.fit(noise, evidence.unit).p_values(1 - noise).mean()),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "shift"),
+    [*((name, Shift.NONE) for name in RULES), *(("sets", each) for each in Shift)],
+)
+def test_figures_equal_the_cpus(name, shift):
+    on_cpu = findings(RULES[name], shift, "cpu")
+    assert findings(RULES[name], shift, "cuda") == pytest.approx(on_cpu, abs=2e-3)
+
+
+def test_box_summaries_equal_the_cpus():
+    xyxy, scores, truth = test_box_rules.XYXY, test_box_rules.SCORES, test_box_rules.TRUTH
+    on_gpu = summarise_boxes(xyxy.cuda(), scores.cuda(), truth)
+    assert on_gpu.device.type == "cuda"
+    torch.testing.assert_close(
+        on_gpu.to("cpu").columns, summarise_boxes(xyxy, scores, truth).columns
+    )

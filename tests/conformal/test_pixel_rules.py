@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+import torch
+
+from cpviz.conformal.calibration import calibrate
+from cpviz.conformal.curves import risk_curve
+from cpviz.conformal.grid import LOOSEST, entropy_cutoff
+from cpviz.conformal.pixel_rules import Abstain, Entropy, Naive, Sets
+from cpviz.conformal.pixel_summary import read_tally, summarise_pixels
+from cpviz.conformal.scores import Score, class_levels, top_and_entropy
+from cpviz.conformal.summary import Summary
+from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels, overall
+
+RULES = {
+    "sets": Sets(CLASSES, DYNAMIC),
+    "class-sets": Sets(CLASSES, DYNAMIC, per_class=True),
+    "aps": Sets(CLASSES, DYNAMIC, Score.APS),
+    "raps": Sets(CLASSES, DYNAMIC, Score.RAPS),
+    "abstain": Abstain(CLASSES, DYNAMIC),
+    "entropy": Entropy(CLASSES, DYNAMIC),
+}
+
+
+def calibrated(rule, probabilities, truth, alpha=0.1):
+    summary = summarise_pixels(probabilities, truth, tuple(Score))
+    evidence = evidence_of(rule, summary)
+    calibration = calibrate(rule, evidence)
+    return summary, calibration, calibration.levels([alpha], evidence.signals)
+
+
+def frame_mean(hit, counted):
+    shares = (hit & counted).sum((1, 2)) / counted.sum((1, 2))
+    return float(shares.nanmean())
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_figures_from_summaries_equal_those_from_the_pixels(rule):
+    probabilities, truth = noisy_pixels()
+    summary, _, levels = calibrated(rule, probabilities, truth)
+    figures = overall(rule.meter(summary)(torch.arange(len(truth)), levels))
+    decision = rule.decide(probabilities, levels[0])
+    covered, labelled = decision.sets.gather(1, truth.clamp(min=0)[:, None])[:, 0], truth >= 0
+    expected = {
+        "coverage": frame_mean(covered, labelled),
+        "coverage_static": frame_mean(covered, labelled & (truth < 2)),
+        "coverage_dynamic": frame_mean(covered, truth >= 2),
+        "kept": frame_mean(~decision.abstained, labelled),
+        "silent_errors": frame_mean(~decision.abstained & (decision.top != truth), labelled),
+    }
+    expected["risk"] = expected["silent_errors"] / expected["kept"]
+    if isinstance(rule, Sets):
+        sizes = (decision.sets.sum(1) * labelled).sum((1, 2)) / labelled.sum((1, 2))
+        expected["set_size"] = float(sizes.mean())
+    assert {name: figures[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    assert 0.05 < expected["kept"] < 0.95
+    by_class = rule.class_coverage(summary, levels[0])
+    assert (by_class.numerator.sum(0) / by_class.denominator.sum(0)).tolist() == pytest.approx(
+        [frame_mean(covered, truth == index) for index in range(4)], abs=1e-5
+    )
+
+
+def test_the_lattice_estimates_cost_closely_on_large_frames():
+    probabilities, truth = noisy_pixels(20, (150, 200))
+    rule = RULES["sets"]
+    summary, _, levels = calibrated(rule, probabilities, truth)
+    sizes = rule.decide(probabilities, levels[0]).sets.sum(1)[truth >= 0].float()
+    figures = overall(rule.meter(summary)(torch.arange(20), levels))
+    assert figures["set_size"] == pytest.approx(float(sizes.mean()), abs=0.015)
+
+
+def test_a_batch_is_summarised_as_its_frames_are():
+    probabilities, truth = noisy_pixels(3)
+    singly = Summary.join([summarise_pixels(probabilities[[at]], truth[[at]]) for at in range(3)])
+    for name, column in summarise_pixels(probabilities, truth).columns.items():
+        torch.testing.assert_close(singly[name], column)
+
+
+def test_the_confusion_table_counts_wrong_pixels():
+    probabilities = torch.tensor([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7], [0.1, 0.1, 0.8]]).T
+    summary = summarise_pixels(probabilities[None, :, None], torch.tensor([[[0, 1, -1]]]))
+    assert [column.tolist() for column in read_tally(summary, "confusion")] == [[0], [1], [2], [1]]
+
+
+def test_ties_go_to_the_first_class_as_in_argmax():
+    probabilities = torch.tensor([[[0.2, 0.5], [0.4, 0.5], [0.4, 0.0]]])
+    top, entropy = top_and_entropy(probabilities)
+    assert top.tolist() == [[1, 0]]
+    assert float(entropy[0, 1]) == pytest.approx(np.log(2))
+
+
+def test_the_papers_rule_is_the_higher_quantile_of_pooled_entropies():
+    probabilities, truth = noisy_pixels()
+    _, _, levels = calibrated(RULES["entropy"], probabilities, truth)
+    entropies = torch.special.entr(probabilities).sum(1)[truth >= 0]
+    exact, level = np.quantile(entropies, 0.9, method="higher"), levels[0, 0, 0]
+    assert entropy_cutoff(level - 1, 4) < exact <= entropy_cutoff(level, 4)
+
+
+def test_a_rare_class_falls_back_to_its_group_and_is_marked():
+    probabilities, truth = noisy_pixels()
+    truth[3:][truth[3:] == 3] = -1
+    _, calibration, levels = calibrated(RULES["class-sets"], probabilities, truth)
+    assert calibration.reach(0.1).fallback == ("person",)
+    assert calibration.reach(0.1).certified
+    assert levels[0, 0, 6] == levels[0, 0, 2] < LOOSEST
+
+
+def test_a_rare_group_takes_the_trivial_threshold_and_an_absent_one_is_not_promised():
+    probabilities, truth = noisy_pixels()
+    truth[3:][truth[3:] >= 2] = -1
+    _, calibration, levels = calibrated(RULES["sets"], probabilities, truth)
+    assert (calibration.reach(0.1).unmet, levels[0, 0, 2]) == (("dynamic",), LOOSEST)
+    _, calibration, levels = calibrated(RULES["sets"], probabilities[3:], truth[3:])
+    assert (calibration.reach(0.1).fallback, levels[0, 0, 2]) == (("dynamic",), levels[0, 0, 0])
+
+
+def test_naive_sets_stop_once_they_hold_the_mass():
+    probabilities = torch.tensor([0.6, 0.25, 0.1, 0.05])[None, :, None, None]
+    rule = Naive(CLASSES)
+    _, _, levels = calibrated(rule, probabilities, torch.zeros(1, 1, 1).long(), alpha=0.2)
+    assert rule.decide(probabilities, levels[0]).sets.flatten().tolist() == [1, 1, 0, 0]
+
+
+def test_raps_penalises_ranks_past_the_free_ones():
+    probabilities = torch.tensor([1.0] + [0.0] * 19)
+    aps, raps = (class_levels(probabilities, score) for score in (Score.APS, Score.RAPS))
+    assert aps[1:].unique().numel() == raps[1:5].unique().numel() == 1
+    assert (raps[4:].diff() > 0).all()
+
+
+def test_aurc_matches_the_sorted_definition():
+    probabilities, truth = noisy_pixels(10, (40, 40))
+    truth = truth.clamp(min=0)
+    order = torch.special.entr(probabilities).sum(1).flatten().argsort()
+    wrong = (probabilities.argmax(1) != truth).flatten()[order]
+    exact = float((wrong.cumsum(0) / torch.arange(1, len(wrong) + 1)).mean())
+    curve = risk_curve(RULES["sets"], summarise_pixels(probabilities, truth))
+    assert curve.aurc == pytest.approx(exact, abs=2e-3)
+    assert (float(curve.x[-1]), float(curve.risk[-1])) == pytest.approx((1, wrong.numpy().mean()))

@@ -1,0 +1,147 @@
+"""Worked examples, small enough to check with a pencil."""
+
+import pytest
+import torch
+
+from cpviz.conformal.alarm import Alarm
+from cpviz.conformal.box_rules import BoxSets
+from cpviz.conformal.box_summary import summarise_boxes
+from cpviz.conformal.calibration import calibrate
+from cpviz.conformal.density_ratio import density_ratio, fit_density_ratio
+from cpviz.conformal.grid import probability_cutoff, probability_level
+from cpviz.conformal.online import STEP, online_levels
+from cpviz.conformal.pixel_rules import Abstain, Entropy, Sets
+from cpviz.conformal.pixel_summary import summarise_pixels
+from cpviz.conformal.shift import Signals
+from cpviz.conformal.summary import Summary
+from cpviz.core.choices import Shift
+from cpviz.core.errors import CpvizError
+from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels, objects, overall
+
+TRUE_SCORES = torch.tensor([0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45])
+PAIR = Sets(("a", "b"), (False, False))
+
+
+def nine_frames(task):
+    """A rule, and nine frames whose true class scores TRUE_SCORES."""
+    if task == "detection":
+        box, truth = torch.tensor([[0.0, 0, 9, 9]]), objects([[0, 0, 9, 9]], [0])
+        summaries = [summarise_boxes(box, score.view(1, 1), truth) for score in TRUE_SCORES]
+        return BoxSets(), Summary.join(summaries)
+    side = 3 if task == "segmentation" else 1
+    maps = torch.stack([TRUE_SCORES, 1 - TRUE_SCORES], 1)[..., None, None].repeat(1, 1, side, side)
+    return PAIR, summarise_pixels(maps, torch.zeros(9, side, side).long())
+
+
+def cutoffs(task, shift, calibration_losses, test_losses, alpha=0.2):
+    rule, summary = nine_frames(task)
+    evidence = evidence_of(rule, summary, reconstruction=torch.tensor(calibration_losses))
+    test = Signals(torch.zeros(len(test_losses)), reconstruction=torch.tensor(test_losses))
+    return probability_cutoff(
+        calibrate(rule, evidence, shift, test=test).levels([alpha], test)[0, :, 0]
+    )
+
+
+def just_below(value, bins=1):
+    return pytest.approx(value * (1 - 0.024 * bins), rel=0.026 * bins)
+
+
+TASKS = pytest.mark.parametrize("task", ["segmentation", "detection", "classification"])
+
+
+@TASKS
+def test_rlscp_divides_the_threshold_by_the_relative_loss(task):
+    # Split conformal takes the ⌊0.2 × 10⌋ = 2nd lowest score, 0.1. RL = 6 / 2.
+    assert cutoffs(task, Shift.RLSCP, [2.0] * 9, [6.0] * 4)[0] == just_below(0.1 / 3, bins=2)
+
+
+@TASKS
+def test_rlscp_does_nothing_when_the_loss_falls(task):
+    plain = cutoffs(task, Shift.NONE, [2.0] * 9, [0.5] * 4)
+    assert plain[0] == just_below(0.1)
+    assert torch.equal(cutoffs(task, Shift.RLSCP, [2.0] * 9, [0.5] * 4), plain)
+
+
+@TASKS
+def test_wqlcp_weighs_frames_by_their_loss(task):
+    # Of the total weight 40, 20% may be missed: the four lightest frames and no more.
+    losses = [1.0, 1, 1, 1, 6, 6, 8, 8, 8]
+    assert cutoffs(task, Shift.WQLCP, losses, [8.0] * 4)[0] == just_below(0.25)
+    assert cutoffs(task, Shift.WQLCP, losses, [16.0] * 4)[0] == just_below(0.125, bins=2)
+
+
+def test_sscp_loosens_each_frame_by_its_own_error():
+    usual, twice = cutoffs("classification", Shift.SSCP, [2.0] * 9, [2.0, 4.0])
+    assert (usual, twice) == (just_below(0.1), just_below(0.1**2, bins=3))
+
+
+def test_the_density_ratio_of_two_gaussians():
+    random = torch.Generator().manual_seed(0)
+    calibration, test = torch.randn(2, 4000, 1, generator=random)
+    state = fit_density_ratio(calibration, test + 1)
+    points = torch.tensor([[-1.0], [0.5], [2.0]])
+    torch.testing.assert_close(
+        density_ratio(state, points), (points[:, 0] - 0.5).exp(), rtol=0.12, atol=0
+    )
+
+
+def test_weighted_is_the_weighted_quantile_with_the_test_points_mass():
+    rule, summary = nine_frames("classification")
+    evidence = evidence_of(rule, summary, embedding=torch.linspace(0, 1, 9)[:, None])
+    test = Signals(torch.zeros(3), torch.tensor([[0.2], [0.9], [9.0]]))
+    calibration = calibrate(rule, evidence, Shift.WEIGHTED, test=test)
+    weights, masses = (
+        density_ratio(calibration.state, each.embedding) for each in (evidence.signals, test)
+    )
+    expected = []
+    for mass in masses:
+        covered = weights.flip(0).cumsum(0) / (weights.sum() + mass)
+        enough = TRUE_SCORES.flip(0)[covered >= 0.7]
+        expected.append(enough[0] if len(enough) else torch.tensor(0.0))
+    assert (
+        calibration.levels([0.3], test).flatten().tolist()
+        == probability_level(torch.stack(expected)).tolist()
+    )
+    assert expected[0] > 0 == expected[2]
+
+
+def test_online_recovers_from_a_shift_within_its_bound():
+    rule, alpha = Sets(CLASSES, DYNAMIC), 0.1
+    calibration = calibrate(rule, evidence_of(rule, summarise_pixels(*noisy_pixels(signal=4))))
+    storm = summarise_pixels(*noisy_pixels(100, seed=1, signal=1))
+    evidence, meter, frames = evidence_of(rule, storm), rule.meter(storm), torch.arange(100)
+    fixed = overall(meter(frames, calibration.levels([alpha], evidence.signals)))
+    online = overall(
+        meter(frames, online_levels(calibration, [alpha], evidence.losses, evidence.signals))
+    )
+    assert fixed["coverage"] < 0.7
+    assert 1 - alpha - (alpha + STEP) / (STEP * 100) <= online["coverage"] < 0.97
+
+
+@pytest.mark.parametrize(
+    ("rule", "shift", "confidence", "cause"),
+    [
+        (Entropy(CLASSES, DYNAMIC), Shift.ADAPTIVE, None, "as published"),
+        (Abstain(CLASSES, DYNAMIC), Shift.RLSCP, None, "scales probabilities"),
+        (Sets(CLASSES, DYNAMIC), Shift.WQLCP, 0.9, "no guarantee"),
+        (Sets(CLASSES, DYNAMIC), Shift.NONE, 90, "between 0 and 1"),
+    ],
+)
+def test_combinations_without_a_meaning_are_refused(rule, shift, confidence, cause):
+    with pytest.raises(CpvizError, match=cause):
+        calibrate(rule, evidence_of(rule, summarise_pixels(*noisy_pixels(3))), shift, confidence)
+
+
+def test_the_alarm_is_quiet_on_familiar_frames_and_fires_on_strange_ones():
+    random = torch.Generator().manual_seed(0)
+    familiar = 3 + torch.randn(40, 300, 16, generator=random)
+    alarms = [Alarm.fit(draw[:100], torch.arange(100)) for draw in familiar]
+    quiet = torch.cat(
+        [alarm.fires(draw[100:]) for alarm, draw in zip(alarms, familiar, strict=True)]
+    )
+    assert 0.005 < quiet.float().mean() <= 0.025
+    assert alarms[0].fires(torch.randn(100, 16, generator=random)).float().mean() > 0.95
+
+
+def test_the_alarm_stays_silent_when_too_few_frames_calibrated():
+    assert not Alarm.fit(torch.ones(18, 4), torch.arange(18)).fires(-torch.ones(1, 4)).any()
