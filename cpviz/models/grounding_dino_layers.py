@@ -96,7 +96,7 @@ class _Attention:
 
 
 class DecoderLayer:
-    """The queries' running sum and its norms are float32, the branches in the runtime's precision."""
+    """The running sum and its norms are float32, the branches in the runtime's precision."""
 
     def __init__(self, stock: Any, dtype: torch.dtype) -> None:
         self._stock, self._dtype = stock, dtype

@@ -49,7 +49,7 @@ def test_arguments_beat_the_environment_which_beats_the_default(hardware, monkey
 
 def test_a_missing_device_or_precision_is_an_error_not_a_fallback(hardware):
     hardware()
-    with pytest.raises(CpvizError, match="no device 'cuda' here. Choose from: cpu"):
+    with pytest.raises(CpvizError, match=r"no device 'cuda' here\. Choose from: cpu"):
         pick_runtime("cuda")
     with pytest.raises(CpvizError, match="'int8' is no precision"):
         pick_runtime(precision="int8")
