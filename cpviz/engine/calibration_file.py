@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -42,6 +43,15 @@ class StoredCalibration:
     @property
     def calibration(self) -> Calibration:
         return self.calibrations[self.method]
+
+    def key(self) -> str:
+        """Equal for calibrations that decide and promise the same."""
+        calibration = self.calibration
+        settings = (self.scope, self.source, self.method, calibration.shift, calibration.confidence)
+        digest = xxhash.xxh3_128(repr(settings).encode() + self.signatures.tobytes())
+        for tensor in (calibration.total_loss, calibration.units, *calibration.state.values()):
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()
 
     def using(self, method: Method) -> "StoredCalibration":
         if method not in self.calibrations:
