@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-_LEAST_SHARE_OF_HULL = 0.25
+_SMALLEST_SCALE = 0.25
 
 
 class Warp:
@@ -59,7 +59,7 @@ class Rotation(Warp):
         return _sample(maps[None], grid)[0] * seen, seen
 
     def restore_boxes(self, xyxy: Tensor, size_hw: tuple[int, int]) -> Tensor:
-        """The boxes whose turned hulls these are. A hull of the hull would grow a second time."""
+        """Exact for the ellipse in a box. Objects rarely fill the corners, so it fits them best."""
         cos, sin = _cos_and_sin(self.degrees)
         left, top, right, bottom = xyxy.unbind(1)
         across, down = (left + right - size_hw[1]) / 2, (top + bottom - size_hw[0]) / 2
@@ -70,10 +70,10 @@ class Rotation(Warp):
             ),
             1,
         )
-        hulls = xyxy[:, 2:] - xyxy[:, :2]
-        sizes = (cos * hulls - abs(sin) * hulls.flip(1)) / (cos**2 - sin**2)
-        # A detector can draw a box so thin that it is the hull of no turned box.
-        sizes = sizes.maximum(hulls * _LEAST_SHARE_OF_HULL)
+        turned = (xyxy[:, 2:] - xyxy[:, :2]).square()
+        upright = (cos**2 * turned - sin**2 * turned.flip(1)) / (cos**2 - sin**2)
+        # A detector can draw a box so thin that no turned ellipse has it.
+        sizes = upright.maximum(turned * _SMALLEST_SCALE**2).sqrt()
         return torch.cat((centres - sizes / 2, centres + sizes / 2), 1)
 
 

@@ -155,7 +155,7 @@ class BrightSpot(BoxAdapter):
     classes, runtime = ("spot",), EXACT
 
     def encode(self, images):
-        return Encoding(images.mean((2, 3)), images[0, 0] > 0.3)
+        return Encoding(images.mean((2, 3)), images[0, 0] > 0.5)
 
     def decode(self, encoding, dropout=None):
         places, (height, width) = encoding.state.nonzero().flip(1), encoding.state.shape
@@ -186,7 +186,7 @@ def test_tta_of_a_model_that_turns_with_the_picture_equals_its_plain_pass():
 @pytest.mark.parametrize("mode", Mode)
 def test_views_and_tiles_of_one_object_merge_into_one_box_in_its_place(mode, tiled):
     picture = np.zeros((375, 1242, 3), np.uint8)
-    picture[170:230, 1030:1130] = 255
+    picture[tiny.ellipse((375, 1242), (1030, 170, 1130, 230))] = 255
     (found,) = predict(BrightSpot(), [picture], mode, [0], tiled)
     expected = torch.tensor([[1030.0, 170, 1130, 230]])
     torch.testing.assert_close(found.xyxy, expected, atol=1, rtol=0)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from cpviz.core.choices import Mode
 from cpviz.models.modes import PLANS
 from cpviz.models.warps import Flip, Rotation, Warp
+from tests.models import tiny
 
 VIEWS = PLANS[Mode.TTA].views
 SIZES = st.tuples(st.integers(40, 130), st.integers(40, 400))
@@ -37,11 +38,11 @@ def test_maps_come_back_to_their_place_on_a_grid_of_any_shape(view, size_hw, gri
 
 @pytest.mark.parametrize("view", VIEWS)
 @seeded
-@given(centre=st.tuples(st.integers(90, 310), st.integers(70, 130)), half=st.integers(12, 40))
+@given(centre=st.tuples(st.integers(90, 310), st.integers(70, 130)), half=st.integers(6, 80))
 def test_the_box_of_a_warped_object_comes_back_to_the_object(view, centre, half):
-    (x, y), picture = centre, torch.zeros(1, 1, 200, 400)
-    picture[..., y - 30 : y + 30, x - half : x + half] = 1
-    rows, columns = (view.apply(picture)[0, 0] > 0.3).nonzero().T
+    x, y = centre
+    picture = tiny.ellipse((200, 400), (x - half, y - 30, x + half, y + 30))[None, None].float()
+    rows, columns = (view.apply(picture)[0, 0] > 0.5).nonzero().T
     hull = torch.tensor([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]]).float()
     expected = torch.tensor([[x - half, y - 30, x + half, y + 30]]).float()
     torch.testing.assert_close(view.restore_boxes(hull, (200, 400)), expected, atol=1, rtol=0)
@@ -63,6 +64,6 @@ def test_a_classifiers_single_cell_is_seen_by_every_view():
         assert seen == 1
 
 
-def test_a_box_too_thin_to_be_a_hull_keeps_an_area():
+def test_a_box_too_thin_to_have_been_turned_keeps_an_area():
     (box,) = Rotation(6).restore_boxes(torch.tensor([[50.0, 0, 52, 200]]), (200, 400))
     assert (box[2:] > box[:2]).all()

@@ -31,6 +31,14 @@ def picture(height=48, width=64, seed=0):
     return np.ascontiguousarray((smooth[0] * 255).byte().permute(1, 2, 0).numpy())
 
 
+def ellipse(size_hw, xyxy):
+    """A mask of the ellipse that fills a box."""
+    left, top, right, bottom = xyxy
+    y = (2 * torch.arange(size_hw[0]) + 1 - top - bottom) / (bottom - top)
+    x = (2 * torch.arange(size_hw[1]) + 1 - left - right) / (right - left)
+    return y[:, None] ** 2 + x**2 <= 1
+
+
 def save_model(folder, model_class, config, *companions):
     """Weights are drawn afresh: the default ones are too small to let a mistake show."""
     logging.disable_progress_bar()
