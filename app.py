@@ -1,7 +1,7 @@
 """The Inspect page, and the dashboard's entry point."""
 
-from cpviz.ui.messages import caption
+from cpviz.ui.inspect_page import show_inspect
 from cpviz.ui.shell import page
 
-with page("inspect") as choices:
-    caption(choices.entry.name)
+with page("inspect", without=["alpha"]) as choices:
+    show_inspect(choices)

@@ -1,5 +1,6 @@
 """The view as text in the address, so that a link restores it. Defaults are left out."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -91,6 +92,8 @@ def choice(
     Example: `choice(st.selectbox, "Rank by", "rank", ["errors", "abstention"], help="...")`.
     """
     default = settings.pop("default", options[0])
+    if "format_func" in settings:
+        settings["format_func"] = _told_apart(options, settings["format_func"])
     return control(widget, label, name, default, one_of(options), options=options, **settings)
 
 
@@ -101,6 +104,23 @@ def switch(label: str, name: str, **settings: Any) -> bool:
 
 def one_of(options: Sequence[Value]) -> Callable[[str], Value]:
     return lambda text: options[[str(option) for option in options].index(text)]
+
+
+def between(lowest: float, highest: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not lowest <= float(text) <= highest:
+            raise ValueError(text)
+        return float(text)
+
+    return parse
+
+
+def _told_apart(options: Sequence[Value], spell: Callable[[Value], str]) -> Callable[[Value], str]:
+    """The browser reports a choice by its label, and two folders may have one name."""
+    uses = Counter(map(spell, options))
+    return lambda option: (
+        spell(option) if uses[spell(option)] < 2 else f"{spell(option)} ({option})"
+    )
 
 
 def _show() -> None:

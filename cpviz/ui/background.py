@@ -44,7 +44,10 @@ class Run(Generic[Value]):
         return self.job.running and not self.paused
 
 
+@dataclass
 class StudyRun(Run[Study]):
+    experiment: Experiment
+
     @property
     def findings(self) -> Findings | None:
         """What is scored so far. None until the frames are read and split."""
@@ -104,7 +107,7 @@ def start_study(
         job.value.run(job.progress, every_frame=every_frame)
 
     key = (experiment, experiment.setup.card(), every_frame)
-    run = StudyRun(_tab().name, slot, title, key, work, False)
+    run = StudyRun(_tab().name, slot, title, key, work, False, experiment)
     _tab().add(run)
     return run
 

@@ -1,18 +1,18 @@
 """The one choice of calibration for the frames on screen."""
 
-import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Entry
 from cpviz.engine.calibration_file import StoredCalibration
-from cpviz.engine.experiment import Experiment
 from cpviz.engine.findings import Findings
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.references import reference_calibration
 from cpviz.engine.scope import Scope
 from cpviz.engine.scoring import Scorer, Shot, View
+from cpviz.engine.study import Study
 from cpviz.ui import sources
 from cpviz.ui.background import StudyRun, start_study
 from cpviz.ui.choices import Choices
@@ -32,6 +32,8 @@ class Calibrated:
     """Where it came from, in words. Always show it."""
     study: StudyRun | None = None
     """Pass it to `background.watch`, with `milestone`."""
+    findings: Findings | None = None
+    """What the data's other frames show under this calibration, if it is the data's own."""
     own_frames: frozenset[str] = frozenset()
     """The frames that come from the same pool as those that calibrated."""
 
@@ -43,9 +45,10 @@ class Calibrated:
     def is_own(self, entry: Entry) -> bool:
         return entry.name in self.own_frames
 
-    def milestone(self) -> bool:
-        """Changes when the study can take over."""
-        return self.study is not None and _is_useful(self.study)
+    def milestone(self) -> int:
+        """Changes when the study has a better calibration to offer."""
+        settled = self.study and _settle(self.study)
+        return settled.stored.source.frames if settled else 0
 
 
 def calibration_for(choices: Choices, task: Task, slot: str = "calibration") -> Calibrated:
@@ -57,74 +60,87 @@ def calibration_for(choices: Choices, task: Task, slot: str = "calibration") -> 
     scorer, slot = choices.scorer(task), f"{slot}-{task}"
     other, preface = choices.calibrate_on, ""
     if sources.is_calibration_file(other):
-        stored, other = StoredCalibration.load(sources.locate(other)), ""
+        stored = StoredCalibration.load(sources.locate(other))
         try:
             stored.require(Scope.of(scorer))
             origin = f"Calibrated from a file, on {stored.source}."
             return Calibrated(scorer, stored.using(choices.methods[task]), origin)
         except CpvizError as error:
-            preface = f"The file is not used. {error} " * (stored.scope.task is task)
-    if other and sources.open_source(other, choices.difficulty).labelled(task):
-        return _borrowed(choices, scorer, other, slot, preface)
-    if not choices.dataset.labelled(task):
+            preface = f"The file is not used. {error} " if stored.scope.task is task else ""
+    elif other and sources.open_source(other, choices.difficulty).labelled(task):
+        return _borrowed(choices, scorer, other, slot)
+    if choices.dataset.labelled(task):
+        found = _own(choices, scorer, slot)
+    else:
         preface += f"{choices.dataset.name} has no labels for {task}. "
-        shipped = _shipped(scorer, choices.experiment(task, splits=0))
-        if shipped:
-            return Calibrated(scorer, shipped, f"{preface}{_shipped_origin(shipped)}")
-        return _borrowed(choices, scorer, sources.SCENES, slot, preface)
-    return _own(choices, scorer, slot, preface)
+        found = _shipped(choices, scorer) or _borrowed(choices, scorer, sources.SCENES, slot)
+    return replace(found, origin=preface + found.origin)
 
 
-def _own(choices: Choices, scorer: Scorer, slot: str, preface: str) -> Calibrated:
+def _own(choices: Choices, scorer: Scorer, slot: str) -> Calibrated:
     task = scorer.setup.task
-    experiment = choices.experiment(task)
-    study = start_study(slot, task.capitalize(), experiment)
-    if (findings := _useful_findings(study)) is not None:
-        stored = _stored(findings)
-        pool = findings.plan.entries if experiment.limit else choices.dataset.labelled(task)
-        origin = f"{preface}Calibrated on {stored.source}."
-        return Calibrated(scorer, stored, origin, study, frozenset(each.name for each in pool))
-    if shipped := _shipped(scorer, choices.experiment(task, splits=0)):
-        until = "These labels cannot calibrate." if study.job.error else "Own labels are next."
-        return Calibrated(scorer, shipped, f"{preface}{_shipped_origin(shipped)} {until}", study)
-    if study.job.error:
-        return _borrowed(choices, scorer, sources.SCENES, f"{slot}-2", f"{study.job.error} ")
-    return Calibrated(scorer, None, f"{preface}Calibrating on {choices.dataset.name}.", study)
+    study = start_study(slot, task.capitalize(), choices.experiment(task))
+    if settled := _await_cached(study):
+        findings, stored = settled.findings, settled.stored
+        pool = findings.plan.entries if choices.limit else choices.dataset.labelled(task)
+        own = frozenset(entry.name for entry in pool)
+        return Calibrated(scorer, stored, f"Calibrated on {stored.source}.", study, findings, own)
+    shipped = _shipped(choices, scorer)
+    if study.job.error or study.job.finished:
+        other = shipped or _borrowed(choices, scorer, sources.SCENES, f"{slot}-borrowed")
+        cause = study.job.error or "No frame could be scored."
+        return replace(other, origin=f"These labels cannot calibrate. {cause} {other.origin}")
+    if shipped:
+        origin = f"{shipped.origin} It stands in until these frames are scored."
+        return replace(shipped, origin=origin, study=study)
+    return Calibrated(scorer, None, f"Calibrating on {choices.dataset.name}.", study)
 
 
-def _borrowed(choices: Choices, scorer: Scorer, source: str, slot: str, preface: str) -> Calibrated:
+def _borrowed(choices: Choices, scorer: Scorer, source: str, slot: str) -> Calibrated:
     task, data = scorer.setup.task, sources.open_source(source, choices.difficulty)
     limit = choices.limit or _MOST_BORROWED_FRAMES
     experiment = choices.experiment(task, data=data, splits=0, weather=None, limit=limit)
     study = start_study(slot, f"Calibrating {task}", experiment)
-    if (findings := _useful_findings(study)) is None:
-        return Calibrated(scorer, None, f"{preface}Calibrating on {data.name}.", study)
-    stored = _stored(findings)
-    return Calibrated(scorer, stored, f"{preface}Calibrated on {stored.source}.", study)
+    if settled := _await_cached(study):
+        return Calibrated(scorer, settled.stored, f"Calibrated on {settled.stored.source}.", study)
+    doing = "Cannot calibrate" if study.job.error else "Calibrating"
+    origin = f"{doing} on {data.name}. Choose other frames under Rule and calibration."
+    return Calibrated(scorer, None, origin, study)
 
 
-def _shipped(scorer: Scorer, experiment: Experiment) -> StoredCalibration | None:
-    if experiment.confidence is not None:
+def _shipped(choices: Choices, scorer: Scorer) -> Calibrated | None:
+    asked = choices.experiment(scorer.setup.task)
+    stored = reference_calibration(Scope.of(scorer), asked.method, asked.shift)
+    if stored is None or asked.confidence is not None:
         return None
-    return reference_calibration(Scope.of(scorer), experiment.method, experiment.shift)
+    return Calibrated(scorer, stored, f"This is the shipped calibration, on {stored.source}.")
 
 
-def _shipped_origin(shipped: StoredCalibration) -> str:
-    return f"This is the shipped calibration, on {shipped.source}."
+@dataclass(frozen=True)
+class _Settled:
+    findings: Findings
+    stored: StoredCalibration
 
 
-def _is_useful(study: StudyRun) -> bool:
-    findings = study.findings
-    frames = len(findings.splits[0].calibration) if findings else 0
-    return frames >= _USEFUL_FRAMES or (frames > 0 and study.job.finished)
+_SETTLED: WeakKeyDictionary[Study, _Settled] = WeakKeyDictionary()
 
 
-def _useful_findings(study: StudyRun) -> Findings | None:
-    if study.job.value is None:
-        study.job.wait(_PATIENCE_SECONDS)
-    return study.findings if _is_useful(study) else None
+def _settle(run: StudyRun) -> _Settled | None:
+    """Renewed only when the frames have doubled and at the end, so that the picture holds still."""
+    finished, study = run.job.finished, run.job.value
+    if study is None:
+        return None
+    findings, earlier = study.findings(), _SETTLED.get(study)
+    if earlier and earlier.findings is findings:
+        return earlier
+    frames = len(findings.splits[0].calibration)
+    needed = 1 if finished else 2 * earlier.stored.source.frames if earlier else _USEFUL_FRAMES
+    if frames >= needed:
+        _SETTLED[study] = _Settled(findings, findings.stored())
+    return _SETTLED.get(study)
 
 
-@functools.lru_cache(maxsize=4)
-def _stored(findings: Findings) -> StoredCalibration:
-    return findings.stored()
+def _await_cached(run: StudyRun) -> _Settled | None:
+    if run.job.value is None:
+        run.job.wait(_PATIENCE_SECONDS)
+    return _settle(run)

@@ -25,6 +25,14 @@ def caption(text: str) -> None:
     st.html(f'<p class="cp-caption">{escape(text)}</p>')
 
 
+def heading(text: str) -> None:
+    st.html(f'<h3 class="cp-heading">{escape(text)}</h3>')
+
+
+def finding(title: str, text: str) -> None:
+    st.html(f'<p class="cp-finding"><strong>{escape(title)}:</strong> {escape(text)}</p>')
+
+
 def empty_state(title: str, text: str) -> None:
     """In place of results that are not there, or not yet."""
     st.html(f'<div class="cp-empty"><strong>{escape(title)}</strong><p>{escape(text)}</p></div>')

@@ -10,6 +10,7 @@ from cpviz.core.choices import METHODS, Difficulty, Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.engine.setups import Setup
 from cpviz.models.registry import BUILT_IN, default_prompts
+from cpviz.render.layers import ALPHAS, nearest_alpha
 from cpviz.ui import address, sources, words
 from cpviz.ui.choices import DEFAULT_ALPHA, Choices
 from cpviz.ui.hosting import TASKS, Hosting
@@ -19,7 +20,6 @@ Value = TypeVar("Value")
 
 MODEL_NAMES = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
 RULE_NAMES = {Task.SEGMENTATION: "pixel_rule", Task.DETECTION: "box_rule"}
-ALPHA_RANGE = (0.01, 0.5)
 _AUTOMATIC = "automatic"
 _DEFAULT_SEVERITY = 3
 
@@ -46,9 +46,9 @@ def sidebar(without: Collection[str]) -> Choices:
         "α, the error you accept",
         "alpha",
         DEFAULT_ALPHA,
-        _alpha,
-        min_value=ALPHA_RANGE[0],
-        max_value=ALPHA_RANGE[1],
+        lambda text: nearest_alpha(address.between(ALPHAS[0], ALPHAS[-1])(text)),
+        min_value=ALPHAS[0],
+        max_value=ALPHAS[-1],
         step=0.01,
         help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
     )
@@ -112,12 +112,6 @@ def _widget(widget: Callable[..., Any], hidden: bool) -> Callable[..., Any]:
     return (lambda *_, **__: None) if hidden else widget
 
 
-def _alpha(text: str) -> float:
-    if not ALPHA_RANGE[0] <= float(text) <= ALPHA_RANGE[1]:
-        raise ValueError(text)
-    return float(text)
-
-
 def _optional(
     label: str,
     name: str,
@@ -154,12 +148,11 @@ def _source() -> str:
 
 
 def _calibrate_on(source: str) -> str:
-    files = [str(path) for path in Hosting.current().data if sources.is_calibration_file(str(path))]
     others = [each for each in sources.offered() if each != source]
     chosen = _optional(
         "Calibrate on",
         "calibration",
-        _with_chosen([*others, *files], "calibration"),
+        _with_chosen([*others, *sources.calibration_files()], "calibration"),
         sources.label,
         "Automatic",
         "Automatic takes the data's own labels, else the shipped KITTI calibration, else the "
@@ -231,10 +224,10 @@ def _setup(hosting: Hosting, task: Task, mode: Mode) -> Setup:
         f"{name}_prompts",
         ", ".join(usual),
         str,
-        help="The classes to look for, with commas or new lines between them.",
+        help="The classes to look for: with commas between them, or one a line.",
     )
-    lines = (line.strip().removesuffix(",") for line in text.splitlines() if line.strip())
-    prompts = tuple(prompt.strip() for line in lines for prompt in line.split(","))
+    parts = text.splitlines() if "\n" in text else text.split(",")
+    prompts = tuple(filter(None, (part.strip().removesuffix(",") for part in parts)))
     return Setup(task, model, None if prompts == usual else prompts, mode)
 
 

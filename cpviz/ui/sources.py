@@ -4,6 +4,7 @@ In the address, a source is a generated set's name, "upload:" and an id, or a pa
 """
 
 import functools
+import os
 import re
 import threading
 import time
@@ -15,6 +16,7 @@ import streamlit as st
 
 from cpviz.core.choices import Difficulty
 from cpviz.core.errors import CpvizError
+from cpviz.core.storage import home_dir
 from cpviz.data.class_file import ClassFile, read_class_file
 from cpviz.data.dataset import Dataset
 from cpviz.data.layouts import open_dataset
@@ -26,6 +28,7 @@ from cpviz.ui.visitor import current_visitor
 
 SCENES, DRIVE = "generated", "generated-drive"
 UPLOAD = "upload:"
+CALIBRATION_SUFFIX = ".cpviz"
 _GENERATED = {SCENES: generated_scenes, DRIVE: generated_drive}
 _QUICK_SECONDS = 0.15
 _REST_PER_LISTING = 10
@@ -33,21 +36,47 @@ _REST_PER_LISTING = 10
 
 def offered() -> list[str]:
     """The default comes first."""
-    listed = [str(path) for path in Hosting.current().data if not is_calibration_file(str(path))]
-    return list(dict.fromkeys([*listed, *_GENERATED, *st.session_state.get("opened", [])]))
+    return [each for each in _known() if not is_calibration_file(each)]
+
+
+def calibration_files() -> list[str]:
+    return list(filter(is_calibration_file, _known()))
+
+
+def uploads() -> list[str]:
+    paths = sorted(current_visitor().uploads_folder.glob("[0-9a-f]*"))
+    return [f"{UPLOAD}{path.name}" for path in paths]
+
+
+def _known() -> list[str]:
+    hosting = Hosting.current()
+    fetched = [] if hosting.shared else sorted(downloads_dir().glob("kitti_*"))
+    opened = st.session_state.get("opened", [])
+    return list(
+        dict.fromkeys(map(str, [*hosting.data, *_GENERATED, *fetched, *opened, *uploads()]))
+    )
+
+
+def downloads_dir() -> Path:
+    return home_dir().resolve() / "downloads"
 
 
 def label(source: str) -> str:
     if source in _GENERATED:
         return _generated(source).name
     if source.startswith(UPLOAD):
-        return f"Upload {source.removeprefix(UPLOAD)[:6]}"
+        with suppress(CpvizError, OSError):
+            if is_calibration_file(source):
+                return f"Uploaded calibration {locate(source).name[:4]}"
+            first, *others = sorted(os.listdir(locate(source)))  # noqa: PTH208
+            return f"Upload: {first}" + (f" and {len(others)} more" if others else "")
+        return "Upload"
     path = Path(source)
     return path.name if len(path.name) > 8 else str(Path(*path.parts[-2:]))
 
 
 def is_calibration_file(source: str) -> bool:
-    return source.endswith(".safetensors")
+    return source.endswith(CALIBRATION_SUFFIX)
 
 
 def locate(source: str) -> Path:
@@ -56,7 +85,7 @@ def locate(source: str) -> Path:
         return Hosting.current().reach(source)
     name = source.removeprefix(UPLOAD)
     path = current_visitor().uploads_folder / name
-    if not re.fullmatch(r"[0-9a-f]{32}(\.safetensors)?", name) or not path.exists():
+    if not re.fullmatch("[0-9a-f]{32}", name.removesuffix(CALIBRATION_SUFFIX)) or not path.exists():
         raise CpvizError(
             "This upload is not here: it was made in another browser, or has been cleared away. "
             "Upload it again on the Data page."
@@ -70,22 +99,29 @@ def answers_file(source: str) -> Path:
     return current_visitor().folder / "classes" / f"{cache_key(name)}.toml"
 
 
+def answers(source: str) -> ClassFile:
+    file = answers_file(source)
+    return read_class_file(file) if file.exists() else ClassFile()
+
+
 def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> StampedDataset:
     """The dataset as it is on disk now, with this visitor's answers about its classes."""
-    file = answers_file(source)
-    answers = read_class_file(file) if file.exists() else ClassFile()
+    given = answers(source)
     if source in _GENERATED:
         dataset = _generated(source)
     else:
         hosting, path = Hosting.current(), locate(source)
         listed_classes = hosting.class_file if hosting.lists(path) else None
-        class_file = file if answers.legend() else listed_classes
+        class_file = answers_file(source) if given.legend() else listed_classes
         dataset = _listing(path, difficulty, class_file, source.startswith(UPLOAD)).current()
-    opened = st.session_state.setdefault("opened", [])
-    if source not in opened:
-        opened.append(source)
-    if answers.renames or answers.dynamic is not None:
-        return replace(dataset, renames=answers.renames, dynamic=answers.dynamic)
+    if source.startswith(UPLOAD):
+        # Marks it as in use, for `uploading.clear_away`.
+        with suppress(OSError):
+            os.utime(locate(source).parent)
+    elif source not in st.session_state.setdefault("opened", []):
+        st.session_state["opened"].append(source)
+    if given.renames or given.dynamic is not None:
+        return replace(dataset, renames=given.renames, dynamic=given.dynamic)
     return dataset
 
 

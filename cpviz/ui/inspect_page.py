@@ -1,0 +1,144 @@
+"""The Inspect page: one frame, what is promised about it, and what was measured."""
+
+import functools
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+
+from cpviz.core.choices import Task
+from cpviz.engine.findings import Findings
+from cpviz.engine.results import Result, omission_notes
+from cpviz.render.charts import risk_coverage_chart
+from cpviz.render.palette import theme
+from cpviz.ui import address, comparing
+from cpviz.ui.background import watch
+from cpviz.ui.calibrations import Calibrated
+from cpviz.ui.choices import Choices
+from cpviz.ui.inspect_exports import bookmark_menu, export_menu
+from cpviz.ui.messages import caption, empty_state, finding, reporting
+from cpviz.ui.staging import Staged, prefetch, remember_view, stage, step_frames, view_state
+from cpviz.ui.viewer import viewer
+
+_MOST_FRAMES_LISTED = 10_000
+_AWAIT_SECONDS = 0.3
+
+
+def show_inspect(choices: Choices) -> None:
+    toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
+    with toolbar:
+        _frame_picker(choices)
+        setting, rival = comparing.choose_rival(choices)
+        if choices.dataset.generated:
+            st.badge(
+                "Generated scenes, not photographs",
+                color="violet",
+                help="The models are real; the streets are drawn. Add frames on the Data page.",
+            )
+        st.space("stretch")
+    state = view_state(choices)
+    with st.container(key="stage"):
+        sides = [stage(choices, _caption(choices, setting, bool(rival)))]
+        if rival:
+            sides.append(stage(rival, _caption(rival, setting, True), "rival"))
+        viewer(
+            sides[0].scene,
+            state,
+            key="viewer",
+            other=sides[1].scene if rival else None,
+            presenting=choices.presenting,
+            on_change=remember_view,
+            on_step=partial(step_frames, choices),
+        )
+    with toolbar, reporting():
+        bookmark_menu(choices)
+        export_menu(choices, sides[0], state)
+    awaited = [run for side in sides for run in side.awaited]
+    _measurements(choices, sides, state.alpha)
+    if awaited:
+        watch(awaited, seconds=_AWAIT_SECONDS)
+    else:
+        prefetch(choices, sides)
+
+
+def _caption(choices: Choices, setting: str, compared: bool) -> str:
+    parts = [comparing.describe(choices, setting)] if compared or choices.weather else []
+    if choices.presenting and choices.dataset.generated:
+        parts.append("Generated scene")
+    return " · ".join(parts)
+
+
+def _frame_picker(choices: Choices) -> None:
+    entries = choices.dataset.entries
+    first = max(0, choices.frame - _MOST_FRAMES_LISTED // 2)
+    listed = entries if len(entries) <= _MOST_FRAMES_LISTED else entries[first:]
+    address.choice(
+        st.selectbox,
+        "Frame",
+        "frame",
+        [entry.name for entry in listed[:_MOST_FRAMES_LISTED]],
+        default=entries[0].name,
+        icon=":material/image:",
+        label_visibility="collapsed",
+        width=230,
+        help="Type to search. The arrow keys step through the frames.",
+    )
+
+
+def _measurements(choices: Choices, sides: Sequence[Staged], alpha: float) -> None:
+    for column, calibrated in zip(
+        st.columns(len(choices.tasks), gap="medium"), sides[0].calibrations, strict=True
+    ):
+        with column:
+            task = calibrated.scorer.setup.task
+            caption(f"{task.capitalize()}: {calibrated.origin}")
+            studies = [calibrated.study] if calibrated.study else []
+            watch(studies, partial(_curve, calibrated, alpha), milestone=calibrated.milestone)
+    for rival in sides[1:]:
+        for calibrated, own in zip(rival.calibrations, sides[0].calibrations, strict=True):
+            if calibrated.origin != own.origin:
+                caption(f"Right of the wipe, {calibrated.scorer.setup.task}: {calibrated.origin}")
+            if calibrated.study and calibrated.study.job is not (own.study and own.study.job):
+                watch([calibrated.study], milestone=calibrated.milestone)
+
+
+def _curve(calibrated: Calibrated, alpha: float) -> None:
+    task, study = calibrated.scorer.setup.task, calibrated.study
+    findings = study.findings if study else None
+    if findings is None or not findings.has_results:
+        if study and study.running and study.experiment.splits:
+            empty_state("The risk–coverage curve", "It grows here as frames are scored.")
+        unmatched = calibrated.scorer.labelling.unmatched
+        _notes(omission_notes(0, unmatched, findings.skipped if findings else ()))
+        return
+    result = _result(findings, alpha)
+    finding(f"Measured on {result.n_test} test frames", _in_words(result))
+    curves = {f"{len(findings.scored_entries)} frames scored": findings.curve}
+    chart = risk_coverage_chart(curves, result, theme(st.context.theme.type == "dark"))
+    st.plotly_chart(
+        chart, key=f"curve-{task}", theme=None, height=280, config={"displayModeBar": False}
+    )
+    _notes(result.notes())
+
+
+@functools.lru_cache(maxsize=8)
+def _result(findings: Findings, alpha: float) -> Result:
+    return findings.results([alpha])[0]
+
+
+def _in_words(result: Result) -> str:
+    if "coverage" not in result.figures:
+        return "none of them holds anything to judge yet."
+    coverage = f"{result['coverage']:.1%}"
+    if result.experiment.setup.task is Task.DETECTION:
+        boxes = result["boxes_per_frame"]
+        return f"{coverage} of objects got a box with their class, at {boxes:.1f} boxes a frame."
+    return (
+        f"the true class was in the output for {coverage} of pixels; {1 - result['kept']:.1%} "
+        f"abstained, and {result['silent_errors']:.1%} were silently wrong."
+    )
+
+
+def _notes(notes: Sequence[str]) -> None:
+    if notes:
+        caption(" ".join(notes))

@@ -1,0 +1,131 @@
+"""From the choices to a scene in the viewer, and from the viewer back to the address."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import streamlit as st
+
+from cpviz.core.errors import CpvizError
+from cpviz.engine.scoring import Scorer, Shot, View
+from cpviz.render.layers import DEFAULT_LAYERS, Layer, ViewState
+from cpviz.render.payload import scene_payload
+from cpviz.render.scene import Measured, Preview, Reading, Scene
+from cpviz.ui import address
+from cpviz.ui.background import Run, start
+from cpviz.ui.calibrations import Calibrated, calibration_for
+from cpviz.ui.choices import DEFAULT_ALPHA, Choices
+
+_NO_LAYERS = "none"
+_QUICK_MODEL_SECONDS = 0.15
+_PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
+
+
+@dataclass(frozen=True)
+class Staged:
+    scene: Scene
+    calibrations: Sequence[Calibrated]
+    """One for each task, also if its reading is still awaited."""
+    awaited: Sequence[Run[Any]]
+    """The models that have yet to see this frame."""
+
+
+def stage(choices: Choices, caption: str = "", slot: str = "calibration") -> Staged:
+    """Wait for the first task's model only: the picture should not wait for the detector."""
+    shot, (first, *others) = choices.shot, [choices.scorer(task) for task in choices.tasks]
+    ready, awaited = {first}, []
+    _view(first, shot)
+    for scorer in others:
+        if not scorer.has_view(shot):
+            run = _score_ahead(scorer, shot, slot)
+            run.job.wait(_QUICK_MODEL_SECONDS)
+            if not run.job.finished:
+                awaited.append(run)
+                continue
+        ready.add(scorer)
+    calibrations = [calibration_for(choices, task, slot) for task in choices.tasks]
+    shown = [each for each in calibrations if each.scorer in ready]
+    found = (each.findings for each in shown)
+    measured = [Measured.of(findings) for findings in found if findings and findings.has_results]
+    scene = Scene([_reading(each, shot) for each in shown], caption, measured)
+    return Staged(scene, calibrations, awaited)
+
+
+def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
+    """Have the next and the previous frame ready before an arrow key asks for them."""
+
+    def prepare(shot: Shot) -> None:
+        # A frame's problem is shown once the frame is.
+        with suppress(CpvizError):
+            for side in sides:
+                weathered = Shot(shot.entry, side.scene.readings[0].shot.weather)
+                for each in side.calibrations:
+                    if not each.scorer.has_view(weathered):
+                        each.scorer.view(weathered, urgent=False)
+                scene_payload(Scene([_reading(each, weathered) for each in side.calibrations]))
+
+    for outdated in st.session_state.get("prefetching", ()):
+        outdated.cancel()
+    entries = choices.dataset.entries
+    st.session_state["prefetching"] = [
+        _PREFETCHER.submit(prepare, Shot(entries[frame]))
+        for frame in (choices.frame + 1, choices.frame - 1)
+        if 0 <= frame < len(entries)
+    ]
+
+
+def view_state(choices: Choices) -> ViewState:
+    usual = ViewState()
+    return ViewState(
+        choices.alpha,
+        address.parsed("layers", usual.layers, _layers),
+        address.parsed("opacity", usual.opacity, address.between(0, 1)),
+        address.parsed("wipe", usual.wipe, address.between(0, 1)),
+    )
+
+
+def remember_view(state: ViewState) -> None:
+    usual = ViewState()
+    address.write(
+        alpha=None if state.alpha == DEFAULT_ALPHA else state.alpha,
+        layers=None if state.layers == DEFAULT_LAYERS else ",".join(state.layers) or _NO_LAYERS,
+        opacity=None if state.opacity == usual.opacity else round(state.opacity, 2),
+        wipe=None if state.wipe == usual.wipe else round(state.wipe, 3),
+    )
+
+
+def step_frames(choices: Choices, steps: int) -> None:
+    """From the frame in the address, which is ahead of `choices` while keys come quickly."""
+    names = [entry.name for entry in choices.dataset.entries]
+    frame = address.parsed("frame", 0, names.index) + steps
+    address.write(frame=names[min(max(frame, 0), len(names) - 1)])
+
+
+def _layers(text: str) -> tuple[Layer, ...]:
+    return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
+
+
+def _score_ahead(scorer: Scorer, shot: Shot, slot: str) -> Run[None]:
+    def work(job: Any) -> None:
+        job.progress("Looking at this frame", 0, 1)
+        scorer.view(shot)
+
+    task = scorer.setup.task
+    return start(f"{slot}-frame-{task}", task.capitalize(), ("view", scorer.key(shot)), work)
+
+
+def _reading(calibrated: Calibrated, shot: Shot) -> Reading:
+    view = _view(calibrated.scorer, shot)
+    return calibrated.inspect(shot, view) or Preview(calibrated.scorer, shot, view)
+
+
+def _view(scorer: Scorer, shot: Shot) -> View:
+    return _recent_view(scorer, shot, scorer.key(shot))
+
+
+@functools.lru_cache(maxsize=16)
+def _recent_view(scorer: Scorer, shot: Shot, content_key: str) -> View:
+    return scorer.view(shot)
