@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-ALPHAS = tuple(step / 100 for step in range(1, 51))
-"""The stops of the α slider."""
+ALPHAS = tuple(thousandths / 1000 for thousandths in (*range(10, 100, 5), *range(100, 501, 10)))
+"""The stops of the α slider, finer where a good model starts to abstain. At most 63."""
 
 
 class Layer(StrEnum):
@@ -22,6 +22,8 @@ class Layer(StrEnum):
 
 FILLS = (Layer.PREDICTION, Layer.ENTROPY, Layer.SET_SIZE, Layer.TRUTH)
 """These colour every pixel, so only the first that is chosen shows."""
+SCALES = (Layer.ENTROPY, Layer.SET_SIZE)
+"""Fills that take the square root of the opacity, or the picture's own light would drown them."""
 DEFAULT_LAYERS = (Layer.PREDICTION, Layer.ABSTAINED, Layer.BOXES, Layer.MISSED)
 DEFAULT_OPACITY = 0.45
 

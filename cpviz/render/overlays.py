@@ -1,7 +1,6 @@
 """The viewer's layers drawn in Python, for thumbnails, saved pictures and video."""
 
 import functools
-import math
 from collections.abc import Collection, Sequence
 
 import cv2
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import ImageDraw, ImageFont
 from torch import Tensor
 
+from cpviz.conformal.grid import LEVELS, entropy_level
 from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
 from cpviz.conformal.scores import top_and_entropy
 from cpviz.core.choices import Task
@@ -29,7 +29,7 @@ from cpviz.render.box_marks import (
     keeps_every_box,
     missed_objects,
 )
-from cpviz.render.layers import DEFAULT_LAYERS, DEFAULT_OPACITY, FILLS, Layer
+from cpviz.render.layers import DEFAULT_LAYERS, DEFAULT_OPACITY, FILLS, SCALES, Layer
 
 _NARROWEST_WITH_LABELS = 480
 
@@ -71,8 +71,8 @@ def class_set_text(inspection: Inspection, alpha: float) -> str:
 
 
 def entropy_shade(entropy: Tensor, classes: int) -> NDArray[np.uint8]:
-    """From 0 for a certain pixel to 255 for equal probabilities."""
-    return (entropy * (255 / math.log(max(classes, 2)))).round_().clamp_(0, 255).byte().numpy()
+    """An index into the ramp. It follows the square root, as most pixels have little entropy."""
+    return entropy_level(entropy, classes).floor_divide_(LEVELS // 256).byte().numpy()
 
 
 def _resized(picture: Image, width: int | None) -> Image:
@@ -97,6 +97,7 @@ def _draw_pixels(
 
     colours = palette.class_colours(rule.classes)
     fill = next((each for each in FILLS if each in layers), None)
+    opacity = opacity**0.5 if fill in SCALES else opacity
     if fill is Layer.PREDICTION:
         picture = _blend(picture, colours, top, opacity)
     elif fill is Layer.TRUTH:

@@ -61,6 +61,7 @@ DARK = Theme(
     bad="#FF7F66",
     series=("#4D9DF0", "#F5A623", "#2FC79B", "#E394C0", "#B5E3FF", "#C8682C", "#9C8CF0", "#9AA6B6"),
 )
+THEMES = {"light": LIGHT, "dark": DARK}
 
 # What is drawn on a picture looks the same in both themes.
 ERROR = "#FF3B1F"
@@ -73,8 +74,8 @@ HATCH_OPACITY = 0.55
 HATCH_PERIOD, HATCH_STRIPE = 7, 2
 """In pixels: the distance between stripes, and the width of one."""
 DROPPED = "#B8C0CC"
-RAMP = ("#00204D", "#31446B", "#666970", "#958F78", "#CBBA69", "#FFEA46")
-"""Cividis, from low to high: entropy, and heat maps."""
+RAMP = ("#440154", "#414487", "#2A788E", "#22A884", "#7AD151", "#FDE725")
+"""Viridis, from low to high: entropy, and heat maps."""
 SET_SIZES = ("#1B3A8C", "#3FA7D6", "#F2A541", "#FFF3B0")
 """Sets of one, two, three, and four or more classes."""
 

@@ -1,36 +1,30 @@
 """All that the viewer is sent: a small message, and the blobs that it names."""
 
 import functools
-import threading
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import asdict
 from typing import Any
-
-import xxhash
 
 from cpviz.core.choices import Task
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.promise import Standing
 from cpviz.render import palette
 from cpviz.render.blob import Blob, pack
-from cpviz.render.layers import ALPHAS, FILLS
+from cpviz.render.layers import ALPHAS, FILLS, SCALES
+from cpviz.render.memo import Memo
 from cpviz.render.overlays import class_set_text, to_jpeg
 from cpviz.render.payload_boxes import box_payload
 from cpviz.render.payload_pixels import pixel_payload
-from cpviz.render.readouts import frame_readout, measured_readout
+from cpviz.render.readouts import frame_readout, measured_readout, promise_key
 from cpviz.render.scene import Reading, Scene
 
-_CACHE_BYTES = 160 * 1024**2
 _PICTURE_QUALITY = 92
-
-_cache: OrderedDict[str, Blob] = OrderedDict()
-_cache_lock = threading.Lock()
+_BLOBS: Memo[Blob] = Memo(160 * 1024**2, lambda blob: len(blob.content))
 
 
 def scene_payload(scene: Scene) -> tuple[dict[str, Any], Blob]:
     """The scene's part of the message, and its blob. Call it early to have the blob ready."""
-    blob = _cached_blob(scene.readings)
+    blob = _BLOBS.get(tuple(map(_identity, scene.readings)), lambda: _scene_blob(scene.readings))
     measured = {each.task: measured_readout(each) for each in scene.measured}
     return {"blob": blob.key, "caption": scene.caption, "measured": measured}, blob
 
@@ -40,11 +34,12 @@ def design() -> dict[str, Any]:
     """The constants that the script shares with Python."""
     themes = {
         name: asdict(theme) | {"standings": {each: theme.standing(each) for each in Standing}}
-        for name, theme in (("light", palette.LIGHT), ("dark", palette.DARK))
+        for name, theme in palette.THEMES.items()
     }
     return {
         "alphas": ALPHAS,
         "fills": FILLS,
+        "scales": SCALES,
         "themes": themes,
         "error": palette.ERROR,
         "errorOpacity": palette.ERROR_OPACITY,
@@ -61,31 +56,12 @@ def design() -> dict[str, Any]:
     }
 
 
-def _cached_blob(readings: Sequence[Reading]) -> Blob:
-    key = "".join(map(_identity, readings))
-    with _cache_lock:
-        if key in _cache:
-            _cache.move_to_end(key)
-            return _cache[key]
-    blob = _scene_blob(readings)
-    with _cache_lock:
-        _cache[key] = blob
-        while sum(len(each.content) for each in _cache.values()) > _CACHE_BYTES:
-            _cache.popitem(last=False)
-    return blob
-
-
-def _identity(reading: Reading) -> str:
+def _identity(reading: Reading) -> Hashable:
     """Pages build equal calibrations anew on each run, so this goes by content."""
-    digest = xxhash.xxh3_128(reading.scorer.key(reading.shot).encode())
-    if isinstance(reading, Inspection):
-        stored, calibration = reading.stored, reading.stored.calibration
-        settings = (stored.scope, stored.source, stored.method, reading.own_frames, reading.alarm)
-        digest.update(repr((settings, calibration.shift, calibration.confidence)).encode())
-        digest.update(stored.signatures.tobytes())
-        for tensor in (calibration.total_loss, calibration.units, *calibration.state.values()):
-            digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()
+    scored = (reading.scorer.key(reading.shot), reading.scorer.labelling)
+    if not isinstance(reading, Inspection):
+        return scored
+    return scored, reading.levels(ALPHAS).numpy().tobytes(), reading.role, promise_key(reading)
 
 
 def _scene_blob(readings: Sequence[Reading]) -> Blob:

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, threshold
 
 from cpviz.conformal.grid import LEVELS, entropy_level
 from cpviz.conformal.pixel_rules import Abstain, Entropy, Sets
@@ -20,13 +20,16 @@ from cpviz.render.overlays import entropy_shade
 from cpviz.render.scene import Reading
 
 _MOST_GRID_VALUES = 2_500_000
+_NEGLIGIBLE = 1e-4
+"""Smaller probabilities are sent as 0, which a report can compress, unless a cutoff is near."""
 
 
 def pixel_payload(reading: Reading) -> dict[str, Any]:
     """Pixels with one `code` abstain at the same values of α, which `abstains` lists."""
     prediction, frame = reading.view.prediction, reading.view.frame
     assert isinstance(prediction, PixelPrediction)
-    probabilities = prediction.at(frame.image.shape[:2]).cpu().flatten(1)
+    enlarged = prediction.at(frame.image.shape[:2])
+    probabilities = enlarged.to("cpu", copy=enlarged is prediction.probabilities).flatten(1)
     classes = len(probabilities)
     top, entropy = (each[0] for each in top_and_entropy(probabilities[None]))
     class_type = np.min_scalar_type(-classes)
@@ -35,21 +38,26 @@ def pixel_payload(reading: Reading) -> dict[str, Any]:
         "truth": None if frame.mask is None else frame.mask.astype(class_type),
         "entropy": entropy_shade(entropy, classes),
         "highestEntropy": math.log(max(classes, 2)),
-        "grid": _grid(prediction.probabilities.cpu()),
     }
     if not isinstance(reading, Inspection):
-        return payload
+        return payload | {"grid": _grid(prediction, _NEGLIGIBLE)}
     rule, levels = reading.stored.calibration.rule, reading.levels(ALPHAS)
+    negligible = _NEGLIGIBLE
     if isinstance(rule, Sets):
         cutoffs = rule.cutoffs(levels)
         code, abstains = _set_codes(probabilities, top, cutoffs.numpy())
         payload["cutoffs"] = cutoffs.numpy()
+        negligible = min(negligible, float(cutoffs.where(cutoffs > 0, 1).min()) / 20)
     else:
         assert isinstance(rule, Abstain | Entropy)
         code = entropy_level(entropy, classes).numpy()
         abstains = (torch.arange(LEVELS) > rule.entropy_threshold(levels)).numpy()
     code_type = np.min_scalar_type(abstains.shape[1] - 1)
-    return payload | {"code": code.astype(code_type), "abstains": abstains.astype(np.uint8)}
+    return payload | {
+        "code": code.astype(code_type),
+        "abstains": abstains.astype(np.uint8),
+        "grid": _grid(prediction, negligible),
+    }
 
 
 def _set_codes(
@@ -57,12 +65,13 @@ def _set_codes(
 ) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """A code a pixel, and (alphas, codes) whether a class beside the top one reaches its cutoff.
 
-    Cutoffs need not fall steadily with α, so each pixel collects one bit for each α.
+    Cutoffs need not fall steadily with α, so each pixel collects one bit for each α. This
+    overwrites `probabilities`, which is quicker than a copy.
     """
     bit = np.left_shift(1, np.arange(len(cutoffs)), dtype=np.int64)
     abstains = np.zeros(len(top), np.int64)
     columns, column_of_class = np.unique(cutoffs, axis=1, return_inverse=True)
-    rivals = probabilities.scatter(0, top[None], -1.0).numpy()
+    rivals = probabilities.scatter_(0, top[None], -1.0).numpy()
     for index, column in enumerate(columns.T):
         first, *others = np.flatnonzero(column_of_class == index)
         strongest = rivals[first]
@@ -75,10 +84,12 @@ def _set_codes(
     return code, (patterns & bit[:, None]) > 0
 
 
-def _grid(probabilities: Tensor) -> dict[str, Any]:
+def _grid(prediction: PixelPrediction, negligible: float) -> dict[str, Any]:
     """The model's own probabilities, for the tooltip and for the size of sets."""
+    probabilities = prediction.probabilities.cpu()
     if (excess := probabilities.numel() / _MOST_GRID_VALUES) > 1:
         size = [max(1, int(side / excess**0.5)) for side in probabilities.shape[1:]]
         probabilities = interpolate(probabilities[None], size, mode="area")[0]
     _, height, width = probabilities.shape
-    return {"width": width, "height": height, "halves": probabilities.half().numpy()}
+    halves = threshold(probabilities, negligible, 0).half().numpy()
+    return {"width": width, "height": height, "halves": halves}

@@ -1,16 +1,18 @@
 """The figures and sentences beside the picture, written out for every α."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+import xxhash
 
 from cpviz.core.choices import Task
 from cpviz.engine.inspection import Inspection, Role
 from cpviz.engine.promise import Promise
 from cpviz.render.layers import ALPHAS
+from cpviz.render.memo import Memo
 from cpviz.render.scene import Measured, Reading
 
 _CURVE_POINTS = 80
@@ -20,32 +22,35 @@ _ROLES = {
     Role.FITTED: "the model was fitted on this frame",
 }
 _AXES = {"kept": "error vs kept", "coverage": "false vs coverage"}
+_PROMISES: Memo[list[dict[str, str]]] = Memo(64 * len(ALPHAS), len)
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     figure: str
     label: str
     help: str
-    text: Callable[[float], str] = "{:.1%}".format
+    pattern: str = "{:.1%}"
+    complement: bool = False
+
+    def shown(self, value: float) -> float:
+        return max(0, 1 - value) if self.complement else value
 
     def texts(self, values: Iterable[float]) -> list[str]:
-        return ["–" if math.isnan(value) else self.text(value) for value in values]
+        return ["–" if math.isnan(v) else self.pattern.format(self.shown(v)) for v in values]
 
 
 _PIXEL_COLUMNS = (
-    _Column("coverage", "Coverage", "The share whose true class is in the output."),
-    _Column(
-        "kept", "Abstained", "The share that gets no single class.", lambda kept: f"{1 - kept:.1%}"
-    ),
-    _Column("silent_errors", "Silent errors", "The share that gets a single, wrong class."),
-    _Column("set_size", "Set size", "The mean number of classes in a set.", "{:.2f}".format),
+    Column("coverage", "Coverage", "The share whose true class is in the output."),
+    Column("kept", "Abstained", "The share that gets no single class.", complement=True),
+    Column("silent_errors", "Silent errors", "The share that gets a single, wrong class."),
+    Column("set_size", "Set size", "The mean number of classes in a set.", "{:.2f}"),
 )
 _BOX_COLUMNS = (
-    _Column("coverage", "Coverage", "The share of objects that get a box with their class."),
-    _Column("boxes_per_frame", "Boxes", "Retained boxes in a frame.", "{:.3g}".format),
-    _Column("precision", "Precision", "The share of retained boxes that match an object."),
-    _Column("margin", "Margin", "How far each side is moved out, as a share of the box."),
+    Column("coverage", "Coverage", "The share of objects that get a box with their class."),
+    Column("boxes_per_frame", "Boxes", "Retained boxes in a frame.", "{:.3g}"),
+    Column("precision", "Precision", "The share of retained boxes that match an object."),
+    Column("margin", "Margin", "How far each side is moved out, as a share of the box."),
 )
 
 
@@ -62,14 +67,27 @@ def frame_readout(reading: Reading) -> dict[str, Any]:
             "help": each.help,
             "texts": each.texts(figures[each.figure].tolist()),
         }
-        for each in _columns(task)
+        for each in columns_of(task)
         if each.figure in figures
     ]
     return readout | {
         "detail": " · ".join(filter(None, (reading.stored.method, _ROLES[reading.role]))),
         "columns": columns,
-        "promises": [_sentence(reading.promise(alpha)) for alpha in ALPHAS],
+        "promises": _PROMISES.get(
+            promise_key(reading), lambda: [_sentence(reading.promise(alpha)) for alpha in ALPHAS]
+        ),
     }
+
+
+def promise_key(inspection: Inspection) -> Hashable:
+    """Equal for inspections whose promises are equal at every α, as most frames' are."""
+    stored, calibration = inspection.stored, inspection.stored.calibration
+    losses = (calibration.total_loss, calibration.units)
+    return (
+        (stored.scope, stored.source, stored.method, calibration.shift, calibration.confidence),
+        (inspection.own_frames, inspection.shot.weather, inspection.alarm),
+        *(xxhash.xxh3_128_digest(each.cpu().numpy().tobytes()) for each in losses),
+    )
 
 
 def measured_readout(measured: Measured) -> dict[str, Any]:
@@ -84,14 +102,16 @@ def measured_readout(measured: Measured) -> dict[str, Any]:
     markers = zip(values(curve.x_name), values("risk"), strict=True)
     return {
         "label": f"{measured.results[0].n_test} test frames",
-        "texts": {each.figure: each.texts(values(each.figure)) for each in _columns(measured.task)},
+        "texts": {
+            each.figure: each.texts(values(each.figure)) for each in columns_of(measured.task)
+        },
         "axes": _AXES[curve.x_name],
         "curve": points.double().round(decimals=4).tolist(),
         "markers": [None if math.isnan(sum(each)) else each for each in markers],
     }
 
 
-def _columns(task: Task) -> tuple[_Column, ...]:
+def columns_of(task: Task) -> tuple[Column, ...]:
     return _BOX_COLUMNS if task is Task.DETECTION else _PIXEL_COLUMNS
 
 

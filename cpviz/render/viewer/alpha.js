@@ -1,29 +1,45 @@
 // The α slider. It repaints while it is dragged, and tells Python when it is released.
 
-import { element, setSlider, setText } from "./dom.js";
+import { clamp, element, setSlider, setText } from "./dom.js";
 
 const ALPHA_HELP = "The share of errors that you accept. A lower α asks for more caution.";
-const LABELLED_ALPHAS = [0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5];
+const LABELLED_ALPHAS = [0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5];
+const KEY_STOPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -5, PageUp: 5 };
 
+/** The track is logarithmic, since a good model only starts to abstain at a small α. */
 export class AlphaSlider {
   #value = element("output");
 
   constructor(viewer) {
     const { alphas } = viewer.design;
+    const place = (alpha) => (100 * Math.log(alpha / alphas[0])) / Math.log(alphas.at(-1) / alphas[0]);
+    const distance = (alpha) => Math.abs(place(alpha) - this.input.value);
+    this.places = alphas.map(place);
     this.input = element("input", {
       type: "range",
       min: 0,
-      max: alphas.length - 1,
+      max: 100,
+      step: "any",
       "aria-label": "α",
       title: ALPHA_HELP,
-      input: () => viewer.change({ alpha: alphas[this.input.value] }),
+      input: () => viewer.change({ alpha: alphas.reduce((a, b) => (distance(b) < distance(a) ? b : a)) }),
       change: () => viewer.commit(),
-      // After a drag, the arrow keys go back to stepping through frames.
-      pointerup: () => setTimeout(() => this.input.blur()),
+      keydown: (event) => {
+        if (!(event.key in KEY_STOPS)) return;
+        event.preventDefault();
+        const stop = alphas.indexOf(viewer.state.alpha) + KEY_STOPS[event.key];
+        viewer.change({ alpha: alphas[clamp(stop, 0, alphas.length - 1)] });
+      },
+      keyup: () => viewer.commit(),
+      pointerup: () => {
+        viewer.commit();
+        // The arrow keys go back to stepping through frames.
+        setTimeout(() => this.input.blur());
+      },
     });
     const ticks = LABELLED_ALPHAS.map((alpha) => {
       const tick = element("span", {}, String(alpha));
-      tick.style.left = `${(100 * alphas.indexOf(alpha)) / (alphas.length - 1)}%`;
+      tick.style.left = `${place(alpha)}%`;
       return tick;
     });
     const scale = element("div", { class: "ticks", "aria-hidden": true }, ...ticks);
@@ -36,8 +52,8 @@ export class AlphaSlider {
   }
 
   paint({ stop, alpha }) {
-    setSlider(this.input, stop);
-    this.input.setAttribute("aria-valuetext", alpha.toFixed(2));
-    setText(this.#value, `α = ${alpha.toFixed(2)}`);
+    setSlider(this.input, this.places[stop]);
+    this.input.setAttribute("aria-valuetext", alpha);
+    setText(this.#value, `α = ${alpha}`);
   }
 }

@@ -51,7 +51,7 @@ function boxLabel({ classes }, { set, top }) {
 
 export function drawBoxes(context, boxes, shown, { design, viewport, layers, type }) {
   const outline = (xyxy, colour, weight, dashes = []) => {
-    const rectangle = viewport.toStage(xyxy);
+    const rectangle = viewport.toStage(xyxy).map(Math.round);
     context.setLineDash(dashes);
     context.lineWidth = weight * (type.size / 11);
     context.strokeStyle = colour;
@@ -64,18 +64,18 @@ export function drawBoxes(context, boxes, shown, { design, viewport, layers, typ
   for (const box of shown.strong.toReversed()) {
     const colour = boxes.colours[box.top];
     if (box.outer) outline(box.outer, colour, 1, DASHES);
-    outline(box.xyxy, `${design.ink}99`, 3.5);
-    outline(box.xyxy, colour, 1.75);
+    outline(box.xyxy, `${design.ink}70`, 4);
+    outline(box.xyxy, colour, 2);
     labels.unshift([box.xyxy, boxLabel(boxes, box), colour, boxes.inks[box.top]]);
   }
   for (const object of shown.objects) {
     if (object.missed && layers.has("missed")) {
-      outline(object.xyxy, design.paper, 4.5);
-      outline(object.xyxy, design.error, 2.5);
+      outline(object.xyxy, design.paper, 6);
+      outline(object.xyxy, design.error, 4);
       labels.unshift([object.xyxy, `missed ${object.name}`, design.error, design.paper]);
     } else {
-      outline(object.xyxy, `${design.ink}99`, 3.5);
-      outline(object.xyxy, design.paper, 1.75, DASHES);
+      outline(object.xyxy, `${design.ink}70`, 4);
+      outline(object.xyxy, design.paper, 2, DASHES);
     }
   }
   context.setLineDash([]);
@@ -89,7 +89,7 @@ function drawLabels(context, labels, viewport, type) {
   context.font = `600 ${type.size}px ${type.family}`;
   context.textBaseline = "middle";
   for (const [xyxy, text, colour, ink] of labels) {
-    const [x, y, across, down] = viewport.toStage(xyxy);
+    const [x, y, across, down] = viewport.toStage(xyxy).map(Math.round);
     if (x > viewport.stage[0] || y > viewport.stage[1] || x + across < 0 || y + down < 0) continue;
     const width = context.measureText(text).width + 8;
     const [left, top] = [clamp(x - 1, 0, viewport.stage[0] - width), Math.max(0, y - height)];

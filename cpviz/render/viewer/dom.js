@@ -47,6 +47,13 @@ export function swatch(colour) {
   return node;
 }
 
+/** Each colour among `roles` becomes a custom property, such as --accent. */
+export function setColours(node, roles) {
+  for (const [role, colour] of Object.entries(roles)) {
+    if (typeof colour === "string") node.style.setProperty(`--${role}`, colour);
+  }
+}
+
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }

@@ -9,7 +9,7 @@ function fillEntries(shown, { fill, design }) {
   if (!segmented.length) return [];
   if (fill === "entropy") {
     const highest = segmented[0].scene.pixels.highestEntropy.toFixed(2);
-    return [{ colours: design.ramp, label: `entropy, from 0 (sure) to ${highest} nats (no idea)` }];
+    return [{ colours: design.ramp, label: `entropy from 0 to ${highest} nats, on a square-root scale` }];
   }
   if (fill === "set-size") {
     return design.setSizes.map((colour, index, { length }) => ({

@@ -1,13 +1,13 @@
 // Drawing scenes on a canvas: the one on screen, or one that is being saved.
 
 import { drawBoxes, shownBoxes } from "./boxes.js";
-import { paintPixels } from "./pixels.js";
+import { PixelLayers } from "./pixels.js";
 
 const SHARP_FROM_SCALE = 4;
 
 export class Painter {
-  /** For each scene, its picture as last scaled to the canvas. */
-  #photos = new WeakMap();
+  /** By a scene's picture, what was last prepared of it for the canvas. */
+  #prepared = new WeakMap();
   #target;
 
   constructor(canvas) {
@@ -21,14 +21,15 @@ export class Painter {
     const { width, height } = this.canvas;
     const edges = scenes.length > 1 ? [0, Math.round(view.wipe * width), width] : [0, width];
     // Scaling a picture goes through the canvas, so all of that comes before any painting.
-    const photos = scenes.map((scene) => this.#photo(scene, view));
+    const prepared = scenes.map((scene) => this.#prepare(scene, view));
     return scenes.map((scene, side) => {
       const window = [edges[side], 0, edges[side + 1] - edges[side], height];
-      const counts = scene.pixels && paintPixels(this.#target, photos[side], scene, view);
-      this.context.putImageData(counts ? this.#target : photos[side], 0, 0, ...window);
+      const { photo, pixelLayers } = prepared[side];
+      pixelLayers?.paint(this.#target, view);
+      this.context.putImageData(pixelLayers ? this.#target : photo, 0, 0, ...window);
       const boxes = scene.boxes && shownBoxes(scene.boxes, view);
       if (boxes) this.#drawBoxes(scene, boxes, window, view);
-      return { scene, counts, boxes };
+      return { scene, counts: pixelLayers?.counts, boxes };
     });
   }
 
@@ -47,15 +48,16 @@ export class Painter {
     this.#target = new ImageData(width, height);
   }
 
-  #photo(scene, view) {
+  #prepare(scene, view) {
     const { width, height } = this.canvas;
-    const placement = [width, height, ...view.viewport.bounds].join();
-    if (this.#photos.get(scene.picture)?.placement !== placement) {
+    const settings = [width, height, ...view.viewport.bounds, view.opacity, ...view.layers].join();
+    if (this.#prepared.get(scene.picture)?.settings !== settings) {
       this.paintPicture(scene.picture, view);
-      const image = this.context.getImageData(0, 0, width, height);
-      this.#photos.set(scene.picture, { placement, image });
+      const photo = this.context.getImageData(0, 0, width, height);
+      const pixelLayers = scene.pixels && new PixelLayers(scene, photo, view);
+      this.#prepared.set(scene.picture, { settings, photo, pixelLayers });
     }
-    return this.#photos.get(scene.picture).image;
+    return this.#prepared.get(scene.picture);
   }
 
   #drawBoxes(scene, boxes, window, view) {

@@ -4,12 +4,10 @@ import { fromHalf } from "./blob.js";
 import { clamp } from "./dom.js";
 
 const VOID = -1;
-const NEVER_ABSTAINS = new Uint8Array(1);
 const HALF_ONE = 0x3c00;
 
 /** By a pixel's code, whether it abstains. */
 function abstainsAt(pixels, stop, stops) {
-  if (!pixels.abstains) return NEVER_ABSTAINS;
   const codes = pixels.abstains.length / stops;
   return pixels.abstains.subarray(stop * codes, (stop + 1) * codes);
 }
@@ -33,19 +31,16 @@ function halfReaching(cutoff) {
   return low;
 }
 
-/** How many classes reach their cutoff in each cell of the model's own grid. */
-function gridSetSizes({ grid, cutoffs, classes }, stop) {
-  const { halves } = grid;
-  const sizes = new Uint16Array(grid.width * grid.height);
-  if (!cutoffs) return sizes.fill(0xffff);
+/** In each cell of the model's own grid, the colour of an abstained pixel's set size. */
+function setSizeColours({ grid: { halves, width, height }, cutoffs, classes }, stop, { setSizes }) {
+  const [cells, colours] = [width * height, Int32Array.from(setSizes, packed)];
+  const sizes = new Int32Array(cells);
+  if (!cutoffs) return sizes.fill(colours.at(-1));
   for (let index = 0; index < classes.length; index++) {
-    const below = halfReaching(cutoffs[stop * classes.length + index]) - 1;
-    const start = index * sizes.length;
-    for (let cell = 0; cell < sizes.length; cell++) {
-      sizes[cell] += (below - halves[start + cell]) >>> 31;
-    }
+    const [least, start] = [halfReaching(cutoffs[stop * classes.length + index]), index * cells];
+    for (let cell = 0; cell < cells; cell++) if (halves[start + cell] >= least) sizes[cell]++;
   }
-  return sizes;
+  return sizes.map((size) => colours[clamp(size, 2, colours.length) - 1]);
 }
 
 /** A colour as the 32 bits that ImageData holds. */
@@ -61,73 +56,90 @@ function mix(under, over, weight) {
   return 0xff000000 | ((redBlue >>> 8) & 0xff00ff) | ((green >>> 8) & 0xff00);
 }
 
-function fillOf(pixels, fill, design) {
-  if (fill === "entropy") return [pixels.entropy, design.ramp];
-  if (fill === "set-size") return [pixels.top, design.setSizes];
-  return [fill === "truth" ? pixels.truth : pixels.top, pixels.colours];
+/** For each pixel of the canvas, the index of the plane's cell under it, or VOID. */
+function cellsUnder(canvas, { width, height }, { viewport, ratio }) {
+  const [left, top, across, down] = viewport.bounds.map((each) => each * ratio);
+  const columns = nearestCells(canvas.width, left, across / width, width);
+  const rows = nearestCells(canvas.height, top, down / height, height);
+  const cells = new Int32Array(columns.length * rows.length);
+  for (let y = 0, at = 0; y < rows.length; y++) {
+    for (let x = 0; x < columns.length; x++, at++) {
+      cells[at] = rows[y] === VOID || columns[x] === VOID ? VOID : rows[y] * width + columns[x];
+    }
+  }
+  return cells;
+}
+
+/** Returns the image under a plane of indices into `colours`, and how often each was used. */
+function tint(image, places, plane, colours, opacity) {
+  const [tinted, weight] = [image.slice(), Math.round(256 * opacity)];
+  const packedColours = Int32Array.from(colours, packed);
+  const counts = new Int32Array(colours.length);
+  for (let at = 0; at < tinted.length; at++) {
+    const shade = places[at] === VOID ? VOID : plane[places[at]];
+    if (shade === VOID) continue;
+    tinted[at] = mix(image[at], packedColours[shade], weight);
+    counts[shade]++;
+  }
+  return [tinted, counts];
 }
 
 /**
- * Paint a scene's pixel layers over `photo` into `target`, both ImageData of the canvas's size.
- * Working per screen pixel keeps the cost, and the stripes, the same at any zoom.
- * Returns how many screen pixels show each colour of the fill.
+ * A segmentation as the canvas shows it. All that does not depend on α is prepared once, in screen
+ * pixels, so a drag costs one lookup for each of them and the stripes stay the same at any zoom.
  */
-export function paintPixels(target, photo, scene, view) {
-  const { pixels, width } = scene;
-  const { design, stop, layers, fill, viewport, ratio } = view;
-  const { top, truth, code, grid } = pixels;
-  const [left, upper, across, down] = viewport.bounds.map((each) => each * ratio);
-  const along = (cellsAcross, cellsDown) => [
-    nearestCells(target.width, left, across / cellsAcross, cellsAcross),
-    nearestCells(target.height, upper, down / cellsDown, cellsDown),
-  ];
-  const [columns, rows] = along(width, scene.height);
-  const [gridColumns, gridRows] = along(grid.width, grid.height);
-  const abstains = abstainsAt(pixels, stop, design.alphas.length);
-  const sizes = fill === "set-size" && code ? gridSetSizes(pixels, stop) : null;
-  const [plane, shades] = fillOf(pixels, fill, design);
-  const colours = Int32Array.from(shades, packed);
-  const counts = new Uint32Array(colours.length);
-  const filled = Boolean(fill && plane && (sizes || fill !== "set-size"));
-  const hatched = layers.has("abstained");
-  const judged = Boolean(layers.has("silent-errors") && truth && code);
-  const [fillWeight, hatchWeight, errorWeight] = [view.opacity, design.hatch.opacity, design.errorOpacity]
-    .map((opacity) => Math.round(opacity * 256));
-  const error = packed(design.error);
-  const period = Math.round(design.hatch.period * ratio);
-  const stripes = Int32Array.from({ length: target.width + period }, (_, at) =>
-    packed(at % period < design.hatch.stripe * ratio ? design.paper : design.ink),
-  );
-  const [source, painted] = [photo, target].map((image) => new Int32Array(image.data.buffer));
+export class PixelLayers {
+  /** How many screen pixels show each colour of the fill. */
+  counts = [];
 
-  painted.set(source);
-  for (let y = 0; y < rows.length; y++) {
-    if (rows[y] === VOID) continue;
-    const [line, gridLine, phase] = [rows[y] * width, gridRows[y] * grid.width, y % period];
-    for (let x = 0, out = y * columns.length; x < columns.length; x++, out++) {
-      if (columns[x] === VOID) continue;
-      const at = line + columns[x];
-      const abstained = abstains[code ? code[at] : 0];
-      let colour = source[out];
-      if (filled) {
-        let shade = plane[at];
-        if (sizes) {
-          shade = abstained ? clamp(sizes[gridLine + gridColumns[x]], 2, colours.length) - 1 : 0;
-        }
-        if (shade !== VOID) {
-          colour = mix(colour, colours[shade], fillWeight);
-          counts[shade]++;
-        }
+  constructor(scene, photo, view) {
+    const { pixels } = scene;
+    const { top, truth, code, grid } = pixels;
+    const { design, fill, layers, ratio } = view;
+    const places = (this.places = cellsUnder(photo, scene, view));
+    this.pixels = pixels;
+    this.opacity = design.scales.includes(fill) ? Math.sqrt(view.opacity) : view.opacity;
+    this.photo = this.filled = new Int32Array(photo.data.buffer);
+    const [plane, colours] = {
+      prediction: [top, pixels.colours],
+      truth: [truth, pixels.colours],
+      entropy: [pixels.entropy, design.ramp],
+      "set-size": [code && new Uint8Array(top.length), design.setSizes],
+    }[fill] ?? [];
+    if (plane) [this.filled, this.counts] = tint(this.photo, places, plane, colours, this.opacity);
+    if (plane && fill === "set-size") this.cells = cellsUnder(photo, grid, view);
+    this.kept = this.filled;
+    if (code && truth && layers.has("silent-errors")) {
+      pixels.wrong ??= truth.map((each, at) => (each === VOID || each === top[at] ? VOID : 0));
+      [this.kept] = tint(this.filled, places, pixels.wrong, [design.error], design.errorOpacity);
+    }
+    this.hatchWeight = layers.has("abstained") ? Math.round(256 * design.hatch.opacity) : 0;
+    this.period = Math.round(design.hatch.period * ratio);
+    this.stripes = Int32Array.from({ length: photo.width + this.period }, (_, at) =>
+      packed(at % this.period < design.hatch.stripe * ratio ? design.paper : design.ink),
+    );
+  }
+
+  /** Fill `target`, an ImageData of the canvas's size, for one stop of α. */
+  paint(target, { stop, design }) {
+    const { places, cells, filled, photo, stripes, hatchWeight, period } = this;
+    const { width, height } = target;
+    const { code } = this.pixels;
+    const painted = new Int32Array(target.data.buffer);
+    painted.set(this.kept);
+    if (!code) return;
+    const abstains = abstainsAt(this.pixels, stop, design.alphas.length);
+    const sizeColours = cells && setSizeColours(this.pixels, stop, design);
+    const sizeWeight = Math.round(256 * this.opacity);
+    for (let y = 0, at = 0; y < height; y++) {
+      const phase = y % period;
+      for (let x = 0; x < width; x++, at++) {
+        if (places[at] === VOID || abstains[code[places[at]]] === 0) continue;
+        const colour = cells ? mix(photo[at], sizeColours[cells[at]], sizeWeight) : filled[at];
+        painted[at] = mix(colour, stripes[x + phase], hatchWeight);
       }
-      if (abstained) {
-        if (hatched) colour = mix(colour, stripes[x + phase], hatchWeight);
-      } else if (judged && truth[at] !== VOID && truth[at] !== top[at]) {
-        colour = mix(colour, error, errorWeight);
-      }
-      painted[out] = colour;
     }
   }
-  return counts;
 }
 
 /** The model's probabilities at a pixel, interpolated as the backend does. */
@@ -155,7 +167,7 @@ export function describePixel(scene, [x, y], { stop, design }) {
   const { pixels } = scene;
   const at = y * scene.width + x;
   const [top, truth] = [pixels.top[at], pixels.truth?.[at]];
-  const abstained = Boolean(abstainsAt(pixels, stop, design.alphas.length)[pixels.code?.[at] ?? 0]);
+  const abstained = Boolean(pixels.code && abstainsAt(pixels, stop, design.alphas.length)[pixels.code[at]]);
   const probabilities = probabilitiesAt(scene, x, y);
   const reaches = (index) =>
     probabilities[index] >= pixels.cutoffs[stop * probabilities.length + index];

@@ -28,7 +28,7 @@ export class Stage {
   constructor(viewer) {
     const zoom = (factor) => () => {
       this.viewport.zoomBy(factor);
-      viewer.repaintSoon();
+      viewer.repaintMoving();
     };
     this.tools = [
       iconButton("minus", "Zoom out (−)", zoom(1 / ZOOM_STEP)),
@@ -40,7 +40,7 @@ export class Stage {
     this.node = element("div", { class: "stage" }, this.canvas, ...marks);
     this.wipe.hidden = true;
     this.#point(null);
-    listenForGestures(this.canvas, this.viewport, () => viewer.repaintSoon(), (at) => this.#point(at));
+    listenForGestures(this.canvas, this.viewport, () => viewer.repaintMoving(), (at) => this.#point(at));
     const observer = new ResizeObserver(([{ contentRect }]) => {
       this.viewport.resize([contentRect.width, contentRect.height], this.viewport.frame);
       viewer.repaint();

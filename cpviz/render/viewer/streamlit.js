@@ -21,7 +21,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const viewer = mounted.get(parentElement) ?? mount(parentElement, data.design);
   parentElement.host.style.color = "var(--st-text-color)";
   viewer.report = setTriggerValue;
-  viewer.setTheme(isDark(parentElement.host));
+  viewer.setTheme(isDark(parentElement.host) ? "dark" : "light");
   viewer.receive(data);
   return () => viewer.lifetime.abort();
 }

@@ -27,7 +27,7 @@ const LAYERS = {
 export class Toolbar {
   #buttons = new Map();
 
-  constructor(viewer, tools) {
+  constructor(viewer) {
     const { fills } = viewer.design;
     for (const [layer, [label, title]] of Object.entries(LAYERS)) {
       const click = () => {
@@ -56,8 +56,7 @@ export class Toolbar {
       element("div", { class: kind, role: "group", "aria-label": label }, ...children);
     this.fills = group("fills", "Colour pixels by", ...buttons.slice(0, fills.length));
     const marks = group("marks", "Marks", ...buttons.slice(fills.length));
-    const parts = [this.fills, this.opacity, marks, group("tools", "Tools", ...tools)];
-    this.node = element("div", { class: "toolbar" }, ...parts);
+    this.node = element("div", { class: "toolbar" }, this.fills, this.opacity, marks);
   }
 
   setScenes(scenes) {

@@ -46,7 +46,7 @@ function pixelSection(scene, point, view) {
   else if (labelled && size > 1) truth += found.members[found.truth] ? " (in the set)" : " (not in the set)";
   const percent = (value) => (value < 0.001 ? "<0.1%" : `${(100 * value).toFixed(1)}%`);
   return [
-    heading(verdict, `pixel ${point.join(", ")}`, silent),
+    heading(verdict, point.join(", "), silent),
     ...classRows(pixels, found.probabilities, found.members, percent),
     fact(`Entropy: ${found.entropy.toFixed(2)} nats`),
     truth && fact(truth),

@@ -3,7 +3,7 @@
 import { AlphaSlider } from "./alpha.js";
 import { decodePicture, unpack } from "./blob.js";
 import { Cards } from "./cards.js";
-import { element, iconButton } from "./dom.js";
+import { element, iconButton, setColours } from "./dom.js";
 import { Legend } from "./legend.js";
 import { Player } from "./player.js";
 import { saveSnapshot } from "./snapshot.js";
@@ -11,6 +11,7 @@ import { Stage } from "./stage.js";
 import { Toolbar } from "./toolbar.js";
 
 const HIGHEST_RATIO = 2;
+const SETTLE_MILLISECONDS = 150;
 const STEP_KEYS = { ArrowLeft: -1, ArrowRight: 1 };
 const TAKES_ARROWS = `input, textarea, select, video, canvas:not([role="img"]), [contenteditable],
   [role="slider"], [role="tab"], [role="radio"], [role="listbox"], [role="menu"], [role="dialog"]`;
@@ -38,7 +39,9 @@ export class Viewer {
   #type;
   /** States that were reported and have not come back from Python yet. */
   #inFlight = [];
+  #committed;
   #repaintRequest = 0;
+  #settling = 0;
 
   /** `findBlob(key)` returns a blob's bytes, or nothing if they have not arrived yet. */
   constructor(parent, design, findBlob) {
@@ -51,29 +54,34 @@ export class Viewer {
     ];
     const save = () => saveSnapshot(this.#scenes, this.#view(), this.#theme);
     const tools = [...this.stage.tools, iconButton("save", "Save this view as PNG", save)];
-    this.toolbar = new Toolbar(this, tools);
+    this.toolbar = new Toolbar(this);
     this.player = new Player(this);
     this.legend = new Legend();
     this.slider = new AlphaSlider(this);
     this.cards = new Cards();
     this.stage.node.append(element("div", { class: "steppers" }, ...this.steppers));
-    const parts = [this.toolbar, this.stage, this.legend, this.player, this.slider, this.cards];
-    this.node = element("div", { class: "viewer loading" }, ...parts.map(({ node }) => node));
-    for (const name of ["ink", "paper", "error", "dropped"]) {
-      this.node.style.setProperty(`--${name}`, design[name]);
-    }
+    this.node = element(
+      "div",
+      { class: "viewer loading" },
+      this.toolbar.node,
+      this.stage.node,
+      element("div", { class: "footer" }, this.legend.node, ...tools),
+      this.player.node,
+      this.slider.node,
+      this.cards.node,
+    );
+    setColours(this.node, design);
     parent.append(this.node);
     addEventListener("keydown", (event) => this.#press(event), { signal: this.lifetime.signal });
   }
 
-  setTheme(dark) {
-    const name = dark ? "dark" : "light";
+  setTheme(name) {
+    if (this.#theme === this.design.themes[name]) return;
     this.#theme = this.design.themes[name];
     this.node.style.colorScheme = name;
-    for (const [role, colour] of Object.entries(this.#theme)) {
-      if (typeof colour === "string") this.node.style.setProperty(`--${role}`, colour);
-    }
-    this.#shownMessage = null;
+    setColours(this.node, this.#theme);
+    this.cards.setScenes(this.#scenes, this.#theme);
+    this.repaint();
   }
 
   /** Take a message from Python. An echo of an earlier release must not move a slider back. */
@@ -83,6 +91,7 @@ export class Viewer {
     if (echo >= 0) this.#inFlight.splice(0, echo + 1);
     else if (!this.#message || text !== stateText(this.#message.state)) {
       this.state = message.state;
+      this.#committed = text;
       this.#inFlight = [];
     }
     this.#message = message;
@@ -118,12 +127,22 @@ export class Viewer {
     this.repaint();
   }
 
+  /** Tell Python of the state, unless it has it already. */
   commit() {
-    this.#inFlight.push(stateText(this.state));
+    const text = stateText(this.state);
+    if (text === this.#committed) return;
+    this.#committed = text;
+    this.#inFlight.push(text);
     this.report("view", this.state);
   }
 
-  repaintSoon() {
+  /** While the viewport moves, a dense screen gets drafts, and full sharpness once it rests. */
+  repaintMoving() {
+    clearTimeout(this.#settling);
+    this.#settling = setTimeout(() => {
+      this.#settling = 0;
+      this.repaint();
+    }, SETTLE_MILLISECONDS);
     this.#repaintRequest ||= requestAnimationFrame(() => this.repaint());
   }
 
@@ -152,7 +171,7 @@ export class Viewer {
       fill: design.fills.find((fill) => state.layers.includes(fill)),
       stop: design.alphas.indexOf(state.alpha),
       viewport: this.stage.viewport,
-      ratio: Math.min(devicePixelRatio, HIGHEST_RATIO),
+      ratio: Math.min(devicePixelRatio, this.#settling ? 1 : HIGHEST_RATIO),
       type: this.#type,
     };
   }

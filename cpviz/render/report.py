@@ -1,0 +1,185 @@
+"""The report: one HTML file that works offline."""
+
+import base64
+import gzip
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from cpviz.conformal.figures import Figure
+from cpviz.core.choices import DEFAULT_ALPHAS, Task
+from cpviz.core.errors import FrameError
+from cpviz.core.storage import write_atomically
+from cpviz.data.dataset import Entry
+from cpviz.engine.findings import Findings
+from cpviz.engine.notes import Note
+from cpviz.engine.progress import Progress, no_progress
+from cpviz.engine.results import Result
+from cpviz.engine.scoring import Shot
+from cpviz.render import charts, palette
+from cpviz.render.bundle import script, source
+from cpviz.render.layers import ALPHAS, ViewState
+from cpviz.render.overlays import draw_overlay, to_jpeg
+from cpviz.render.payload import design, scene_payload
+from cpviz.render.readouts import Column, columns_of
+from cpviz.render.report_frames import Pick, Subject, scene_of, telling_frames
+from cpviz.render.scene import Measured
+from cpviz.weather import Weather
+
+MOST_PICTURES = 20
+"""Each adds about a megabyte. Further bookmarks are listed with their notes."""
+_THUMBNAIL_WIDTH = 320
+_DEFAULT_STATE = ViewState()
+
+
+def build_report(
+    findings: Sequence[Findings],
+    bookmarks: Sequence[tuple[Entry, Note]] = (),
+    state: ViewState = _DEFAULT_STATE,
+    progress: Progress = no_progress,
+) -> str:
+    """The page for finished `findings`, at most one a task, opening at `state`.
+
+    `bookmarks` are `Notebook.notes()`. Without any, a few typical and hard frames are shown.
+    """
+    subjects = [Subject(each) for each in findings]
+    sections = [_section(each, state.alpha) for each in subjects]
+    picks = [
+        Pick(Shot(entry, Weather.parse(note.weather)), "Bookmark", note.text)
+        for entry, note in bookmarks
+    ] or telling_frames(subjects, state.alpha)
+    frames: list[dict[str, Any]] = []
+    unshown = []
+    for done, pick in enumerate(picks):
+        progress("Drawing frames", done, len(picks))
+        if len(frames) == MOST_PICTURES:
+            unshown.append((pick, f"A report holds up to {MOST_PICTURES} pictures."))
+            continue
+        try:
+            frames.append(_frame(subjects, pick, state))
+        except FrameError as error:
+            unshown.append((pick, str(error)))
+    tested = (each.experiment.test_data or each.experiment.data for each in findings)
+    template = jinja2.Template(source("report.html"), autoescape=True, trim_blocks=True)
+    return template.render(
+        title=" and ".join(dict.fromkeys(each.name for each in tested)),
+        today=date.today(),
+        alpha=state.alpha,
+        frames=frames,
+        unshown=unshown,
+        sections=sections,
+        content={
+            "design": design(),
+            "state": asdict(state),
+            "scenes": [each["scene"] for each in frames],
+            "viewerStyle": source("viewer.css"),
+        },
+        style=source("report.css"),
+        script=script("report.js"),
+        plotly=_deflated(get_plotlyjs().encode()),
+    )
+
+
+def write_report(
+    path: Path,
+    findings: Sequence[Findings],
+    bookmarks: Sequence[tuple[Entry, Note]] = (),
+    state: ViewState = _DEFAULT_STATE,
+    progress: Progress = no_progress,
+) -> None:
+    write_atomically(path, build_report(findings, bookmarks, state, progress).encode())
+
+
+def _frame(subjects: Sequence[Subject], pick: Pick, state: ViewState) -> dict[str, Any]:
+    scene, inspections = scene_of(subjects, pick.shot)
+    if not inspections:
+        raise FrameError("It is not part of the data of this report.")
+    message, blob = scene_payload(scene)
+    thumbnail = draw_overlay(inspections, state.alpha, state.layers, _THUMBNAIL_WIDTH)
+    return {
+        "pick": pick,
+        "scene": message,
+        "thumbnail": base64.b64encode(to_jpeg(thumbnail)).decode(),
+        "blob": _deflated(blob.content),
+    }
+
+
+def _deflated(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, compresslevel=4)).decode()
+
+
+def _section(subject: Subject, alpha: float) -> dict[str, Any]:
+    measured = Measured.of(subject.findings)
+    by_alpha = dict(zip(ALPHAS, measured.results, strict=True))
+    result = by_alpha[alpha]
+    columns = [each for each in columns_of(measured.task) if each.figure in result.figures]
+    rows = [
+        (each, by_alpha[each].promise.standing, [_cell(by_alpha[each], c) for c in columns])
+        for each in sorted({*DEFAULT_ALPHAS, alpha})
+    ]
+    return {
+        "title": measured.task.capitalize(),
+        "result": result,
+        "columns": columns,
+        "rows": rows,
+        "charts": _charts(subject.findings, measured, result),
+        "facts": _facts(subject, result),
+    }
+
+
+def _cell(result: Result, column: Column) -> tuple[str, str]:
+    """A figure, and its interval."""
+    figure = result.figures.get(column.figure, Figure(float("nan"), None, ()))
+    ends = sorted(column.shown(end) for end in figure.interval or ())
+    return column.texts([figure.value])[0], " to ".join(map(column.pattern.format, ends))
+
+
+def _charts(findings: Findings, measured: Measured, result: Result) -> dict[str, dict[str, Any]]:
+    """By title and then by theme."""
+    curves = {Path(result.experiment.setup.model).name: measured.curve}
+    coverage = findings.class_coverage(result.alpha)
+    drawn: dict[str, dict[str, Any]] = {}
+    for name, theme in palette.THEMES.items():
+        figures = {
+            "Risk against coverage": charts.risk_coverage_chart(curves, result, theme),
+            "Asked for against measured": charts.promised_against_measured_chart(
+                measured.results, theme
+            ),
+            f"Coverage of each class at α = {result.alpha:g}": charts.class_coverage_chart(
+                coverage, result.alpha, result.fallback, theme
+            ),
+        }
+        if len(findings.splits) > 1:
+            figures["Spread over splits"] = charts.split_spread_chart(result, theme)
+        elif "coverage_dynamic" in result.figures:
+            figures["Static and dynamic classes"] = charts.group_coverage_chart(result, theme)
+        for title, figure in figures.items():
+            drawn.setdefault(title, {})[name] = json.loads(figure.to_json())
+    return drawn
+
+
+def _facts(subject: Subject, result: Result) -> dict[str, str]:
+    """How it was calibrated. A local model is named without its folder, as reports are shared."""
+    experiment, scope = result.experiment, subject.stored.scope
+    splits = len(subject.findings.splits)
+    tested = f"{result.n_test} frames of {(experiment.test_data or experiment.data).name}"
+    tiles = " in tiles" if scope.task is Task.DETECTION and scope.tiled else ""
+    facts = {
+        "Model": f"{Path(scope.model).name} (revision {scope.revision[:12]})",
+        "Prompts": ", ".join(scope.classes) if scope.prompted else "",
+        "Mode": f"{scope.mode}{tiles}",
+        "Method": experiment.method,
+        "Shift method": experiment.chosen_shift,
+        "Confidence": f"{experiment.confidence:g}" if experiment.confidence else "",
+        "Calibrated on": str(subject.stored.source),
+        "Tested on": tested + (f" in {experiment.weather}" if experiment.weather else ""),
+        "Splits": f"the mean of {splits}; pictures use the first" if splits > 1 else "",
+        "Seed": str(experiment.setup.seed),
+    }
+    return {name: fact for name, fact in facts.items() if fact}

@@ -1,0 +1,82 @@
+"""Choosing the frames of a report, and making their scenes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cpviz.engine.calibration_file import StoredCalibration
+from cpviz.engine.findings import Findings
+from cpviz.engine.inspection import Inspection
+from cpviz.engine.scoring import Shot
+from cpviz.render.scene import Measured, Scene
+
+_WORST_FRAMES = 4
+"""Shared between the tasks."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    shot: Shot
+    reason: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One task of a report."""
+
+    findings: Findings
+
+    @cached_property
+    def stored(self) -> StoredCalibration:
+        return self.findings.stored()
+
+    def inspect(self, shot: Shot) -> Inspection | None:
+        """None if the frame is not part of this task's data."""
+        experiment, plan = self.findings.experiment, self.findings.plan
+        for data, scorer in (
+            (experiment.test_data, plan.test_scorer),
+            (experiment.data, plan.scorer),
+        ):
+            if data and shot.entry in data.entries:
+                own_frames = data is experiment.data
+                return Inspection(scorer, shot, scorer.view(shot), self.stored, own_frames)
+        return None
+
+    def telling_frames(self, alpha: float, worst: int) -> Iterator[Pick]:
+        """A test frame of median coverage, and then those of the lowest."""
+        findings = self.findings
+        tested = {findings.plan.entries[frame].name for frame in findings.splits[0].test}
+        coverage = self.stored.measure([alpha], findings.scored)["coverage"][0].tolist()
+        found = zip(coverage, findings.scored_entries, strict=True)
+        # A frame with nothing to cover has NaN, which fails the comparison.
+        judged = [(share, entry) for share, entry in found if entry.name in tested and share >= 0]
+        ranked = sorted(judged, key=lambda pair: pair[0])
+        for kind, pairs in (("Typical", ranked[len(ranked) // 2 :][:1]), ("Hard", ranked[:worst])):
+            for share, entry in pairs:
+                yield Pick(
+                    Shot(entry, findings.experiment.weather),
+                    f"{kind} for {self.stored.scope.task}",
+                    f"{share:.0%} covered at α = {alpha:g}",
+                )
+
+
+def telling_frames(subjects: Sequence[Subject], alpha: float) -> list[Pick]:
+    picks: dict[str, Pick] = {}
+    for subject in subjects:
+        for pick in subject.telling_frames(alpha, _WORST_FRAMES // len(subjects)):
+            picks.setdefault(pick.shot.entry.name, pick)
+    return list(picks.values())
+
+
+def scene_of(subjects: Sequence[Subject], shot: Shot) -> tuple[Scene, list[Inspection]]:
+    inspections = [found for each in subjects if (found := each.inspect(shot))]
+    # Figures from test frames in other weather would say nothing about this picture.
+    measured = [
+        Measured.of(each.findings)
+        for each in subjects
+        if each.findings.experiment.weather == shot.weather
+    ]
+    return Scene(
+        inspections, shot.weather.describe() if shot.weather else "", measured
+    ), inspections
