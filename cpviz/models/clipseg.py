@@ -19,14 +19,15 @@ from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Encoding, PixelAdapter, Runtime
 from cpviz.models.checkpoints import read_processor
 from cpviz.models.dropout import drop
-from cpviz.models.layers import attend, in_pieces
+from cpviz.models.layers import Dense, attend, in_pieces
 from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
 from cpviz.models.pretrained import load_pretrained, load_tokenizer
 
 _SIDE = 352
 _DROPOUT = 0.1
 """As in the original decoder. The transformers port has none on these branches."""
-_QUICK_GELU = 1.702
+# Quick GELU, x·sigmoid(cx), is swish(cx)/c: with c in the weights, one operation replaces three.
+_ACTIVATIONS = {"quick_gelu": ("swish", 1.702), "relu": ("relu", 1.0)}
 
 
 class _Layer:
@@ -35,27 +36,24 @@ class _Layer:
     def __init__(self, layer: Any, dtype: torch.dtype) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         self.first_norm, self.second_norm = layer.layer_norm1, layer.layer_norm2
-        self._dtype, self._heads = dtype, attention.num_heads
+        self._heads = attention.num_heads
         parts = (attention.q_proj, attention.scale), (attention.k_proj, 1), (attention.v_proj, 1)
-        self._projections = (
-            torch.cat([part.weight * scale for part, scale in parts]).to(dtype),
-            torch.cat([part.bias * scale for part, scale in parts]).to(dtype),
+        self._project = Dense(
+            torch.cat([part.weight * scale for part, scale in parts]),
+            torch.cat([part.bias * scale for part, scale in parts]),
+            dtype,
         )
-        self._merge = attention.out_proj.to(dtype)
-        # x·sigmoid(cx) is silu(cx)/c: with c in the weights, one operation replaces three.
-        activations = {"quick_gelu": (nn.SiLU(True), _QUICK_GELU), "relu": (nn.ReLU(True), 1)}
-        activation, scale = activations.get(mlp.config.hidden_act, (mlp.activation_fn, 1))
-        mlp.fc1.weight = nn.Parameter(mlp.fc1.weight * scale, False)
-        mlp.fc1.bias = nn.Parameter(mlp.fc1.bias * scale, False)
-        mlp.fc2.weight = nn.Parameter(mlp.fc2.weight / scale, False)
-        self._mlp = nn.Sequential(mlp.fc1, activation, mlp.fc2).to(dtype)
+        self._merge = Dense(attention.out_proj.weight, attention.out_proj.bias, dtype)
+        activation, scale = _ACTIVATIONS[mlp.config.hidden_act]
+        self._widen = Dense(mlp.fc1.weight * scale, mlp.fc1.bias * scale, dtype, activation)
+        self._narrow = Dense(mlp.fc2.weight / scale, mlp.fc2.bias, dtype)
 
     def attention(self, tokens: Tensor) -> Tensor:
-        queries, keys, values = linear(tokens.to(self._dtype), *self._projections).chunk(3, -1)
+        queries, keys, values = self._project(tokens).chunk(3, -1)
         return self._merge(attend(queries, keys, values, self._heads))
 
     def mlp(self, tokens: Tensor) -> Tensor:
-        return in_pieces(self._mlp, tokens.to(self._dtype), size=1, dim=0)
+        return in_pieces(lambda piece: self._narrow(self._widen(piece)), tokens, size=1, dim=0)
 
 
 class ClipSegSegmenter(PixelAdapter):
@@ -67,6 +65,10 @@ class ClipSegSegmenter(PixelAdapter):
         # Text, norms and running sums stay float32; each layer casts its own heavy weights.
         exact = replace(runtime, dtype=torch.float32)
         model = load_pretrained(CLIPSegForImageSegmentation, folder, exact)
+        if model.config.vision_config.hidden_act not in _ACTIVATIONS:
+            raise CpvizError(
+                f"{folder} is no standard CLIPSeg. Use one of CIDAS's, or a tuned copy."
+            )
         vision, decoder = model.clip.vision_model, model.decoder
         text = _embed_prompts(model, folder, prompts)
         self._film = decoder.film_mul(text)[:, None], decoder.film_add(text)[:, None]

@@ -4,12 +4,41 @@ A GPU wants few, large operations. A CPU is faster on pieces that stay in its ca
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import linear, relu_, scaled_dot_product_attention, silu
 
 _CACHED_SCORES = 1 << 19
+_TYPICAL_ROWS = 512
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "none": lambda features: features,
+    "relu": relu_,
+    "swish": partial(silu, inplace=True),
+}
+
+
+class Dense:
+    """A linear layer in `dtype`, followed by "relu", "swish" or "none"."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, activation: str = "none"
+    ) -> None:
+        self._weight, self._bias, self._activation = weight.to(dtype), bias.to(dtype), activation
+        # oneDNN would otherwise rearrange the weights on every call, for a sixth of the time.
+        if weight.is_cpu and dtype == torch.bfloat16 and _has_onednn_bfloat16():
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+
+    def __call__(self, features: Tensor) -> Tensor:
+        inputs = features.to(self._bias.dtype), self._weight, self._bias
+        if self._weight.is_mkldnn:
+            return torch.ops.mkldnn._linear_pointwise(*inputs, self._activation, [], "")
+        return _ACTIVATIONS[self._activation](linear(*inputs))
+
+
+def _has_onednn_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:

@@ -1,6 +1,6 @@
 """The inference modes, written once for every adapter."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -117,7 +117,7 @@ def _spread(seed: int, count: int) -> NDArray[Any]:
 
 def _read(adapter: Adapter, dropout_passes: int, pieces: Sequence[_Piece]) -> list[_Reading]:
     encoding = adapter.encode(torch.cat([piece.picture() for piece in pieces]))
-    decode: Callable[..., tuple[Tensor, ...]] = partial(_decode, adapter, encoding)
+    decode = partial(_decode, adapter, encoding)
     if dropout_passes:
         noise = PictureStreams.seeded([piece.seed for piece in pieces], adapter.runtime.device)
         # Passes share the encoding, so a detector's queries line up and can be averaged too.
@@ -167,6 +167,6 @@ def _join_boxes(
     xyxy, scores = torch.cat(all_xyxy), torch.cat(all_scores)
     xyxy[:, 0::2].clamp_(0, size_hw[1])
     xyxy[:, 1::2].clamp_(0, size_hw[0])
-    in_picture = (xyxy[:, 2:] > xyxy[:, :2]).all(1)
+    in_picture = (xyxy[:, 2:] > xyxy[:, :2]).all(1).nonzero()[:, 0]
     merged = merge_boxes(xyxy[in_picture], scores[in_picture])
     return BoxPrediction(*merged, torch.stack(embeddings[0]).mean(0))

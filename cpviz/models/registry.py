@@ -33,7 +33,7 @@ class _Family:
     task: Task
     hub_name: str
     prompts: tuple[str, ...] = ()
-    """The default ones. None for a model with fixed classes."""
+    """The default ones. Empty for a model with fixed classes."""
 
 
 # Keyed by the built-in name, which is also the `model_type` in config.json.
@@ -173,7 +173,12 @@ def _find(model: str) -> _Files:
     checkpoint = locate(hub_name(model))
     config = read_config(checkpoint.folder)
     kind = config.get("model_type")
-    # OWL-ViT and Grounding DINO are named like stock detectors, a DINOv2 classifier is one.
+    if kind not in _FAMILIES and "text_config" in config and task_of(config) == Task.DETECTION:
+        raise CpvizError(
+            f"{model} is an open-vocabulary detector of the family {kind}, which cpviz does not "
+            "run. Use an OWL-ViT or a Grounding DINO."
+        )
+    # A DINOv2 classifier has the backbone's `model_type`, but needs no head of ours.
     if kind not in _FAMILIES or task_of(config) == Task.CLASSIFICATION:
         return _Files(name, checkpoint, config, STOCK, checkpoint.revision)
     if kind == "dinov2":
@@ -194,7 +199,7 @@ def _with_head(name: str, checkpoint: Checkpoint, head: Head, head_path: Path) -
 
 def _check_task(model: str, own: Task | None, wanted: Task) -> None:
     if own != wanted:
-        what = f"is a model for {own}" if own else "is no segmenter, detector or image classifier"
+        what = f"is a model for {own}" if own else "is no transformers model for this task"
         raise CpvizError(f"{model} {what}. For {wanted}, try {' or '.join(BUILT_IN[wanted])}.")
 
 

@@ -5,6 +5,7 @@ MC dropout acts on the input of the layer that scores the classes, so a pass rer
 
 import copy
 import threading
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from cpviz.models.stock_config import MASK_CLASSIFIERS, label_count, named_label
 from cpviz.models.timm_resnet import without_timm
 
 _DROPOUT = 0.1
+_TRIAL_SIZE_HW = (64, 256)
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,12 @@ class _StockModel(Adapter):
             raise CpvizError(f"The model in {folder} has no layer that scores its classes.")
         for layer in layers:
             self._watch(layer)
+        # A model that needs more than pixels, or answers in another form, is refused here.
+        with loading(folder), torch.inference_mode():
+            self.decode(self.encode(torch.zeros(1, 3, *_TRIAL_SIZE_HW, device=runtime.device)))
+
+    @abstractmethod
+    def decode(self, encoding: Encoding, dropout: torch.Generator | None = None) -> Any: ...
 
     def _watch(self, layer: nn.Module) -> None:
         exact, calls = copy.deepcopy(layer).float(), self._calls

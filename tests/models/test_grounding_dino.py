@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from transformers import (
@@ -66,6 +68,16 @@ def test_half_precision_keeps_boxes_in_float32(folder):
     xyxy, scores = own_outputs(folder, [tiny.picture()], HALF)
     assert xyxy.dtype == scores.dtype == torch.float32
     assert (xyxy != xyxy.bfloat16()).float().mean() > 0.9
+
+
+def test_half_precision_stays_close_on_the_same_proposals(folder):
+    exact, half = (GroundingDinoDetector(folder, PROMPTS, runtime) for runtime in (EXACT, HALF))
+    with torch.inference_mode():
+        first, second = (one.encode(as_batch(tiny.picture())) for one in (exact, half))
+        # Near ties reorder the proposals, and a query's result depends on its rank.
+        second = replace(second, state=replace(second.state, boxes=first.state.boxes))
+        for wanted, found in zip(exact.decode(first), half.decode(second), strict=True):
+            assert (found - wanted).abs().mean() < 0.01
 
 
 def test_table_look_ups_equal_bilinear_sampling_also_outside_the_maps():

@@ -99,6 +99,13 @@ def test_a_wrong_request_is_explained(saved, task, name, prompts, message):
         describe(task, saved[name], prompts)
 
 
+def test_an_open_vocabulary_detector_of_another_family_is_refused(copy_of):
+    folder = copy_of("owlvit")
+    edit_config(folder, model_type="owlv2", architectures=["Owlv2ForObjectDetection"])
+    with pytest.raises(CpvizError, match="family owlv2"):
+        describe(Task.DETECTION, str(folder))
+
+
 def test_a_wrong_name_is_explained(saved):
     for name, message in {
         "clip-seg": "There is no model 'clip-seg'",

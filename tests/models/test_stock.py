@@ -8,6 +8,7 @@ from PIL import Image
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from cpviz.core.choices import Mode, Task
+from cpviz.core.errors import CpvizError
 from cpviz.core.geometry import box_iou
 from cpviz.models.boxes import corners
 from cpviz.models.modes import predict
@@ -133,6 +134,12 @@ def test_detectors_match_the_stock_pipeline_in_any_precision(tmp_path, save):
     config = json.loads((tmp_path / "config.json").read_text())
     named = torch.tensor([config["id2label"][str(int(n))] != "N/A" for n in stock["labels"]])
     torch.testing.assert_close(scores.max(), stock["scores"][named].max(), atol=1e-4, rtol=0)
+
+
+def test_a_model_that_cannot_run_is_refused_on_loading(tmp_path):
+    transformers.ViTImageProcessorPil().save_pretrained(save_vit(tmp_path))
+    with pytest.raises(CpvizError, match=r"Cannot load the model.*image size"):
+        load_adapter(describe(Task.CLASSIFICATION, str(tmp_path)), EXACT)
 
 
 @pytest.mark.weights
