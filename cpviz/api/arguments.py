@@ -35,8 +35,8 @@ def checked_probabilities(values: Any, classes: int | None, class_axis: int) -> 
             "classes. Pass (classes, h, w) for a frame, or (images, classes)."
         )
     if probabilities.numel():
-        sums = probabilities.sum(class_axis)
-        if not ((sums - 1).abs().max() <= _SUM_TOLERANCE and probabilities.min() >= 0):
+        sums, least = probabilities.sum(class_axis), probabilities.amin(class_axis)
+        if not ((sums - 1).abs().max() <= _SUM_TOLERANCE and least.min() >= 0):
             raise CpvizError(
                 f"The probabilities of shape {tuple(probabilities.shape)} must be at least 0 and "
                 "add up to 1 over classes. Pass (classes, h, w) for a frame, or (images, classes), "

@@ -19,7 +19,7 @@ from cpviz.conformal.grid import (
 )
 from cpviz.conformal.pixel_summary import read_tally
 from cpviz.conformal.rule import OVERALL, Constraint, Losses, Meter, Ratio, Rule, at_levels
-from cpviz.conformal.scores import Score, class_levels, top_and_entropy
+from cpviz.conformal.scores import Score, class_levels, top_and_entropy, top_class
 from cpviz.conformal.summary import Summary, beyond, histogram
 from cpviz.core.classes import VOID
 
@@ -130,7 +130,9 @@ class Sets(PixelRule):
         else:
             entry = class_levels(probabilities.movedim(-3, -1), self.score).movedim(-1, -3)
             sets = entry <= levels[..., self.constraint_of_class, None, None]
-        top = probabilities.max(-3, keepdim=True).indices
+        *leading, classes, height, width = probabilities.shape
+        top = top_class(probabilities.reshape(-1, classes, height * width))
+        top = top.reshape(*leading, 1, height, width)
         others = sets.scatter_(-3, top, False).view(torch.uint8).amax(-3).bool()
         return PixelDecision(top.squeeze(-3), sets.scatter_(-3, top, True), others)
 

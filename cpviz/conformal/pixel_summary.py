@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.grid import LEVELS, entropy_level, probability_level
-from cpviz.conformal.scores import Score, class_levels, top_and_entropy
+from cpviz.conformal.scores import Score, class_levels, pixel_entropy, top_class
 from cpviz.conformal.summary import Summary
 from cpviz.core.classes import VOID
 
@@ -46,17 +46,19 @@ def summarise_pixels(
     """
     frames, classes, height, width = probabilities.shape
     probabilities, truth = probabilities.flatten(2), truth.flatten(1)
-    top, entropy = top_and_entropy(probabilities, with_entropy)
+    top = top_class(probabilities)
+    entropy = pixel_entropy(probabilities) if with_entropy else probabilities.new_zeros(top.shape)
     level = entropy_level(entropy, classes)
     every_frame = torch.arange(frames, device=truth.device)[:, None]
-    frame, pixel = ((top != truth) & (truth != VOID)).nonzero(as_tuple=True)
+    wrong = top.to(truth.dtype) != truth
+    frame, pixel = (wrong & (truth != VOID)).nonzero(as_tuple=True)
     true_class = truth[frame, pixel].long()
 
     def tally(table: str, *index: Tensor) -> dict[str, Tensor]:
         return _tally(table, frames, classes, *index)
 
     columns = {
-        **tally("right", every_frame, torch.where(top == truth, top, classes), level),
+        **tally("right", every_frame, top.masked_fill(wrong, classes), level),
         **tally("wrong", frame, true_class, level[frame, pixel]),
         **tally("confusion", frame, true_class, top[frame, pixel]),
         "frame.entropy": entropy.mean(1),

@@ -1,6 +1,7 @@
 """Conformity scores of class probabilities. Classes lie along the last axis."""
 
 import math
+from collections.abc import Callable
 from enum import StrEnum
 
 import torch
@@ -44,31 +45,36 @@ def _ranked_levels(probabilities: Tensor, score: Score) -> Tensor:
     return torch.empty_like(levels).scatter_(-1, order, levels)
 
 
-# A block of this many values stays in a CPU's cache across the passes below.
+# A block of this many values stays in a CPU's cache across the passes over it.
 _CPU_BLOCK = 1 << 18
 
 
-def top_and_entropy(probabilities: Tensor, with_entropy: bool = True) -> tuple[Tensor, Tensor]:
-    """The top class and the entropy in nats of (frames, classes, pixels) probabilities."""
+def _blockwise(work: Callable[[Tensor], Tensor], probabilities: Tensor) -> Tensor:
     frames, classes, pixels = probabilities.shape
     step = max(1, _CPU_BLOCK // (frames * classes)) if probabilities.is_cpu else pixels
-    tops, entropies = [], []
-    for block in probabilities.split(step, dim=2):
-        tops.append(_first_largest(block))
-        if with_entropy:
-            entropies.append(block.clamp(min=1e-30).log_().mul_(block).sum(1))
-        else:
-            entropies.append(block.new_zeros(tops[-1].shape))
-    return torch.cat(tops, 1), torch.cat(entropies, 1).neg_()
+    return torch.cat([work(block) for block in probabilities.split(step, dim=2)], 1)
 
 
-def _first_largest(block: Tensor) -> Tensor:
-    """argmax(1), which torch does not vectorise on a CPU."""
-    classes = block.shape[1]
-    if not block.is_cpu:
-        return block.argmax(1)
-    if block.stride(1) == 1:
-        return torch.from_numpy(block.numpy().argmax(1))
-    countdown = torch.arange(classes, 0, -1, dtype=block.dtype)[:, None]
-    is_top = torch.ge(block, block.amax(1, keepdim=True), out=torch.empty(block.shape))
-    return (classes - is_top.mul_(countdown).amax(1)).long()
+def pixel_entropy(probabilities: Tensor) -> Tensor:
+    """(frames, pixels) nats, from (frames, classes, pixels)."""
+    return _blockwise(lambda p: p.clamp(min=1e-30).log_().mul_(p).sum(1), probabilities).neg_()
+
+
+def top_class(probabilities: Tensor) -> Tensor:
+    """argmax(1) of (frames, classes, pixels), which torch does not vectorise on a CPU."""
+    classes = probabilities.shape[1]
+    if not probabilities.is_cpu:
+        return probabilities.argmax(1)
+    if probabilities.stride(1) == 1:
+        return torch.from_numpy(probabilities.movedim(1, 2).numpy().argmax(2))
+    countdown = torch.arange(classes, 0, -1, dtype=probabilities.dtype)[:, None]
+
+    def first_largest(block: Tensor) -> Tensor:
+        is_top = torch.ge(block, block.amax(1, keepdim=True), out=torch.empty(block.shape))
+        return is_top.mul_(countdown).amax(1)
+
+    return (classes - _blockwise(first_largest, probabilities)).long()
+
+
+def top_and_entropy(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    return top_class(probabilities), pixel_entropy(probabilities)
