@@ -148,7 +148,7 @@ def watch(
                     run.renew()
                 if state() != seen:
                     st.rerun()
-            with st.container(gap=None):
+            with st.container(gap="xsmall"):
                 for run in runs:
                     _progress(run)
             draw()

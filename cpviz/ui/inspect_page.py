@@ -87,11 +87,9 @@ def _frame_picker(choices: Choices) -> None:
 
 def _measurements(choices: Choices, sides: Sequence[Staged], alpha: float) -> None:
     for column, calibrated in zip(
-        st.columns(len(choices.tasks), gap="medium"), sides[0].calibrations, strict=True
+        st.columns(len(choices.tasks)), sides[0].calibrations, strict=True
     ):
         with column:
-            task = calibrated.scorer.setup.task
-            caption(f"{task.capitalize()}: {calibrated.origin}")
             studies = [calibrated.study] if calibrated.study else []
             watch(studies, partial(_curve, calibrated, alpha), milestone=calibrated.milestone)
     for rival in sides[1:]:
@@ -104,6 +102,7 @@ def _measurements(choices: Choices, sides: Sequence[Staged], alpha: float) -> No
 
 def _curve(calibrated: Calibrated, alpha: float) -> None:
     task, study = calibrated.scorer.setup.task, calibrated.study
+    caption(f"{task.capitalize()}: {calibrated.origin}")
     findings = study.findings if study else None
     if findings is None or not findings.has_results:
         if study and study.running and study.experiment.splits:

@@ -2,12 +2,17 @@
 
 import os
 import socket
+import sys
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+import webbrowser
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 
-from streamlit.web import cli
+import streamlit as st
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
 
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import APP_ROOT
@@ -17,6 +22,9 @@ from cpviz.engine.hardware import DEVICE, loaded_adapter
 from cpviz.engine.setups import Setup
 from cpviz.models.runtime import pick_runtime
 from cpviz.ui.hosting import TASKS, Hosting, is_loopback, task_of
+from cpviz.ui.shell import PAGES
+
+_EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
 def launch(
@@ -35,31 +43,56 @@ def launch(
     _require_free(host, port)
     for model in models:
         task_of(model)
-    lists = {"CPVIZ_DATA": data, "CPVIZ_MODELS": models, "CPVIZ_CLASSES": [class_file]}
-    os.environ |= {
-        name: os.pathsep.join(map(str, each)) for name, each in lists.items() if any(each)
-    }
-    # Defaults, so that an operator can set them in the environment.
-    os.environ.setdefault("STREAMLIT_SERVER_MAX_UPLOAD_SIZE", str(MAX_UPLOAD_BYTES // 1024**2))
-    if not is_loopback(host):
-        os.environ["CPVIZ_SHARED"] = "1"
-    os.environ.setdefault("STREAMLIT_SERVER_ALLOWED_HOSTS", " ".join(_allowed_hosts(host)))
-    threading.Thread(target=_warm_up, args=(Hosting.current(),), daemon=True).start()
-    shown = f"[{host}]" if ":" in host else host
-    print(f"The dashboard is at http://{shown}:{port}. Press Ctrl+C to stop it.", flush=True)
-    flags = {
+    os.environ.update(environment(data, host, models, class_file))
+    name = "localhost" if host in _EVERY_INTERFACE else f"[{host}]" if ":" in host else host
+
+    @asynccontextmanager
+    async def serving(_: st.App) -> AsyncIterator[None]:
+        threading.Thread(target=_warm_up, daemon=True).start()
+        url = f"http://{name}:{port}"
+        print(f"The dashboard is at {url} (Ctrl+C stops it).", flush=True)
+        if not st.get_option("server.headless"):
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        yield
+
+    # Streamlit looks for its configuration beside the script that was started.
+    sys.argv = [str(APP_ROOT / "app.py")]
+    settings = {
         "server.address": host,
         "server.port": port,
-        # On all interfaces, Streamlit's welcome asks a web service for this machine's address.
+        # On every interface, the welcome would ask a web service for this machine's address.
         "logger.hideWelcomeMessage": True,
+        "logger.level": "warning",
     }
-    options = [f"--{name}={value}" for name, value in flags.items()]
-    cli.main(["run", str(APP_ROOT / "app.py"), *options], "streamlit", standalone_mode=False)
+    with suppress(KeyboardInterrupt):
+        st.App(sys.argv[0], lifespan=serving, routes=_page_routes()).run(config=settings)
 
 
-def _allowed_hosts(host: str) -> list[str]:
-    """A shared server cannot know the names that visitors reach it by."""
-    return ["*"] if os.environ.get("CPVIZ_SHARED") else ["localhost", "127.0.0.1", host]
+def environment(
+    data: Sequence[Path], host: str, models: Sequence[str], class_file: Path | None
+) -> dict[str, str]:
+    """The operator's own Streamlit variables win over these defaults; the lists given win too."""
+    shared = not is_loopback(host) or os.environ.get("CPVIZ_SHARED")
+    defaults = {
+        "STREAMLIT_SERVER_MAX_UPLOAD_SIZE": str(MAX_UPLOAD_BYTES // 1024**2),
+        # A shared server cannot know the names that visitors reach it by.
+        "STREAMLIT_SERVER_ALLOWED_HOSTS": "*" if shared else f"localhost 127.0.0.1 {host}",
+    }
+    lists = {"CPVIZ_DATA": data, "CPVIZ_MODELS": models, "CPVIZ_CLASSES": [class_file]}
+    return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
+        name: os.pathsep.join(map(str, each)) for name, each in lists.items() if any(each)
+    }
+
+
+def _page_routes() -> list[Route]:
+    """Tell a deep link where the server is. Left to guess, the browser first gets two 404s."""
+    index = (files("streamlit") / "static" / "index.html").read_text(encoding="utf-8")
+    hint = "<script>window.__streamlit = {BACKEND_BASE_URL: new URL('.', location).href}</script>"
+    page = index.replace("</head>", f"{hint}</head>")
+    return [
+        Route(f"/{name}", lambda _: HTMLResponse(page, headers={"Cache-Control": "no-cache"}))
+        for name in PAGES
+    ]
 
 
 def _require_free(host: str, port: int) -> None:
@@ -67,15 +100,16 @@ def _require_free(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=family).close()
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        cause = str(error.strerror).partition(" (while")[0]
         raise CpvizError(
             f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
         ) from error
 
 
-def _warm_up(hosting: Hosting) -> None:
+def _warm_up() -> None:
     """Load the first model while the browser starts. The page reports any problem with it."""
     with suppress(CpvizError):
+        hosting = Hosting.current()
         task = next(task for task in TASKS if hosting.models(task))
         card = Setup(task, hosting.models(task)[0]).card()
         with DEVICE.take():

@@ -22,7 +22,7 @@ import streamlit as st
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import APP_ROOT
+from cpviz.core.storage import APP_ROOT, ASSETS
 from cpviz.ui import address
 from cpviz.ui.background import stop_unasked
 from cpviz.ui.choices import Choices
@@ -32,6 +32,8 @@ from cpviz.ui.sidebar import sidebar
 from cpviz.ui.visitor import leave_cookie
 
 _STYLES = Path(__file__).with_name("styles")
+# The browser would fetch a Material icon from Google.
+_ICON = (ASSETS / "icon.svg").read_text(encoding="utf-8")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def script(name: str) -> str:
 @contextmanager
 def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     """Set up one of PAGES. `without` hides the controls "task", "weather", "mode" or "alpha"."""
-    st.set_page_config(f"{PAGES[name].title} · cpviz", ":material/verified:", "wide")
+    st.set_page_config(f"{PAGES[name].title} · cpviz", _ICON, "wide", 290)
     address.follow_browser(name)
     st.html(_STYLES / "shell.css")
     try:

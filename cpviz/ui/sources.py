@@ -71,8 +71,7 @@ def label(source: str) -> str:
             first, *others = sorted(os.listdir(locate(source)))  # noqa: PTH208
             return f"Upload: {first}" + (f" and {len(others)} more" if others else "")
         return "Upload"
-    path = Path(source)
-    return path.name if len(path.name) > 8 else str(Path(*path.parts[-2:]))
+    return Path(source).name or source
 
 
 def is_calibration_file(source: str) -> bool:
