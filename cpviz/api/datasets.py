@@ -113,6 +113,7 @@ def calibrate(
     task: str,
     *,
     alpha: float = 0.1,
+    credit: str = "",
     progress: Progress = no_progress,
     **options: Any,
 ) -> Predictor:
@@ -122,4 +123,6 @@ def calibrate(
     if asked.chosen_shift is Shift.ONLINE:
         raise CpvizError("'online' needs each frame's labels, so use it with `evaluate`.")
     findings = Study(asked, progress).run(progress)
-    return Predictor(replace(findings.stored(), alpha=alpha), findings.notes())
+    stored = findings.stored(asked.sibling_methods())
+    source = replace(stored.source, credit=credit)
+    return Predictor(replace(stored, alpha=alpha, source=source), findings.notes())

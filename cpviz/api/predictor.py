@@ -13,11 +13,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cpviz.api.arguments import as_tensor, checked_boxes, checked_probabilities
+from cpviz.api.arguments import as_tensor, checked_boxes, checked_probabilities, choice
 from cpviz.conformal.box_rules import BoxDecision, BoxSets
 from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
 from cpviz.conformal.shift import Signals
-from cpviz.core.choices import Shift, Task
+from cpviz.core.choices import Method, Shift, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.predictions import BoxPrediction
 from cpviz.data.dataset import Dataset, Entry, Frame
@@ -70,6 +70,10 @@ class Predictor:
 
     def save(self, path: str | Path) -> None:
         self.stored.save(Path(path))
+
+    def using(self, method: str) -> "Predictor":
+        """The same calibration frames under another rule."""
+        return replace(self, stored=self.stored.using(choice(Method, method)))
 
     def promise(self, alpha: float | None = None) -> Promise:
         """What holds for new frames drawn like those that calibrated."""

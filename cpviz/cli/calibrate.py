@@ -31,6 +31,7 @@ def calibrate(
     vae: options.Vae = "conv",
     difficulty: options.Level = Difficulty.MODERATE,
     class_file: options.ClassFile = None,
+    credit: options.Credit = "",
     seed: options.Seed = 0,
 ) -> None:
     """Calibrate on all labelled frames, and save a file for `cpviz predict`."""

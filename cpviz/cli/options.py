@@ -52,3 +52,4 @@ ClassFile = Annotated[
     Path | None, Option("--classes", help="A class file, where the data does not name its classes.")
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="Decides splits, weather and dropout.")]
+Credit = Annotated[str, Option("--credit", help="Whose data this is, to be kept in the file.")]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import cpviz
 from cpviz.cli.console import remark, shown_progress
-from cpviz.core.choices import Task
+from cpviz.core.choices import Method, Task
 from cpviz.core.errors import CpvizError
 
 
@@ -19,6 +19,7 @@ def predict(
     ] = None,
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("predictions"),
     alpha: Annotated[float | None, Option(help="Default: the one saved in the file.")] = None,
+    method: Annotated[Method | None, Option(help="Default: the one saved in the file.")] = None,
 ) -> None:
     """Apply a calibration to new pictures, and write masks, boxes and overlays."""
     from cpviz.cli.prediction_files import write_predictions
@@ -34,6 +35,7 @@ def predict(
         raise CpvizError("Give --calibration FILE, or --task for the shipped KITTI calibration.")
     if task and task is not predictor.stored.scope.task:
         raise CpvizError(f"{calibration} is a calibration for {predictor.stored.scope.task}.")
+    predictor = predictor.using(method) if method else predictor
     alpha = check_share("α", predictor.stored.alpha if alpha is None else alpha)
     dataset = open_dataset(images)
     with shown_progress() as progress:

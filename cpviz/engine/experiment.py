@@ -1,10 +1,11 @@
 """A question to put to labelled data."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from cpviz.conformal.calibration import check_shift
 from cpviz.conformal.rules import make_rule
-from cpviz.core.choices import Method, Shift
+from cpviz.core.choices import METHODS, Method, Shift
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Dataset
 from cpviz.engine.setups import Setup
@@ -50,6 +51,14 @@ class Experiment:
             return self.shift
         published = not make_rule(self.setup.task, self.method, ("",), (False,)).guaranteed
         return Shift.NONE if self.one_pool or published else Shift.ADAPTIVE
+
+    def sibling_methods(self) -> list[Method]:
+        """The methods that the same scored frames can calibrate."""
+        methods = []
+        for method in METHODS[self.setup.task]:
+            with suppress(CpvizError):
+                methods.append(replace(self, method=method, shift=self.chosen_shift).method)
+        return methods
 
     def calibration_weathers(self, frame: int) -> tuple[Weather | None, ...]:
         """The copies of a calibration frame. Their position in the result is their condition."""

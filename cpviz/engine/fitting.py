@@ -17,6 +17,9 @@ from cpviz.models.runtime import pick_runtime
 from cpviz.models.vae import Vae, thumbnail
 from cpviz.models.vae_training import fit_vae
 
+_MOST_HEAD_FRAMES = 300
+"""Fitting draws no more than this many views, so further frames would be spent for nothing."""
+
 
 def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int) -> Dataset:
     """At most `count` of the entries, evenly spaced, so that every drive and class is seen."""
@@ -28,6 +31,7 @@ def fit_head_on(dataset: Dataset, seed: int, progress: Progress) -> Head:
     labelled = dataset.labelled(Task.SEGMENTATION)
     if not labelled:
         raise CpvizError(f"{dataset.name} has no masks to fit a head on.")
+    labelled = spread_over(dataset, labelled, _MOST_HEAD_FRAMES).entries
     frames = list(_readable(labelled, progress))
     return fit_head(
         [frame.image for frame in frames],
