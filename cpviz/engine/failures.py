@@ -27,7 +27,7 @@ FEWEST_FRAMES = 10
 """A slice that is seen in fewer frames is never named as the worst."""
 
 _FRAMES_AT_ONCE = 64
-_OCCLUSIONS = {0: "fully visible", 1: "partly hidden", 2: "largely hidden"}
+_OCCLUSIONS = ("fully visible", "partly hidden", "largely hidden")
 _SIZES = {
     Task.DETECTION: {
         "under 40 px tall": 40,
@@ -74,10 +74,6 @@ class Failures:
         needs_labels = [Ranking.SILENT, Ranking.MISSED] * self.labelled
         return [*needs_labels, Ranking.ABSTAINED, *[Ranking.DAMAGE] * bool(self.in_clear)]
 
-    @cached_property
-    def present_classes(self) -> list[str]:
-        return sorted({self.classes[index] for index in self.mistakes.amounts["class"].unique()})
-
     @property
     def said(self) -> tuple[str, ...]:
         """The names of the confusion matrix's columns."""
@@ -102,7 +98,9 @@ class Failures:
         if sizes := _SIZES.get(self.task):
             ways["size"] = pd.cut(items["size"], [0, *sizes.values()], right=False, labels=[*sizes])
         if "occlusion" in items:
-            ways["occlusion"] = items["occlusion"].map(_OCCLUSIONS)
+            ways["occlusion"] = pd.cut(
+                items["occlusion"], range(4), right=False, labels=_OCCLUSIONS
+            )
         tables = {
             by: items.groupby(names.rename("slice"), observed=True).agg(
                 coverage=("covered", "mean"), items=("covered", "size"), frames=("frame", "nunique")

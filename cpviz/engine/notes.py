@@ -16,6 +16,7 @@ from cpviz.core.errors import CpvizError
 from cpviz.core.storage import write_atomically
 from cpviz.data.dataset import Dataset, Entry
 from cpviz.engine.pipelining import surviving
+from cpviz.weather import Weather
 
 FORMAT_VERSION = 1
 MAX_NOTE_CHARACTERS = 10_000
@@ -123,6 +124,7 @@ def _read_note(path: Path) -> Note | str | None:
         if (version := fields.pop("version")) > FORMAT_VERSION:
             return f"The note {path} has format version {version}. Upgrade cpviz to read it."
         note = Note(**fields)
+        Weather.parse(note.weather)
         texts = [each for name, each in fields.items() if name != "settings"]
         if all(isinstance(each, str) for each in (*texts, *note.settings.values())):
             return note
@@ -130,7 +132,7 @@ def _read_note(path: Path) -> Note | str | None:
         return None
     except OSError as error:
         return f"Cannot read the note {path}: {error.strerror}."
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, CpvizError):
         pass
     return f"The note {path} is damaged. Repair it in a text editor, or delete it."
 

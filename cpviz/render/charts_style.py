@@ -59,8 +59,6 @@ def chart(
         "plot_bgcolor": _CLEAR,
         "margin": {"l": 8, "r": 16, "t": 36, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
-        # Keeps the zoom and the hidden series while a live chart grows.
-        "uirevision": "kept",
     }
     return go.Figure(list(traces), shared | layout)
 

@@ -96,6 +96,24 @@ def weather_grid_chart(
     )
 
 
+def summary_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
+    rows = []
+    for shift in grid.shifts:
+        if results := grid.results(shift, alpha):
+            coverages = [result["coverage"] for result in results.values()]
+            on_target = sum(coverage >= 1 - alpha for coverage in coverages)
+            rows.append(
+                {
+                    "Method": SHIFT_NAMES[shift],
+                    "Cells on target": f"{on_target} of {len(results)}",
+                    "Lowest coverage": min(coverages),
+                    "Cost in clear weather": cost_of(results[None]),
+                    "Highest cost": max(map(cost_of, results.values())),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
 def signals_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
     """For each weather, the coverage that it takes without correction, and each signal."""
     results = grid.results(Shift.NONE, alpha)

@@ -1,0 +1,64 @@
+"""A drive with its overlays: as a film for the viewer, and as a video file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from cpviz.core.errors import FrameError
+from cpviz.data.dataset import Image
+from cpviz.engine.progress import Progress
+from cpviz.engine.timeline import Drive, Moment
+from cpviz.render.film import film_frame
+from cpviz.render.layers import ViewState
+from cpviz.render.overlays import draw_overlay, to_jpeg
+from cpviz.render.video import write_video
+
+REEL_FRAMES = 300
+"""A longer drive is played in parts, so that neither the server nor the browser holds it whole."""
+
+
+@dataclass
+class Reel:
+    """One part of a drive. It can be read while it is being filled."""
+
+    frames: range
+    pictures: dict[int, bytes] = field(default_factory=dict)
+    moments: dict[int, Moment] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+
+    def fill(self, drive: Drive, state: ViewState, progress: Progress) -> None:
+        progress("Scoring ahead", 0, len(self.frames))
+        for index, found in drive.follow(self.frames.stop, self.frames.start):
+            if index not in self.frames:
+                progress("Following the earlier frames", index + 1, self.frames.start)
+                continue
+            if isinstance(found, FrameError):
+                self.skipped.append(str(found))
+                # Playback would wait for ever on a frame without a picture.
+                self.pictures[index] = to_jpeg(np.zeros((8, 8, 3), np.uint8))
+            else:
+                self.moments[index], inspections = found
+                self.pictures[index] = film_frame(inspections, state)
+            progress("Scoring ahead", len(self.pictures), len(self.frames))
+
+
+def reels_of(frames: int) -> list[range]:
+    """
+    >>> reels_of(650)
+    [range(0, 300), range(300, 600), range(600, 650)]
+    """
+    return [range(frames)[start : start + REEL_FRAMES] for start in range(0, frames, REEL_FRAMES)]
+
+
+def export_drive(path: Path, drive: Drive, state: ViewState, progress: Progress) -> None:
+    """Write the whole drive as an MP4, at the frames' own size and one frame at a time."""
+
+    def pictures() -> Iterator[Image]:
+        for index, found in drive.follow(len(drive.entries)):
+            progress("Writing frames", index, len(drive.entries))
+            if not isinstance(found, FrameError):
+                yield draw_overlay(found[1], state.alpha, state.layers, opacity=state.opacity)
+
+    write_video(path, pictures())

@@ -1,0 +1,116 @@
+"""Headings, charts and tables, as the pages that analyse results show them."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from cpviz.core.choices import Task
+from cpviz.engine.jobs import Job
+from cpviz.render import palette
+from cpviz.render.tables import to_csv
+from cpviz.ui.choices import Choices
+from cpviz.ui.messages import caption, empty_state
+from cpviz.ui.shell import link
+
+Value = TypeVar("Value")
+
+PATIENCE_SECONDS = 0.1
+"""How long a page waits for a job that may need nothing but the cache."""
+
+_PNG = {"format": "png", "scale": 2}
+_UNUSED_TOOLS = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"]
+
+
+def current_theme() -> palette.Theme:
+    return palette.DARK if st.context.theme.type == "dark" else palette.LIGHT
+
+
+def title_row(title: str) -> DeltaGenerator:
+    """The page's title. Controls that are added to it go to its right."""
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.header(title, anchor=False)
+    return row
+
+
+def heading(title: str, explanation: str) -> None:
+    with st.container(gap=None):
+        st.markdown(f"**{title}**")
+        caption(explanation)
+
+
+def needs_labels(choices: Choices, task: Task) -> bool:
+    """Says so, on a page that measures coverage, if the data has none."""
+    if choices.dataset.labelled(task):
+        return False
+    empty_state(
+        "This page needs labels",
+        f"{choices.dataset.name} has none for {task}, so coverage cannot be measured. "
+        "Inspect, Failures and Sequence work without.",
+    )
+    link("data", "Open labelled data")
+    return True
+
+
+def latest(values: Callable[[Job[Value]], Iterable[Value]]) -> Callable[[Job[Value]], None]:
+    """Work for `background.start` that shows each of the values as it comes."""
+
+    def work(job: Job[Value]) -> None:
+        for value in values(job):
+            job.value = value
+
+    return work
+
+
+def show_chart(
+    figure: go.Figure, name: str, on_click: Callable[[Mapping[str, Any]], object] | None = None
+) -> None:
+    """`name` describes the chart to screen readers, and names its PNG."""
+    key = _slug(name)
+
+    def clicked() -> None:
+        if on_click and (points := st.session_state[key]["selection"]["points"]):
+            on_click(points[0])
+
+    st.plotly_chart(
+        figure,
+        key=key,
+        alt=name,
+        on_select=clicked if on_click else "ignore",
+        selection_mode="points",
+        config={
+            "displaylogo": False,
+            "modeBarButtonsToRemove": _UNUSED_TOOLS,
+            "toImageButtonOptions": {"filename": key, **_PNG},
+        },
+    )
+
+
+def show_table(table: pd.DataFrame, name: str) -> None:
+    decimals = st.column_config.NumberColumn(format="%.3f")
+    columns = dict.fromkeys(table.select_dtypes("float").columns, decimals)
+    st.dataframe(table, hide_index=True, column_config=columns, placeholder="–", alt=name)
+    csv_button(lambda: table, name)
+
+
+def csv_button(table: Callable[[], pd.DataFrame], name: str, label: str = "Save as CSV") -> None:
+    """The table is made on a click. The byte-order mark lets Excel read α and accents."""
+    st.download_button(
+        label,
+        lambda: to_csv(table()).encode("utf-8-sig"),
+        f"{_slug(name)}.csv",
+        "text/csv",
+        key=f"csv-{_slug(name)}",
+        help="Download these figures for a spreadsheet.",
+        on_click="ignore",
+        icon=":material/download:",
+        type="tertiary",
+    )
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"\W+", "-", name.casefold()).strip("-")

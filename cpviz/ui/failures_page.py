@@ -1,0 +1,300 @@
+"""The Failures page: the frames, classes and objects that go wrong."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from cpviz.core.choices import Task
+from cpviz.data.dataset import Image
+from cpviz.engine.calibration_file import StoredCalibration
+from cpviz.engine.failures import FEWEST_FRAMES, Failures, Ranking, hunt_failures
+from cpviz.engine.inspection import Inspection
+from cpviz.engine.mistakes import CORNERS
+from cpviz.engine.promise import percent
+from cpviz.engine.results import omission_notes
+from cpviz.engine.scoring import Scorer, Shot
+from cpviz.render.charts_failures import confusion_chart, slices_chart
+from cpviz.render.crops import crop_object
+from cpviz.render.layers import Layer
+from cpviz.render.overlays import draw_overlay
+from cpviz.ui import address
+from cpviz.ui.background import start, watch
+from cpviz.ui.bookmarks import notebook_of
+from cpviz.ui.calibrations import calibration_for
+from cpviz.ui.choices import Choices
+from cpviz.ui.exhibits import (
+    PATIENCE_SECONDS,
+    csv_button,
+    current_theme,
+    heading,
+    latest,
+    show_chart,
+    title_row,
+)
+from cpviz.ui.gallery import Card, show_gallery
+from cpviz.ui.messages import caption, empty_state, notice
+from cpviz.ui.shell import one_task
+from cpviz.weather import Weather
+
+_PICTURE_WIDTH = 560
+_ALL_CLASSES = "*"
+_VIEWS = {
+    "frames": "Worst frames",
+    "slices": "Weak spots",
+    "confusion": "Confusions",
+    "missed": "Missed objects",
+    "bookmarks": "Bookmarks",
+}
+_ERROR_LAYERS = (Layer.ABSTAINED, Layer.SILENT_ERRORS, Layer.BOXES, Layer.MISSED)
+_LEGENDS = {
+    Task.SEGMENTATION: "Red pixels are kept and wrong; on striped ones the model abstains.",
+    Task.DETECTION: "Red boxes are missed objects; the others are the model's.",
+}
+_RANKINGS = {
+    Task.SEGMENTATION: {
+        Ranking.SILENT: ("Silent errors", "{:.1%} of pixels kept and wrong"),
+        Ranking.MISSED: ("Not covered", "{:.1%} of pixels not covered"),
+        Ranking.ABSTAINED: ("Abstention", "{:.1%} of pixels abstained"),
+        Ranking.DAMAGE: ("Weather damage", "{:.1%} of pixels lost to the weather"),
+    },
+    Task.DETECTION: {
+        Ranking.MISSED: ("Missed objects", "{:.0f} missed"),
+        Ranking.SILENT: ("False boxes", "{:.0f} false"),
+        Ranking.ABSTAINED: ("Unsure boxes", "{:.0f} with several classes"),
+        Ranking.DAMAGE: ("Weather damage", "{:.0f} lost to the weather"),
+    },
+}
+
+
+@dataclass(frozen=True)
+class _Page:
+    choices: Choices
+    task: Task
+    scorer: Scorer
+    stored: StoredCalibration
+
+    def show_frames(self, cards: Sequence[Card]) -> None:
+        scorer, stored, alpha = self.scorer, self.stored, self.choices.alpha
+
+        def draw(card: Card) -> Image:
+            inspection = Inspection(scorer, card.shot, scorer.view(card.shot), stored)
+            return draw_overlay([inspection], alpha, _ERROR_LAYERS, _PICTURE_WIDTH)
+
+        show_gallery(self.choices, self.task, cards, draw, (scorer.identity(), stored.key(), alpha))
+
+
+def show_failures(choices: Choices) -> None:
+    with title_row("Where does the model fail?"):
+        task = one_task(choices)
+    calibrated = calibration_for(choices, task)
+    scorer, stored, study = calibrated.scorer, calibrated.stored, calibrated.study
+    if stored is None:
+        watch([*filter(None, [study])], milestone=calibrated.milestone)
+        empty_state("Calibrating", f"{calibrated.origin} Failures are judged by its thresholds.")
+        return
+    entries, weather, alpha = (
+        choices.dataset.entries[: choices.limit],
+        choices.weather,
+        choices.alpha,
+    )
+    run = start(
+        "failures",
+        "Looking for failures",
+        (
+            "failures",
+            choices.dataset,
+            len(entries),
+            scorer.identity(),
+            weather,
+            stored.key(),
+            alpha,
+        ),
+        latest(lambda job: hunt_failures(scorer, entries, weather, stored, alpha, job.progress)),
+    )
+    run.job.wait(PATIENCE_SECONDS)
+    failures: Failures | None = run.job.value
+
+    def milestone() -> object:
+        # The ranking is renewed as the frames double, so that it does not shuffle under the hand.
+        return calibrated.milestone(), run.job.value and run.job.value.scored.bit_length()
+
+    watch([run, *filter(None, [study])], milestone=milestone, seconds=1)
+    page = _Page(choices, task, scorer, stored)
+    view = address.choice(
+        st.segmented_control,
+        "View",
+        "view",
+        [each for each in _VIEWS if each != "missed" or task is Task.DETECTION],
+        resets=["page"],
+        format_func=_VIEWS.get,
+        required=True,
+        label_visibility="collapsed",
+        help="Ways to look for failures.",
+    )
+    if view == "bookmarks":
+        _bookmarks(page)
+    elif failures is None:
+        if run.running:
+            empty_state("Scoring the first frames", "The worst ones appear here as they are found.")
+    else:
+        _show_view(page, failures, view)
+        caption(f"{failures.scored} frames at α = {alpha:g}. {calibrated.origin}")
+        for note in omission_notes(failures.fitted, scorer.labelling.unmatched, failures.skipped):
+            caption(note)
+
+
+def _show_view(page: _Page, failures: Failures, view: str) -> None:
+    if view == "frames":
+        _worst_frames(page, failures)
+    elif not failures.labelled:
+        empty_state(
+            "This view needs labels",
+            f"No {page.task} labels were found, so right cannot be told from wrong. "
+            "The worst frames can still be ranked by abstention and by weather damage.",
+        )
+    else:
+        {"slices": _slices, "confusion": _confusion, "missed": _missed}[view](page, failures)
+
+
+def _class_filter(failures: Failures) -> str | None:
+    chosen = address.choice(
+        st.selectbox,
+        "Class",
+        "class",
+        [_ALL_CLASSES, *sorted(set(failures.classes))],
+        resets=["page"],
+        format_func=lambda name: "All classes" if name == _ALL_CLASSES else name,
+        width=200,
+        help="Count only this true class, or this predicted class where there are no labels.",
+    )
+    return None if chosen == _ALL_CLASSES else chosen
+
+
+def _worst_frames(page: _Page, failures: Failures) -> None:
+    words = _RANKINGS[page.task]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        ranking = address.choice(
+            st.selectbox,
+            "Rank by",
+            "rank",
+            [each for each in words if each in failures.rankings or each is Ranking.DAMAGE],
+            resets=["page"],
+            format_func=lambda each: words[each][0],
+            width=200,
+            help="Weather damage is what the model gets in clear weather and loses in the chosen "
+            "one. Errors need labels.",
+        )
+        ranked = failures.ranked(ranking, _class_filter(failures))
+        caption(_LEGENDS[page.task])
+        rows = [(entry.name, value) for entry, value in ranked]
+        csv_button(lambda: pd.DataFrame(rows, columns=["frame", str(ranking)]), "worst frames")
+    if ranking not in failures.rankings:
+        empty_state("Choose a weather", "Pick fog, rain, snow or night in the sidebar.")
+    elif not ranked:
+        empty_state("Nothing found", "No scored frame has such a failure. Try another class or α.")
+    else:
+        weather, spell = page.choices.weather, words[ranking][1].format
+        page.show_frames([Card(Shot(entry, weather), spell(value)) for entry, value in ranked])
+
+
+def _slices(page: _Page, failures: Failures) -> None:
+    boxes, alpha = page.task is Task.DETECTION, page.choices.alpha
+    worst = [
+        f"{row.by} “{row.slice}”, {row.coverage:.0%} covered "
+        f"({f'{row.items} objects in ' * boxes}{row.frames} frames)"
+        for row in failures.worst_slices.itertuples()
+    ]
+    if worst:
+        short = failures.worst_slices["coverage"].min() < 1 - alpha
+        notice(f"{'; '.join(worst)}.", "warning" if short else "good", "Weakest:")
+    caption(
+        f"The promise of {percent(1 - alpha)} (dashed) is an average, so a slice may fall below "
+        f"it. Brackets count {'objects' if boxes else 'regions, one for each class of a frame'}. "
+        f"Hatched bars come from fewer than {FEWEST_FRAMES} frames: read little into them."
+    )
+    groups = failures.slices.groupby("by", sort=False)
+    left, right = st.columns(2, gap="medium")
+    for by, rows in groups:
+        with left if by == "class" else right:
+            st.markdown(f"**By {by}**")
+            show_chart(slices_chart(rows, alpha, current_theme()), f"Coverage by {by}")
+    csv_button(lambda: failures.slices, "slices")
+
+
+def _confusion(page: _Page, failures: Failures) -> None:
+    cells, boxes = failures.confusion, page.task is Task.DETECTION
+    cell = address.read("true"), address.read("said")
+    if not failures.confused(*cell):
+        commonest = cells.sort_values(["right", "count"], ascending=[True, False]).iloc[0]
+        cell = commonest["class"], commonest["said"]
+
+    def choose(point: Mapping[str, Any]) -> None:
+        true, said = (point["customdata"][index] for index in (0, 1))
+        address.write(true=true, said=said, page=None)
+
+    caption(
+        "Objects of each class, by what became of them."
+        if boxes
+        else "Each row splits a class's pixels, in percent, by the model's first choice."
+    )
+    show_chart(confusion_chart(failures, cell, current_theme()), "Confusion matrix", choose)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        notice("Click another cell to see its frames.", title=" → ".join(cell) + ".")
+        csv_button(lambda: cells, "confusion")
+    unit, weather = "" if boxes else " pixels", page.choices.weather
+    page.show_frames(
+        [
+            Card(Shot(entry, weather), f"{count:,.0f}{unit}: {' → '.join(cell)}")
+            for entry, count in failures.confused(*cell)
+        ]
+    )
+
+
+def _missed(page: _Page, failures: Failures) -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        missed = failures.missed_objects(_class_filter(failures))
+        caption(f"{len(missed)} without a box of their class, largest first.")
+        table = missed[[*CORNERS]].assign(
+            frame=[failures.entries[index].name for index in missed["frame"]],
+            name=[failures.classes[index] for index in missed["class"]],
+        )
+        csv_button(lambda: table[["frame", "name", *CORNERS]], "missed objects")
+    if missed.empty:
+        empty_state("No object was missed", "Raise α or add weather to see the first ones go.")
+        return
+    cards = [
+        Card(
+            Shot(failures.entries[row["frame"]], page.choices.weather),
+            f"{failures.classes[row['class']]}, {row['size']:.0f} px",
+            xyxy=tuple(row[corner] for corner in CORNERS),
+        )
+        for row in missed.to_dict("records")
+    ]
+
+    def draw(card: Card) -> Image:
+        return crop_object(page.scorer.frame(card.shot).image, card.xyxy)
+
+    show_gallery(page.choices, page.task, cards, draw, "crops", columns=6)
+
+
+def _bookmarks(page: _Page) -> None:
+    notebook = notebook_of(page.choices)
+    for problem in notebook.problems():
+        notice(problem, "warning")
+    if not (notes := notebook.notes()):
+        empty_state(
+            "No bookmarks yet", "Press Note under a frame to keep it here, with your words."
+        )
+        return
+    with st.container(horizontal=True, vertical_alignment="center"):
+        heading("Your bookmarks", f"Each in the weather it was made in. {_LEGENDS[page.task]}")
+        csv_button(lambda: pd.DataFrame(notebook.rows()), "bookmarks", "Save the notes as CSV")
+    page.show_frames(
+        [
+            Card(Shot(entry, Weather.parse(note.weather)), note.text or "No note", note.weather)
+            for entry, note in notes
+        ]
+    )

@@ -1,0 +1,104 @@
+"""A grid of pictures that are drawn in the background, each leading to its frame."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+
+import streamlit as st
+
+from cpviz.core.choices import Task
+from cpviz.core.errors import FrameError
+from cpviz.data.dataset import Image
+from cpviz.engine.jobs import Job
+from cpviz.engine.pipelining import surviving
+from cpviz.engine.scoring import Shot
+from cpviz.render.overlays import to_jpeg
+from cpviz.ui import address
+from cpviz.ui.background import start, watch
+from cpviz.ui.bookmarks import note_button
+from cpviz.ui.choices import Choices
+from cpviz.ui.exhibits import PATIENCE_SECONDS
+from cpviz.ui.messages import caption, notice
+from cpviz.ui.shell import link
+
+_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Card:
+    shot: Shot
+    title: str
+    detail: str = ""
+    xyxy: tuple[float, ...] = ()
+    """The object to show, instead of the whole frame."""
+
+
+def show_gallery(
+    choices: Choices,
+    task: Task,
+    cards: Sequence[Card],
+    draw: Callable[[Card], Image],
+    style: Hashable,
+    columns: int = 3,
+) -> None:
+    """`style` holds all that `draw` depends on. It runs in the background, so may use the model."""
+    per_page = columns * _ROWS
+    pages = -(-len(cards) // per_page)
+    page = min(pages, max(1, address.parsed("page", 1, int)))
+    shown = cards[(page - 1) * per_page : page * per_page]
+
+    def work(job: Job[list[bytes | FrameError]]) -> None:
+        job.value = []
+        for done, card in enumerate(shown):
+            job.progress("Drawing", done, len(shown))
+            job.value.append(surviving(lambda each: to_jpeg(draw(each)), card))
+
+    contents = tuple((card.shot.entry.name, card.shot.weather, card.xyxy) for card in shown)
+    run = start("gallery", "Pictures", ("gallery", choices.dataset, style, contents), work)
+    run.job.wait(PATIENCE_SECONDS)
+
+    def grid() -> None:
+        pictures = list(run.job.value or ())
+        for index, card in enumerate(shown):
+            if index % columns == 0:
+                cells = st.columns(columns)
+            with cells[index % columns].container(gap="xxsmall"):
+                _card(card, pictures[index] if index < len(pictures) else None)
+                with st.container(horizontal=True, vertical_alignment="center"):
+                    _open_link(task, card.shot)
+                    if not card.xyxy:
+                        note_button(
+                            replace(choices, weather=card.shot.weather), task, card.shot.entry
+                        )
+
+    watch([run], grid, seconds=1)
+    if pages > 1:
+        st.session_state["page"] = page
+        st.pagination(
+            pages, key="page", on_change=lambda: address.write(page=st.session_state["page"])
+        )
+
+
+def _card(card: Card, picture: bytes | FrameError | None) -> None:
+    name = card.shot.entry.name
+    if isinstance(picture, bytes):
+        st.image(picture, width="stretch", alt=f"{name}: {card.title}")
+    elif picture is None:
+        shape = "1" if card.xyxy else "3.3"
+        st.html(f'<div class="cp-empty" style="min-height:0;aspect-ratio:{shape}"></div>')
+    else:
+        notice(str(picture), "error")
+    st.html(f'<div style="white-space:pre-wrap;overflow-wrap:anywhere">{escape(card.title)}</div>')
+    caption(" · ".join(filter(None, (name, card.detail))))
+
+
+def _open_link(task: Task, shot: Shot) -> None:
+    weather = shot.weather
+    link(
+        "inspect",
+        ":material/open_in_full: Inspect",
+        frame=shot.entry.name,
+        task=task,
+        weather=weather and weather.kind,
+        severity=weather and round(weather.severity),
+    )

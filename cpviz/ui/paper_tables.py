@@ -1,0 +1,86 @@
+"""The first paper's tables on the visitor's data, with our rule beside the paper's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
+import streamlit as st
+
+from cpviz.core.choices import Method, Mode, Task
+from cpviz.engine.assessment import table_rows
+from cpviz.engine.experiment import Experiment
+from cpviz.engine.jobs import Job
+from cpviz.render.tables import paper_tables
+from cpviz.ui import address
+from cpviz.ui.background import start, watch
+from cpviz.ui.choices import Choices
+from cpviz.ui.exhibits import latest, show_table
+from cpviz.ui.messages import caption
+
+_ALPHAS = (0.2, 0.1, 0.05)
+_PAPER_RULES = {Task.SEGMENTATION: Method.ENTROPY, Task.DETECTION: Method.BEST_MATCH}
+
+_Tables = tuple[int, dict[str, pd.DataFrame]]
+"""How many experiments they hold, and the tables by title."""
+
+
+def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]) -> None:
+    """They hold what is scored already, and are made anew when a job in `after` has finished."""
+    st.divider()
+    if not address.switch(
+        "Show the paper's tables",
+        "tables",
+        help="The tables of Liu and Mohanty on this data, with their rule and ours.",
+    ):
+        return
+    experiments = _experiments(choices, shown)
+    key = ("tables", experiments, shown.setup.card())
+    asked = st.session_state.get("tables_asked") == hash(key)
+
+    def tables(job: Job[_Tables]) -> Iterator[_Tables]:
+        rows = []
+        found = table_rows(experiments, _ALPHAS, job.progress, cached_only=not asked)
+        for count, more in enumerate(found, 1):
+            rows += more
+            yield count, paper_tables(rows)
+
+    run = start("tables", "Tables", (key, asked or tuple(after)), latest(tables))
+
+    def draw() -> None:
+        for title, table in run.job.value[1].items() if run.job.value else ():
+            st.markdown(f"**{title}**")
+            show_table(table, title)
+
+    done = run.job.value[0] if run.job.value else 0
+    with st.container(horizontal=True, vertical_alignment="center"):
+        caption(
+            "The tables hold the modes that are scored so far. "
+            + ("" if choices.weather else "Choose a weather to add the adverse rows.")
+        )
+        if run.job.finished and done < len(experiments):
+            st.button(
+                "Score the missing rows",
+                on_click=st.session_state.update,
+                args=({"tables_asked": hash(key)},),
+                help="Score the frames in all four modes. That is slow without a GPU.",
+            )
+    watch([run], draw)
+
+
+def _experiments(choices: Choices, shown: Experiment) -> tuple[Experiment, ...]:
+    task = shown.setup.task
+    theirs = _PAPER_RULES[task]
+    return tuple(
+        choices.experiment(
+            task,
+            data=shown.data,
+            test_data=shown.test_data,
+            splits=shown.splits,
+            setup=replace(shown.setup, mode=mode),
+            weather=weather,
+            method=method,
+        )
+        for weather in dict.fromkeys((None, choices.weather))
+        for mode in Mode
+        for method in (theirs, Method.SETS if shown.method is theirs else shown.method)
+    )

@@ -1,0 +1,182 @@
+"""The Risk–coverage page: what is promised against what is measured."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+
+from cpviz.conformal.curves import RiskCurve
+from cpviz.core.choices import Mode, Shift, Task
+from cpviz.engine.assessment import Assessment, watch_study
+from cpviz.engine.experiment import Experiment
+from cpviz.engine.findings import Findings
+from cpviz.engine.jobs import Job
+from cpviz.engine.promise import percent
+from cpviz.engine.results import Result
+from cpviz.render import charts
+from cpviz.render.tables import results_table
+from cpviz.ui import address, sources, words
+from cpviz.ui.background import Run, start, watch
+from cpviz.ui.choices import Choices
+from cpviz.ui.exhibits import (
+    PATIENCE_SECONDS,
+    csv_button,
+    current_theme,
+    heading,
+    needs_labels,
+    show_chart,
+    title_row,
+)
+from cpviz.ui.messages import caption, empty_state, show_promise
+from cpviz.ui.paper_tables import show_paper_tables
+from cpviz.ui.shell import one_task
+
+_SPLITS = 200
+_ALPHAS = (0.3, 0.25, 0.2, 0.15, 0.1, 0.05, 0.02)
+_SHARE = "{:.1%}".format
+_FIGURES = {
+    "coverage": ("Coverage", _SHARE, "How often the truth is inside the output."),
+    "kept": ("Kept", _SHARE, "The share that gets a single class. On the rest the model abstains."),
+    "silent_errors": ("Silent errors", _SHARE, "The share that gets a single, wrong class."),
+    "boxes_per_frame": ("Boxes a frame", "{:.1f}".format, "What the guarantee costs in boxes."),
+    "precision": ("Precision", _SHARE, "The share of retained boxes that match an object."),
+    "set_size": ("Set size", "{:.2f}".format, "Classes in an output, on average. 1 is best."),
+}
+
+
+def show_risk_coverage(choices: Choices) -> None:
+    with title_row("Is the promise kept, and at what cost?"):
+        compare = address.switch(
+            "Compare the four modes",
+            "modes",
+            help="Draw a curve for each. The other modes take about ten times as long to score.",
+        )
+        task = one_task(choices)
+    if needs_labels(choices, task):
+        return
+    experiment = _experiment(choices, task)
+    key = ("assessment", experiment, experiment.setup.card())
+    run = start("assessment", "Measuring", key, partial(_assess, experiment))
+    run.job.wait(PATIENCE_SECONDS)
+    modes = None
+    if compare:
+        modes = start("modes", "Other modes", ("modes", key), partial(_other_modes, experiment))
+
+    def draw() -> None:
+        if (assessment := run.job.value) is not None:
+            _results(assessment, choices.alpha, modes.job.value or {} if modes else {})
+        elif run.running:
+            empty_state("Scoring the first frames", "The charts appear in a moment, and then grow.")
+
+    runs: list[Run] = [run, *filter(None, [modes])]
+    watch(runs, draw, seconds=2)
+    if sources.is_calibration_file(choices.calibrate_on):
+        caption("This page calibrates on the data's own labels, not on the chosen file.")
+    show_paper_tables(choices, experiment, after=[each.job.finished for each in runs])
+
+
+def _experiment(choices: Choices, task: Task) -> Experiment:
+    other = choices.calibrate_on
+    if other and not sources.is_calibration_file(other):
+        data = sources.open_source(other, choices.difficulty)
+        if data.labelled(task):
+            return choices.experiment(task, data=data, test_data=choices.dataset)
+    return choices.experiment(task, splits=_SPLITS)
+
+
+def _assess(experiment: Experiment, job: Job[Assessment]) -> None:
+    def report(findings: Findings) -> None:
+        job.value = Assessment(findings, _ALPHAS)
+
+    watch_study(experiment, job.progress, report)
+
+
+def _other_modes(experiment: Experiment, job: Job[dict[Mode, RiskCurve]]) -> None:
+    def report(mode: Mode, findings: Findings) -> None:
+        job.value = {**(job.value or {}), mode: findings.curve}
+
+    def progress(mode: Mode, stage: str, done: int, total: int) -> None:
+        job.progress(f"{words.MODES[mode]} · {stage}", done, total)
+
+    # A curve needs no calibration, so nothing but the test frames is scored.
+    plain = replace(
+        experiment,
+        data=experiment.test_data or experiment.data,
+        test_data=None,
+        shift=Shift.NONE,
+        calibration_weather=experiment.weather,
+        splits=1,
+    )
+    for mode in (Mode.VANILLA, Mode.MC_DROPOUT, Mode.HYBRID, Mode.TTA):
+        if mode is not experiment.setup.mode:
+            other = replace(plain, setup=replace(experiment.setup, mode=mode))
+            watch_study(other, partial(progress, mode), partial(report, mode))
+
+
+def _results(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCurve]) -> None:
+    result, findings, theme = assessment.at(alpha), assessment.findings, current_theme()
+    experiment = result.experiment
+    _headline(result)
+    left, right = st.columns(2, gap="medium")
+    with left:
+        boxes = experiment.setup.task is Task.DETECTION
+        heading(
+            "Risk against coverage",
+            f"Keeping more {'boxes finds more objects, but' if boxes else 'pixels'} lets in more "
+            "errors. Lower is better; the dot is your α.",
+        )
+        curves = {experiment.setup.mode: findings.curve, **others}
+        named = {words.MODES[mode]: curve for mode, curve in curves.items()}
+        show_chart(charts.risk_coverage_chart(named, result, theme), "Risk against coverage")
+    with right:
+        heading("Promised against measured", "On or above the dashed line, the promise is kept.")
+        chart = charts.promised_against_measured_chart(assessment.results, theme)
+        show_chart(chart, "Promised against measured")
+        rows = {each.alpha: each.row() for each in (*assessment.results, result)}
+        csv_button(lambda: results_table([*rows.values()]), "results", "Save the figures as CSV")
+    left, right = st.columns(2, gap="medium")
+    with left:
+        if "coverage_dynamic" in result.figures:
+            heading("Static and dynamic classes", "Dynamic ones are road users: people, vehicles.")
+            show_chart(charts.group_coverage_chart(result, theme), "Static and dynamic classes")
+        if experiment.splits > 1 and "coverage" in result.figures:
+            heading(
+                "The luck of the split",
+                "Other calibration frames give other results. The promise is about their mean.",
+            )
+            show_chart(charts.split_spread_chart(result, theme), "Spread over random splits")
+    with right:
+        heading("Coverage of each class", "In one split. An average can hide a weak class.")
+        by_class = findings.class_coverage(alpha)
+        chart = charts.class_coverage_chart(by_class, alpha, result.fallback, theme)
+        show_chart(chart, "Coverage of each class")
+    for note in result.notes():
+        caption(note)
+
+
+def _headline(result: Result) -> None:
+    with st.container(horizontal=True):
+        st.metric("Target", percent(1 - result.alpha), help="1 − α. Set α in the sidebar.")
+        for name, (label, spell, meaning) in _FIGURES.items():
+            if figure := result.figures.get(name):
+                interval = " to ".join(map(spell, figure.interval or ()))
+                st.metric(
+                    label,
+                    spell(figure.value),
+                    delta_description=interval or None,
+                    help=f"{meaning} Below it is the 95% interval.",
+                )
+        st.metric(
+            "AURC",
+            f"{result.aurc:.3f}",
+            help="The area under the risk–coverage curve. Lower is better.",
+        )
+    show_promise(result.promise)
+    splits = result.experiment.splits
+    caption(
+        f"Calibrated on {result.n_calibration} frames and tested on {result.n_test} others"
+        + (f", averaged over {splits} random splits" if splits > 1 else "")
+        + f". Rule: {words.METHODS[result.experiment.method]}. "
+        f"Shift method: {words.SHIFTS[result.experiment.chosen_shift]}."
+    )

@@ -1,0 +1,242 @@
+"""The Sequence page: play a drive or a video with its overlays and a timeline."""
+
+import tempfile
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from cpviz.core.choices import Task
+from cpviz.data.dataset import Entry
+from cpviz.engine.inspection import Inspection
+from cpviz.engine.jobs import Job
+from cpviz.engine.promise import percent
+from cpviz.engine.references import reference_calibration
+from cpviz.engine.results import omission_notes
+from cpviz.engine.scope import Scope
+from cpviz.engine.timeline import Drive, Moment, sequences_of
+from cpviz.render.charts_sequence import timeline_chart, timeline_table
+from cpviz.render.film import Film
+from cpviz.render.footage import Reel, export_drive, reels_of
+from cpviz.render.layers import ALPHAS, ViewState
+from cpviz.render.scene import Preview, Reading, Scene
+from cpviz.ui import address, sources
+from cpviz.ui.background import Run, start, watch
+from cpviz.ui.calibrations import Calibrated, calibration_for
+from cpviz.ui.choices import Choices
+from cpviz.ui.exhibits import PATIENCE_SECONDS, csv_button, current_theme, show_chart
+from cpviz.ui.messages import caption, empty_state, reporting
+from cpviz.ui.staging import remember_view, view_state
+from cpviz.ui.viewer import viewer
+
+
+def show_sequence(choices: Choices) -> None:
+    stand_in = ""
+    if not sequences_of(choices.dataset):
+        stand_in = f"{choices.dataset.name} has no drive or video, so this is the generated one. "
+        choices = replace(choices, source=sources.DRIVE)
+    toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
+    with toolbar:
+        name, entries = _pick_sequence(choices)
+        frames, position = _pick_part(len(entries))
+        rolls_in, online = _switches(choices, entries)
+    calibrations = [_calibration(choices, task) for task in choices.tasks]
+    models = [(each.scorer, each.stored) for each in calibrations if each.stored]
+    if models:
+        drive = Drive(entries, models, ALPHAS, choices.weather, rolls_in, online)
+        keys = tuple((scorer.identity(), stored.key()) for scorer, stored in models)
+        key = (choices.dataset, name, keys, choices.weather, rolls_in, online)
+        state = view_state(choices)
+        with toolbar:
+            st.space("stretch")
+            exporting = _export_button(key, drive, state)
+        _play(choices, key, drive, frames, position, state)
+        watch(exporting)
+    else:
+        empty_state("Calibrating", "The drive plays as soon as the model has its thresholds.")
+    _origins(calibrations, stand_in)
+
+
+def _calibration(choices: Choices, task: Task) -> Calibrated:
+    """Unless one is chosen, from other frames than those that play, wherever that can be had."""
+    if not choices.calibrate_on:
+        scorer, asked = choices.scorer(task), choices.experiment(task)
+        stored = reference_calibration(Scope.of(scorer), asked.method, asked.shift)
+        if stored and asked.confidence is None:
+            return Calibrated(scorer, stored, f"The shipped calibration, on {stored.source}.")
+        if choices.dataset.generated:
+            choices = replace(choices, calibrate_on=sources.SCENES)
+    return calibration_for(choices, task)
+
+
+def _pick_sequence(choices: Choices) -> tuple[str, list[Entry]]:
+    sequences = sequences_of(choices.dataset)
+    name = address.choice(
+        st.selectbox,
+        "Drive or video",
+        "drive",
+        list(sequences),
+        resets=["at"],
+        label_visibility="collapsed",
+        width=200,
+        help="The drives and videos in the data. Add your own on the Data page.",
+    )
+    return name, sequences[name]
+
+
+def _pick_part(length: int) -> tuple[range, int]:
+    """The part on screen, and the index of the frame. The address counts frames from 1."""
+    position = round(address.parsed("at", 1, address.between(1, length))) - 1
+    reels = reels_of(length)
+    frames = st.session_state["reel"] = next(each for each in reels if position in each)
+    if len(reels) > 1:
+        st.selectbox(
+            "Part",
+            reels,
+            key="reel",
+            format_func=lambda each: f"Frames {each.start + 1:,} to {each.stop:,}",
+            on_change=lambda: address.write(at=st.session_state["reel"].start + 1),
+            label_visibility="collapsed",
+            width=220,
+            help="A long sequence is played in parts. The MP4 holds all of it.",
+        )
+    return frames, position
+
+
+def _switches(choices: Choices, entries: Sequence[Entry]) -> tuple[bool, bool]:
+    labelled = any(each.labelled.intersection(choices.tasks) for each in entries)
+    rolls_in = address.switch(
+        "Weather rolls in",
+        "rolls_in",
+        disabled=choices.weather is None,
+        help="Start clear, and build up to the weather that is chosen in the sidebar.",
+    )
+    online = address.switch(
+        "Learn from labels",
+        "online",
+        disabled=not labelled,
+        help="Online conformal prediction: after each frame, its labels correct the threshold "
+        "for the next. It needs a labelled sequence.",
+    )
+    return rolls_in, online and labelled
+
+
+def _play(
+    choices: Choices, key: Hashable, drive: Drive, frames: range, position: int, state: ViewState
+) -> None:
+    def work(job: Job[Reel]) -> None:
+        job.value = Reel(frames)
+        job.value.fill(drive, state, job.progress)
+
+    run = start("reel", "Film", ("reel", key, frames, state), work)
+    run.job.wait(PATIENCE_SECONDS)
+    reel = run.job.value or Reel(frames)
+    pictures = [reel.pictures.get(index) for index in frames]
+    moments = _with_earlier((key, frames), dict(reel.moments))
+    with st.container(key="stage"), reporting():
+        viewer(
+            _scene(drive, position, moments.get(position)),
+            state,
+            key="sequence-viewer",
+            film=Film(pictures, position - frames.start),
+            presenting=choices.presenting,
+            on_change=remember_view,
+            on_seek=lambda index: address.write(at=frames.start + index + 1),
+        )
+    if moments:
+        timeline = timeline_table(moments, ALPHAS.index(state.alpha))
+
+        def jump(point: Mapping[str, Any]) -> None:
+            address.write(at=point["x"])
+
+        chart = timeline_chart(timeline, frames, position, state.alpha, current_theme())
+        show_chart(chart, "Timeline", jump)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            caption(f"{_in_words(timeline, state.alpha)} Click the timeline to jump to a frame.")
+            csv_button(lambda: timeline, "timeline")
+    # The page reruns as frames arrive, which hands them to the player without stopping it.
+    drawn = len(pictures) - pictures.count(None)
+    watch([run], milestone=lambda: len((run.job.value or reel).pictures) == drawn, seconds=2)
+    for note in omission_notes(0, (), reel.skipped):
+        caption(note)
+
+
+def _with_earlier(key: Hashable, moments: dict[int, Moment]) -> dict[int, Moment]:
+    """Moments hold every α, so the timeline stays whole while the film is drawn at a new one."""
+    earlier_key, earlier = st.session_state.get("moments", (None, {}))
+    if earlier_key == key and len(earlier) > len(moments):
+        moments = earlier
+    st.session_state["moments"] = key, moments
+    return moments
+
+
+def _scene(drive: Drive, position: int, moment: Moment | None) -> Scene:
+    shot = drive.shot(position)
+    readings: list[Reading] = []
+    for scorer, stored in drive.models:
+        view = scorer.view(shot)
+        if drive.online and moment is None:
+            readings.append(Preview(scorer, shot, view))
+        else:
+            current = moment.calibrations[scorer.card.task] if moment else stored
+            readings.append(Inspection(scorer, shot, view, current))
+    return Scene(readings)
+
+
+def _in_words(timeline: pd.DataFrame, alpha: float) -> str:
+    measured = [
+        f"{name} {timeline[name].mean():.1%}" for name in timeline if name.endswith("coverage")
+    ]
+    summary = f"mean {' and '.join(measured)}, for a target of {percent(1 - alpha)}; "
+    return (
+        f"Over {len(timeline)} frames: {summary if measured else ''}the alarm found "
+        f"{timeline['alarm'].sum()} unfamiliar."
+    )
+
+
+def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[Any]]:
+    """Returns the job to watch, if a video was asked for."""
+    wanted = ("video", key, state)
+    if st.session_state.get("video_asked") != hash(wanted):
+        st.button(
+            "Make an MP4",
+            icon=":material/movie:",
+            on_click=st.session_state.update,
+            args=({"video_asked": hash(wanted)},),
+            help="Write the whole sequence with these layers and this α, in the background.",
+        )
+        return []
+
+    def work(job: Job[tempfile.TemporaryDirectory[str]]) -> None:
+        # The folder is removed when the job is forgotten.
+        job.value = tempfile.TemporaryDirectory(prefix="cpviz-video-")
+        export_drive(Path(job.value.name, "drive.mp4"), drive, state, job.progress)
+
+    run = start("video", "MP4", wanted, work)
+    folder = run.job.value
+    st.download_button(
+        "Download the MP4" if run.job.finished else "Writing the MP4",
+        lambda: Path(folder.name, "drive.mp4").read_bytes() if folder else b"",
+        "cpviz-drive.mp4",
+        "video/mp4",
+        on_click="ignore",
+        type="primary",
+        icon=":material/download:",
+        disabled=not run.job.finished,
+        help="H.264 at 10 frames a second.",
+    )
+    return [run]
+
+
+def _origins(calibrations: Sequence[Calibrated], stand_in: str) -> None:
+    for each in calibrations:
+        caption(f"{each.scorer.card.task.capitalize()}: {each.origin}")
+        if each.study:
+            watch([each.study], milestone=each.milestone)
+    caption(
+        f"{stand_in}Neighbouring frames are not independent, so coverage on a sequence is "
+        "measured, never guaranteed."
+    )

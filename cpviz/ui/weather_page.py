@@ -1,0 +1,202 @@
+"""The Weather page: coverage in every weather, for each shift method."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from cpviz.conformal.rules import make_rule
+from cpviz.core.choices import Method, Shift, Task
+from cpviz.engine.experiment import Experiment
+from cpviz.engine.inspection import Inspection
+from cpviz.engine.promise import percent
+from cpviz.engine.scoring import Shot
+from cpviz.engine.weather_grid import WEATHERS, WeatherGrid, fill_weather_grid
+from cpviz.render.charts_weather import (
+    MARKS,
+    SHIFT_NAMES,
+    shift_signals_chart,
+    signals_table,
+    summary_table,
+    weather_grid_chart,
+)
+from cpviz.render.scene import Scene
+from cpviz.render.tables import results_table
+from cpviz.ui import address, words
+from cpviz.ui.background import start, watch
+from cpviz.ui.choices import Choices
+from cpviz.ui.exhibits import (
+    PATIENCE_SECONDS,
+    csv_button,
+    current_theme,
+    heading,
+    latest,
+    needs_labels,
+    show_chart,
+    show_table,
+    title_row,
+)
+from cpviz.ui.messages import caption, empty_state
+from cpviz.ui.shell import one_task
+from cpviz.ui.staging import remember_view, view_state
+from cpviz.ui.viewer import viewer
+from cpviz.weather import Weather
+
+_SPLITS = 20
+_ALPHAS = (0.1, 0.05, 0.2)
+_FRAME_LIMITS = (40, 120, 400)
+_FIRST_CELL = Weather("fog", 3)
+_COSTS = {"boxes_per_frame": "boxes in a frame", "set_size": "classes in a set"}
+
+
+def show_weather(choices: Choices) -> None:
+    with title_row("Does the promise survive bad weather?"):
+        limit = address.choice(
+            st.selectbox,
+            "Frames",
+            "grid_frames",
+            sorted({*_FRAME_LIMITS, choices.limit or _FRAME_LIMITS[1]}),
+            default=choices.limit or _FRAME_LIMITS[1],
+            format_func="Up to {} frames".format,
+            label_visibility="collapsed",
+            width=170,
+            help="Fewer frames are quicker, but calibrate more cautiously.",
+        )
+        task = one_task(choices)
+    if needs_labels(choices, task):
+        return
+    experiment = _experiment(choices, task, limit)
+    alphas = tuple(dict.fromkeys((*_ALPHAS, choices.alpha)))
+    question = ("weather grid", experiment, experiment.setup.card())
+    asked = st.session_state.get("grid_asked") == hash(question)
+    run = start(
+        "weather",
+        "Weather grid",
+        (question, alphas, asked),
+        latest(
+            lambda job: fill_weather_grid(experiment, alphas, job.progress, cached_only=not asked)
+        ),
+    )
+    run.job.wait(PATIENCE_SECONDS)
+    grid: WeatherGrid | None = run.job.value
+    # The page reruns for each new cell, so that a click on the grid reaches the viewer too.
+    watch([run], milestone=lambda: run.job.value is grid, seconds=2)
+    if grid is None and not run.job.error:
+        empty_state(
+            "Fog, rain, snow and night, at five severities",
+            "Each method is calibrated on clear frames and tested in all twenty weathers. "
+            "The grid fills in as the frames are scored.",
+        )
+    if run.job.finished and not asked and not (grid and grid.complete):
+        frames = min(limit, len(choices.dataset.labelled(task)))
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.button(
+                "Score the rest" if grid else "Start",
+                type="primary",
+                icon=":material/play_arrow:",
+                on_click=st.session_state.update,
+                args=({"grid_asked": hash(question)},),
+                help="It runs in the background, and can be cancelled and resumed.",
+            )
+            caption(f"This runs the model on up to {frames * len(WEATHERS):,} pictures.")
+    if grid is not None:
+        _show_grid(choices, grid)
+
+
+def _experiment(choices: Choices, task: Task, limit: int) -> Experiment:
+    method = choices.methods[task]
+    if not make_rule(task, method, ("",), (False,)).guaranteed:
+        caption("A paper's rule takes no shift method, so this page uses prediction sets.")
+        method = Method.SETS
+    return replace(choices, weather=None, shift=Shift.NONE, confidence=None).experiment(
+        task, method=method, splits=_SPLITS, limit=limit
+    )
+
+
+def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
+    alpha, theme = choices.alpha, current_theme()
+    cells = {str(weather or "clear"): weather for weather in WEATHERS}
+    usual = choices.weather or _FIRST_CELL
+    chosen = cells[address.parsed("cell", str(usual), address.one_of(list(cells)))]
+    chosen = chosen if chosen in grid.cells else None
+    clear = grid.results(Shift.NONE, alpha)[None]
+    results = [each for shift in grid.shifts for each in grid.results(shift, alpha).values()]
+    cost = next((_COSTS[name] for name in _COSTS if name in clear.figures), "the share abstained")
+    marks = {each.promise.standing for each in results}
+    caption(
+        f"Coverage in percent, over its cost: {cost}. Green reaches the target of "
+        f"{percent(1 - alpha)}; orange to red falls short. Click a cell to see a frame."
+        + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
+    )
+
+    def choose(point: Mapping[str, Any]) -> None:
+        address.write(cell=point["customdata"], cell_frame=None)
+
+    show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
+    _side_by_side(choices, grid, chosen)
+    heading("The methods in sum", "Over all the cells that are filled in.")
+    show_table(summary_table(grid, alpha), "Methods in sum")
+    if len(grid.cells) > 2:
+        heading(
+            "Can the damage be seen without labels?",
+            "Each point is one weather. A useful signal rises as coverage is lost: a correlation "
+            "near +1. One that falls cannot tell a method to be more careful.",
+        )
+        signals = signals_table(grid, alpha)
+        show_chart(shift_signals_chart(signals, theme), "Shift signals")
+        csv_button(lambda: signals, "shift signals", "Save the signals as CSV")
+
+    def whole_grid() -> pd.DataFrame:
+        return results_table([result.row() for result in results])
+
+    csv_button(whole_grid, "weather grid", "Save the whole grid as CSV")
+    caption(
+        f"Calibrated on {clear.n_calibration} frames and tested on {clear.n_test} others, averaged "
+        f"over {_SPLITS} random splits. Rule: {words.METHODS[clear.experiment.method]}. Adaptive "
+        "also calibrates on simulated weather; no method is told which weather is on. "
+        + " ".join(clear.notes())
+    )
+
+
+def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) -> None:
+    if Shift.ADAPTIVE not in grid.calibrations:
+        return
+    frames = grid.cells[weather].frames
+    usual = len(frames) // 2
+    index = round(address.parsed("cell_frame", usual, address.between(0, len(frames) - 1)))
+    shot = Shot(frames[index], weather)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        heading(
+            f"One frame in {weather.describe() if weather else 'clear weather'}",
+            f"{shot.entry.name}: number {index + 1} of {len(frames)} test frames, from the worst "
+            "covered to the best. Drag the wipe; the arrow keys step.",
+        )
+        address.choice(
+            st.selectbox,
+            "Weather shown",
+            "cell",
+            [str(each or "clear") for each in (None, *sorted(filter(None, WEATHERS)))],
+            default=str(choices.weather or _FIRST_CELL),
+            resets=["cell_frame"],
+            format_func=lambda each: each.replace(":", " ").capitalize(),
+            label_visibility="collapsed",
+            width=130,
+            help="The same as clicking a cell.",
+        )
+    view = grid.scorer.view(shot)
+    plain, ours = (
+        Scene([Inspection(grid.scorer, shot, view, grid.calibrations[shift], True)], name)
+        for shift, name in SHIFT_NAMES.items()
+        if shift in (Shift.NONE, Shift.ADAPTIVE)
+    )
+    viewer(
+        plain,
+        view_state(choices),
+        key="weather-viewer",
+        other=ours,
+        presenting=choices.presenting,
+        on_change=remember_view,
+        on_step=lambda steps: address.write(cell_frame=min(max(index + steps, 0), len(frames) - 1)),
+    )

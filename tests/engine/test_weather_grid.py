@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pytest
+
+from cpviz.core.choices import Method, Shift, Task
+from cpviz.data.layouts import open_dataset
+from cpviz.engine import weather_grid
+from cpviz.engine.experiment import Experiment
+from cpviz.engine.setups import Setup
+from cpviz.engine.study import Study
+from cpviz.engine.weather_grid import SHIFTS, fill_weather_grid
+from cpviz.render.charts_weather import (
+    shift_signals_chart,
+    signals_table,
+    summary_table,
+    weather_grid_chart,
+)
+from cpviz.weather import Weather
+from tests.streets import tiny_model, write_streets
+
+FOG, NIGHT = Weather("fog", 3), Weather("night", 5)
+
+
+@pytest.fixture
+def experiment(tmp_path, monkeypatch):
+    monkeypatch.setattr(weather_grid, "WEATHERS", (None, FOG, NIGHT))
+    setup = Setup(Task.SEGMENTATION, tiny_model(Task.SEGMENTATION))
+    return Experiment(open_dataset(write_streets(tmp_path / "data", 8)), setup, splits=2)
+
+
+def test_every_cell_equals_its_own_experiment(experiment):
+    *_, grid = fill_weather_grid(experiment, [0.4])
+    assert grid.complete and grid.shifts == SHIFTS
+    for shift in SHIFTS:
+        [alone] = Study(replace(experiment, weather=FOG, shift=shift)).run().results([0.4])
+        assert grid.results(shift, 0.4)[FOG].row() == alone.row()
+    calibrated = grid.calibrations[Shift.NONE].source.frames
+    assert (calibrated, len(grid.cells[FOG].frames)) == (4, 4)
+
+
+def test_nothing_is_scored_unasked(experiment, model_runs):
+    assert list(fill_weather_grid(experiment, [0.4], cached_only=True)) == []
+    Study(experiment).run(every_frame=True)
+    model_runs.clear()
+    *_, grid = fill_weather_grid(experiment, [0.4], cached_only=True)
+    assert (list(grid.cells), grid.complete, model_runs) == ([None], False, [])
+    assert grid.results(Shift.ADAPTIVE, 0.4) == {}
+
+
+def test_methods_that_do_not_fit_the_rule_are_left_out(experiment):
+    first = next(fill_weather_grid(replace(experiment, method=Method.ABSTAIN), [0.4]))
+    assert first.shifts == (Shift.NONE, Shift.ADAPTIVE, Shift.WEIGHTED)
+
+
+def test_the_charts_show_the_grid(experiment):
+    *_, grid = fill_weather_grid(experiment, [0.4, 0.05])
+    plain = {weather: each["coverage"] for weather, each in grid.results(Shift.NONE, 0.4).items()}
+    cells = weather_grid_chart(grid, 0.4, FOG).data[1]
+    assert cells.customdata == ("clear", "fog:3", "night:5") * 5
+    assert cells.text[1].startswith(f"<b>{100 * plain[FOG]:.1f}</b>")
+    assert "‡" in weather_grid_chart(grid, 0.05, FOG).data[1].text[0]
+    assert summary_table(grid, 0.4)["Lowest coverage"][0] == min(plain.values())
+    signals = signals_table(grid, 0.4)
+    assert signals["coverage lost"].tolist() == [plain[None] - each for each in plain.values()]
+    assert len(shift_signals_chart(signals).data) == 3 * 4

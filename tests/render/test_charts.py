@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from cpviz.core.choices import Method, Task
+from cpviz.data.layouts import open_dataset
+from cpviz.engine.experiment import Experiment
+from cpviz.engine.setups import Setup
+from cpviz.engine.study import Study
+from cpviz.render import charts, palette
+from cpviz.render.charts_failures import confusion_chart, slices_chart
+from cpviz.render.crops import crop_object
+from tests.engine.mistaken import failures_of, pixel_mistakes
+from tests.streets import tiny_model, write_streets
+
+MARKUP = '<a href="x">car</a>'
+ESCAPED = '&lt;a href="x"&gt;car&lt;/a&gt;'
+
+
+@pytest.fixture(scope="module")
+def findings_of(tmp_path_factory):
+    data = open_dataset(write_streets(tmp_path_factory.mktemp("street")))
+    setup = Setup(Task.SEGMENTATION, tiny_model(Task.SEGMENTATION))
+    return lambda method: Study(Experiment(data, setup, method, splits=3)).run()
+
+
+def test_the_curve_carries_its_area_and_the_marker_its_alpha(findings_of):
+    findings = findings_of(Method.ENTROPY)
+    [result] = findings.results([0.3])
+    line, marker = charts.risk_coverage_chart({MARKUP: findings.curve}, result).data
+    assert line.name == f"{ESCAPED} (AURC {result.aurc:.3f})"
+    assert (marker.name, marker.x, marker.y) == ("α = 0.3", (result["kept"],), (result["risk"],))
+
+
+def test_the_papers_rule_is_judged_by_what_it_keeps(findings_of):
+    results = findings_of(Method.ENTROPY).results([0.4, 0.2])
+    kept, right, _ = charts.promised_against_measured_chart(results).data
+    assert (kept.x, kept.y) == ((0.6, 0.8), tuple(each["kept"] for each in results))
+    assert right.y == tuple(each["coverage"] for each in results)
+    assert charts.split_spread_chart(results[0]).data[0].x == results[0].figures["kept"].by_split
+
+
+def test_groups_show_their_intervals(findings_of):
+    [result] = findings_of(Method.SETS).results([0.4])
+    dynamic = charts.group_coverage_chart(result, palette.DARK).data[2]
+    ends = dynamic.x[0] - dynamic.error_x.arrayminus[0], dynamic.x[0] + dynamic.error_x.array[0]
+    assert ends == pytest.approx(result.figures["coverage_dynamic"].interval)
+
+
+def test_classes_are_marked_when_short_or_rare():
+    coverage = {"road": (0.99, 30), MARKUP: (0.8, 20), "bus": (0.95, 2)}
+    chart = charts.class_coverage_chart(coverage, 0.1, fallback=["bus", "train"])
+    assert {bars.name: bars.y for bars in chart.data} == {
+        "On target": ("road (30)",),
+        "Below target": (f"{ESCAPED} (20)",),
+        "Too rare for its own threshold": ("bus (2)",),
+    }
+
+
+def test_failure_charts_keep_names_as_text():
+    failures = failures_of(pixel_mistakes(), classes=("road", "sky", MARKUP))
+    matrix = confusion_chart(failures)
+    assert matrix.layout.yaxis.ticktext == ("road", "sky", ESCAPED)
+    assert matrix.data[1].text == ("100", "67", "33", "67", "33")
+    assert list(matrix.data[1].customdata[3]) == [MARKUP, "road"]
+    assert "<a" not in "".join(matrix.data[1].hovertext)
+    [bars] = slices_chart(failures.slices.query("by == 'class'"), 0.1).data
+    assert bars.y == (f"{ESCAPED} (2)", "sky (1)", "road (1)")
+    assert bars.marker.pattern.shape == ("/", "/", "/")
+
+
+def test_a_crop_centres_its_object_even_at_the_edge():
+    image = np.zeros((100, 200, 3), np.uint8)
+    image[:40, :20] = 255
+    crop = crop_object(image, (0, 0, 20, 40))
+    assert crop[120, 120].tolist() == [255, 255, 255]
+    assert tuple(crop[120, 80]) == palette.rgb(palette.ERROR)
+    assert tuple(crop[120, 20]) == palette.rgb(palette.INK)
