@@ -120,7 +120,7 @@ class ClipSegSegmenter(PixelAdapter):
     def _enlarge(self, grids: Tensor) -> Tensor:
         """(n, cells, cells, width) features to (n, side, side) logits."""
         for step in self._enlarger:
-            if isinstance(step, nn.ConvTranspose2d):
+            if isinstance(step, nn.ConvTranspose2d) and step.bias is not None:
                 # Its stride equals its kernel, which makes it a much faster matrix product.
                 size = step.stride[0]
                 weight = step.weight.permute(2, 3, 1, 0).flatten(0, 2)

@@ -6,7 +6,7 @@ Dropout acts in the decoder only, so all passes refine the same proposals.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -88,7 +88,7 @@ class GroundingDinoDetector(BoxAdapter):
         ids, spans = build_sentence(tokenizer, prompts, model.config.max_text_len)
         ids, self._spans = ids[None].to(device), spans.to(device)
         self._phrases, places = generate_masks_with_special_tokens_and_transfer_map(
-            ids, model.special_tokens
+            cast(torch.LongTensor, ids), model.special_tokens
         )
         read = model.text_backbone(ids, self._phrases[:, None], torch.zeros_like(ids), places)
         self._words = model.text_projection(read.last_hidden_state)

@@ -45,7 +45,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     """Multi-head attention on (batch, tokens, width) tensors whose queries are already scaled."""
     split = [part.unflatten(2, (heads, -1)).transpose(1, 2) for part in (queries, keys, values)]
     if queries.device.type != "cpu" or queries.dtype == torch.float32:
-        attended = scaled_dot_product_attention(*split, scale=1.0)
+        attended = scaled_dot_product_attention(split[0], split[1], split[2], scale=1.0)
         return attended.transpose(1, 2).flatten(2)
     # On a CPU the fused kernel gains nothing from half precision, while plain products do.
     step = max(1, _CACHED_SCORES // (queries.shape[1] * keys.shape[1]))

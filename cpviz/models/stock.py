@@ -68,7 +68,7 @@ class _StockModel(Adapter):
         )
         for layer in self._model.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)
+                layer.weight.data = layer.weight.to(memory_format=torch.channels_last)
         self._calls = threading.local()
         if not (layers := _scoring_layers(self._model, self._label_count)):
             raise CpvizError(f"The model in {folder} has no layer that scores its classes.")
