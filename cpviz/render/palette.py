@@ -81,7 +81,7 @@ SET_SIZES = ("#1B3A8C", "#3FA7D6", "#F2A541", "#FFF3B0")
 
 _STREET = {
     "road": "#5B3FA8",
-    "sidewalk": "#E2B6F2",
+    "sidewalk": "#CE8FD0",
     "building": "#9A9188",
     "wall": "#5E4B33",
     "fence": "#D9BF8F",
@@ -92,9 +92,9 @@ _STREET = {
     "terrain": "#B4DE6E",
     "sky": "#A8E6FF",
     "person": "#FFB02E",
-    "rider": "#FF9EC4",
+    "rider": "#FFC4E6",
     "car": "#1E9BFF",
-    "truck": "#3DE0C8",
+    "truck": "#12B8A0",
     "bus": "#0B2F7A",
     "train": "#4E8791",
     "motorcycle": "#A8478F",

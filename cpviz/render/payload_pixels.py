@@ -91,5 +91,5 @@ def _grid(prediction: PixelPrediction, negligible: float) -> dict[str, Any]:
         size = [max(1, int(side / excess**0.5)) for side in probabilities.shape[1:]]
         probabilities = interpolate(probabilities[None], size, mode="area")[0]
     _, height, width = probabilities.shape
-    halves = threshold(probabilities, negligible, 0).half().numpy()
+    halves = threshold(probabilities, negligible, 0).clamp_(max=1).half().numpy()
     return {"width": width, "height": height, "halves": halves}

@@ -8,6 +8,7 @@ from torch.nn.functional import avg_pool2d, interpolate, one_hot
 from cpviz.core.choices import METHODS, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.predictions import BoxPrediction, PixelPrediction
+from cpviz.data.scenes import generated_scenes
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.findings import Findings
 from cpviz.engine.inspection import Inspection
@@ -18,6 +19,8 @@ from cpviz.engine.store import store
 from cpviz.engine.study import Study
 from tests.models import tiny
 
+SCENES = generated_scenes(40, (311, 95))
+ENTRY = SCENES.entries[0]
 BOX_CLASSES = ("car", "truck", "person", "cyclist")
 _SEED = 4242
 """Keeps these predictions apart from those that other tests cache for the same tiny models."""
@@ -64,13 +67,14 @@ class Staged:
         self.scorer = self.findings.plan.scorer
         self.stored = self.findings.stored(METHODS[self.scorer.card.task])
 
-    def inspect(self, entry, method=None):
+    def inspect(self, entry=ENTRY, method=None):
         shot, stored = Shot(entry), self.stored.using(method or self.stored.method)
         return Inspection(self.scorer, shot, self.scorer.view(shot), stored, own_frames=True)
 
 
 def stage(folder, dataset, task, classes=None):
-    """Calibrate on half of `dataset`. The tiny model in `folder` only lends its classes."""
+    """Calibrate on half of `dataset`. A tiny model under `folder` only lends its classes."""
+    folder = folder / task
     if not folder.exists():
         if task is Task.DETECTION:
             tiny.save_detector(folder, classes or BOX_CLASSES)

@@ -23,10 +23,3 @@ export function unpack(bytes) {
 export function decodePicture(jpeg) {
   return createImageBitmap(new Blob([jpeg], { type: "image/jpeg" }));
 }
-
-/** The value of a float16 that is not negative, from its bits. */
-export function fromHalf(bits) {
-  const exponent = bits >> 10;
-  const fraction = (bits & 1023) / 1024;
-  return exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
-}

@@ -1,15 +1,17 @@
 // Looking up and painting a segmentation. `stop` is an index into the α slider's stops.
 
-import { fromHalf } from "./blob.js";
-import { clamp } from "./dom.js";
+import { Probabilities } from "./probabilities.js";
 
 const VOID = -1;
-const HALF_ONE = 0x3c00;
 
 /** By a pixel's code, whether it abstains. */
 function abstainsAt(pixels, stop, stops) {
   const codes = pixels.abstains.length / stops;
   return pixels.abstains.subarray(stop * codes, (stop + 1) * codes);
+}
+
+function probabilitiesOf(scene) {
+  return (scene.pixels.probabilities ??= new Probabilities(scene));
 }
 
 /** For each of `count` even samples along an axis, the index of the nearest of `length` cells. */
@@ -18,29 +20,6 @@ function nearestCells(count, start, scale, length) {
     const cell = Math.floor((at + 0.5 - start) / scale);
     return cell >= 0 && cell < length ? cell : VOID;
   });
-}
-
-/** The bits of the smallest float16 that reaches a cutoff. Bits sort as their values do. */
-function halfReaching(cutoff) {
-  let [low, high] = [0, HALF_ONE];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (fromHalf(middle) >= cutoff) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
-/** In each cell of the model's own grid, the colour of an abstained pixel's set size. */
-function setSizeColours({ grid: { halves, width, height }, cutoffs, classes }, stop, { setSizes }) {
-  const [cells, colours] = [width * height, Int32Array.from(setSizes, packed)];
-  const sizes = new Int32Array(cells);
-  if (!cutoffs) return sizes.fill(colours.at(-1));
-  for (let index = 0; index < classes.length; index++) {
-    const [least, start] = [halfReaching(cutoffs[stop * classes.length + index]), index * cells];
-    for (let cell = 0; cell < cells; cell++) if (halves[start + cell] >= least) sizes[cell]++;
-  }
-  return sizes.map((size) => colours[clamp(size, 2, colours.length) - 1]);
 }
 
 /** A colour as the 32 bits that ImageData holds. */
@@ -56,8 +35,8 @@ function mix(under, over, weight) {
   return 0xff000000 | ((redBlue >>> 8) & 0xff00ff) | ((green >>> 8) & 0xff00);
 }
 
-/** For each pixel of the canvas, the index of the plane's cell under it, or VOID. */
-function cellsUnder(canvas, { width, height }, { viewport, ratio }) {
+/** For each pixel of the canvas, the index of the frame's pixel under it, or VOID. */
+function placesUnder(canvas, { width, height }, { viewport, ratio }) {
   const [left, top, across, down] = viewport.bounds.map((each) => each * ratio);
   const columns = nearestCells(canvas.width, left, across / width, width);
   const rows = nearestCells(canvas.height, top, down / height, height);
@@ -94,10 +73,10 @@ export class PixelLayers {
 
   constructor(scene, photo, view) {
     const { pixels } = scene;
-    const { top, truth, code, grid } = pixels;
+    const { top, truth, code } = pixels;
     const { design, fill, layers, ratio } = view;
-    const places = (this.places = cellsUnder(photo, scene, view));
-    this.pixels = pixels;
+    const places = (this.places = placesUnder(photo, scene, view));
+    this.scene = scene;
     this.opacity = design.scales.includes(fill) ? Math.sqrt(view.opacity) : view.opacity;
     this.photo = this.filled = new Int32Array(photo.data.buffer);
     const [plane, colours] = {
@@ -107,7 +86,7 @@ export class PixelLayers {
       "set-size": [code && new Uint8Array(top.length), design.setSizes],
     }[fill] ?? [];
     if (plane) [this.filled, this.counts] = tint(this.photo, places, plane, colours, this.opacity);
-    if (plane && fill === "set-size") this.cells = cellsUnder(photo, grid, view);
+    this.showsSizes = fill === "set-size";
     this.kept = this.filled;
     if (code && truth && layers.has("silent-errors")) {
       pixels.wrong ??= truth.map((each, at) => (each === VOID || each === top[at] ? VOID : 0));
@@ -122,45 +101,34 @@ export class PixelLayers {
 
   /** Fill `target`, an ImageData of the canvas's size, for one stop of α. */
   paint(target, { stop, design }) {
-    const { places, cells, filled, photo, stripes, hatchWeight, period } = this;
+    const { places, filled, stripes, hatchWeight, period } = this;
     const { width, height } = target;
-    const { code } = this.pixels;
+    const { code } = this.scene.pixels;
     const painted = new Int32Array(target.data.buffer);
     painted.set(this.kept);
     if (!code) return;
-    const abstains = abstainsAt(this.pixels, stop, design.alphas.length);
-    const sizeColours = cells && setSizeColours(this.pixels, stop, design);
-    const sizeWeight = Math.round(256 * this.opacity);
+    const abstains = abstainsAt(this.scene.pixels, stop, design.alphas.length);
+    const bySize = this.showsSizes ? this.#sizeTinter(stop, design) : null;
     for (let y = 0, at = 0; y < height; y++) {
       const phase = y % period;
       for (let x = 0; x < width; x++, at++) {
         if (places[at] === VOID || abstains[code[places[at]]] === 0) continue;
-        const colour = cells ? mix(photo[at], sizeColours[cells[at]], sizeWeight) : filled[at];
-        painted[at] = mix(colour, stripes[x + phase], hatchWeight);
+        painted[at] = mix(bySize ? bySize(at) : filled[at], stripes[x + phase], hatchWeight);
       }
     }
   }
-}
 
-/** The model's probabilities at a pixel, interpolated as the backend does. */
-function probabilitiesAt({ pixels, width, height }, x, y) {
-  const { grid } = pixels;
-  const taps = (at, length, cells) => {
-    const place = clamp(((at + 0.5) * cells) / length - 0.5, 0, cells - 1);
-    const first = Math.floor(place);
-    return [[first, 1 - (place - first)], [Math.ceil(place), place - first]];
-  };
-  const [columns, rows] = [taps(x, width, grid.width), taps(y, height, grid.height)];
-  return pixels.classes.map((_, index) => {
-    let sum = 0;
-    for (const [row, rowWeight] of rows) {
-      for (const [column, weight] of columns) {
-        const cell = (index * grid.height + row) * grid.width + column;
-        sum += rowWeight * weight * fromHalf(grid.halves[cell]);
-      }
-    }
-    return sum;
-  });
+  /** Returns a function from an abstained pixel of the canvas to its colour by set size. */
+  #sizeTinter(stop, design) {
+    const { scene, places, photo } = this;
+    const [colours, weight] = [Int32Array.from(design.setSizes, packed), Math.round(256 * this.opacity)];
+    const [most, width] = [colours.length, scene.width];
+    const sizeAt = scene.pixels.cutoffs ? probabilitiesOf(scene).setSizer(stop, most) : () => most;
+    return (at) => {
+      const y = (places[at] / width) | 0;
+      return mix(photo[at], colours[Math.max(sizeAt(places[at] - y * width, y), 2) - 1], weight);
+    };
+  }
 }
 
 export function describePixel(scene, [x, y], { stop, design }) {
@@ -168,9 +136,9 @@ export function describePixel(scene, [x, y], { stop, design }) {
   const at = y * scene.width + x;
   const [top, truth] = [pixels.top[at], pixels.truth?.[at]];
   const abstained = Boolean(pixels.code && abstainsAt(pixels, stop, design.alphas.length)[pixels.code[at]]);
-  const probabilities = probabilitiesAt(scene, x, y);
-  const reaches = (index) =>
-    probabilities[index] >= pixels.cutoffs[stop * probabilities.length + index];
+  const grid = probabilitiesOf(scene);
+  const probabilities = pixels.classes.map((_, index) => grid.at(index, x, y));
+  const reaches = (index) => probabilities[index] >= grid.cutoff(index, stop);
   const members = probabilities.map((_, index) =>
     abstained ? Boolean(pixels.cutoffs) && (index === top || reaches(index)) : index === top,
   );

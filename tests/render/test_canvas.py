@@ -1,0 +1,233 @@
+"""The script in Chromium, against the backend."""
+
+import re
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from playwright.sync_api import expect
+
+from cpviz.core.choices import METHODS, Method, Task
+from cpviz.render import palette
+from cpviz.render.box_marks import STRONGEST_FEW
+from cpviz.render.layers import Layer
+from cpviz.render.overlays import draw_overlay
+from cpviz.render.scene import Measured, Preview, Scene
+from tests.browser import watched_page
+from tests.render.canvas import Canvas
+from tests.render.staged import BOX_CLASSES, SCENES, stage
+
+pytestmark = pytest.mark.browser
+SOME_ALPHAS = (0.01, 0.05, 0.065, 0.1, 0.2, 0.35, 0.5)
+BOX_COLOURS = [colour.lower() for colour in palette.class_colours(BOX_CLASSES)]
+
+
+def outlines(strokes, colours, dashed=False):
+    """As xyxy, in the order of drawing."""
+    chosen = (each for each in strokes if each["colour"] in colours and each["dashed"] == dashed)
+    xywh = np.array([each["rectangle"] for each in chosen]).reshape(-1, 4)
+    return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
+
+
+@pytest.mark.parametrize("method", METHODS[Task.SEGMENTATION])
+def test_abstained_pixels_equal_the_backends(page, pixels, method):
+    inspection = pixels.inspect(method=method)
+    canvas = Canvas(page, Scene([inspection]), marked=True)
+    shares = set()
+    for alpha in SOME_ALPHAS:
+        canvas.change(alpha=alpha)
+        expected = inspection.decide(alpha).abstained.numpy()
+        assert np.array_equal(canvas.abstained(), expected), alpha
+        shares.add(expected.mean())
+    assert len(shares) >= 4
+
+
+@pytest.mark.parametrize("method", METHODS[Task.DETECTION])
+def test_retained_boxes_equal_the_backends(page, boxes, method):
+    inspection = boxes.inspect(method=method)
+    canvas, xyxy = Canvas(page, Scene([inspection])), inspection.view.prediction.xyxy
+    counts = set()
+    for alpha in SOME_ALPHAS:
+        strokes, decision = canvas.change(alpha=alpha), inspection.decide(alpha)
+        drawn = decision.retained.nonzero()[:, 0]
+        if decision.retained.all():
+            more = f"{len(drawn) - STRONGEST_FEW} more not drawn"
+            expect(page.locator(".note.left")).to_contain_text(more)
+            drawn = drawn[:STRONGEST_FEW]
+        np.testing.assert_allclose(outlines(strokes, BOX_COLOURS)[::-1], xyxy[drawn], atol=1)
+        if method is Method.MARGINS:
+            outer = outlines(strokes, BOX_COLOURS, dashed=True)[::-1]
+            np.testing.assert_allclose(outer, decision.outer_xyxy[drawn], atol=1)
+        sets = page.evaluate("viewer.stage.shown[0].boxes.strong.map((box) => box.set.toSorted())")
+        assert sets == [row.nonzero()[:, 0].tolist() for row in decision.sets[drawn]]
+        objects = len(inspection.view.record.summary["object.xyxy"])
+        missed = objects * (1 - float(inspection.figures([alpha])["coverage"]))
+        assert len(outlines(strokes, [palette.ERROR.lower()])) == round(missed)
+        counts.add(int(decision.retained.sum()))
+    assert len(counts) >= 3
+
+
+@pytest.mark.parametrize("fill", [Layer.PREDICTION, Layer.ENTROPY, Layer.TRUTH, Layer.SET_SIZE])
+def test_the_canvas_looks_like_the_overlay(page, pixels, fill):
+    inspection, layers = pixels.inspect(), [fill, Layer.ABSTAINED, Layer.SILENT_ERRORS]
+    canvas = Canvas(page, Scene([inspection]))
+    canvas.change(alpha=0.1, layers=layers, opacity=1)
+    overlay = draw_overlay([inspection], 0.1, layers, opacity=1)
+    differs = np.abs(canvas.picture().astype(int) - overlay).max(-1) > 12
+    # The canvas counts sets from float16, and shows its unfilled pixels through a JPEG.
+    assert differs.mean() < 0.005
+
+
+def test_a_drag_repaints_at_once_and_reports_on_release(page, pixels):
+    inspection, measured = pixels.inspect(), Measured.of(pixels.findings)
+    canvas = Canvas(page, Scene([inspection], measured=[measured]), marked=True)
+    marker = page.locator("circle").get_attribute("cx")
+    track = page.get_by_label("α", exact=True).bounding_box()
+    page.mouse.move(track["x"] + track["width"] * 0.6, track["y"] + 5)
+    page.mouse.down()
+    page.mouse.move(track["x"], track["y"] + 5, steps=3)
+    expect(page.locator(".standing")).to_have_text("Too few frames")
+    page.mouse.move(track["x"] + track["width"], track["y"] + 5, steps=3)
+
+    expect(page.locator(".alpha output")).to_have_text("α = 0.5")
+    assert np.array_equal(canvas.abstained(), inspection.decide(0.5).abstained)
+    coverages = (float(inspection.figures([0.5])["coverage"]), measured.results[-1]["coverage"])
+    expect(page.locator("[data-figure=coverage]")).to_have_text([f"{c:.1%}" for c in coverages])
+    expect(page.locator(".promise")).to_contain_text(inspection.promise(0.5).aim)
+    assert page.locator("circle").get_attribute("cx") != marker
+    assert canvas.reports() == []
+    page.mouse.up()
+    assert [(event, state["alpha"]) for event, state in canvas.reports()] == [("view", 0.5)]
+
+
+def test_the_keyboard_reaches_alpha_layers_and_frames(page, pixels):
+    canvas = Canvas(page, Scene([pixels.inspect()]))
+    page.keyboard.press("ArrowRight")
+    page.get_by_label("α", exact=True).press("ArrowLeft")
+    page.get_by_role("button", name="Entropy").press("Enter")
+    step, (_, lowered), (_, switched) = canvas.reports()
+    assert step == ["step", 1]
+    assert lowered["alpha"] == 0.095
+    assert set(switched["layers"]) == {"entropy", "abstained", "boxes", "missed"}
+    expect(page.locator(".legend")).to_contain_text("entropy from 0 to 2.94 nats")
+
+
+def test_a_pixel_tells_its_set_probabilities_and_truth(page, pixels):
+    inspection = pixels.inspect()
+    canvas, decision = Canvas(page, Scene([inspection])), inspection.decide(0.1)
+    classes, mask = inspection.scorer.labelling.classes, inspection.view.frame.mask
+    candidates = ((decision.sets.sum(0) == 3) & torch.tensor(mask >= 0)).nonzero()
+    y, x = candidates[(candidates[:, 1] - mask.shape[1] // 2).abs().argmin()].tolist()
+    canvas.point_at(x, y)
+
+    tooltip = page.locator(".tooltip")
+    expect(tooltip).to_contain_text(f"Abstained: a set of 3{x}, {y}")
+    probabilities = inspection.view.prediction.at(mask.shape)[:, y, x]
+    members = [at for at in probabilities.argsort(descending=True) if decision.sets[at, y, x]]
+    expect(tooltip.locator(".member .name")).to_have_text([classes[at] for at in members])
+    shown = [float(each[:-1]) for each in tooltip.locator(".member .value").all_inner_texts()]
+    assert shown == pytest.approx([100 * float(probabilities[at]) for at in members], abs=0.1)
+    entropy = float(re.search(r"Entropy: ([\d.]+)", tooltip.inner_text())[1])
+    assert entropy == pytest.approx(float(torch.special.entr(probabilities).sum()), abs=0.02)
+    expect(tooltip).to_contain_text(f"True class: {classes[mask[y, x]]}")
+
+
+def test_a_box_tells_its_score_set_and_match(page, boxes):
+    inspection = boxes.inspect()
+    canvas, prediction = Canvas(page, Scene([inspection])), inspection.view.prediction
+    summary = inspection.view.record.summary
+    box = int((summary["box.match"] >= 0).nonzero()[0])
+    canvas.change(alpha=0.5, layers=["boxes"])
+    canvas.point_at(*prediction.xyxy[box].view(2, 2).mean(0).int().tolist())
+    score, top = prediction.scores[box].max(0)
+    tooltip = page.locator(".tooltip")
+    expect(tooltip).to_contain_text(f"Retained boxscore {score:.3f}{BOX_CLASSES[top]}")
+    expect(tooltip).to_contain_text(f"Matches a true {BOX_CLASSES[top]}")
+
+
+def test_a_wipe_shows_each_scene_on_its_side(page, pixels):
+    sides = [pixels.inspect(method=method) for method in (Method.ENTROPY, Method.SETS)]
+    scenes = [
+        Scene([each], caption) for each, caption in zip(sides, ("Theirs", "Ours"), strict=True)
+    ]
+    canvas = Canvas(page, *scenes, marked=True)
+    expect(page.locator(".caption")).to_have_text(["Theirs", "Ours"])
+    expect(page.locator(".standing")).to_have_text(["No guarantee", "Guaranteed"])
+    canvas.point_at(canvas.shape[1] // 2, 40)
+    page.mouse.down()
+    canvas.point_at(80, 40)
+    page.mouse.up()
+
+    page.wait_for_function("reports.length")
+    [(_, state)] = canvas.reports()
+    edge = round(state["wipe"] * canvas.shape[1])
+    assert edge == pytest.approx(80, abs=1)
+    left, right = (each.decide(0.1).abstained.numpy() for each in sides)
+    assert np.array_equal(canvas.abstained(), np.hstack([left[:, :edge], right[:, edge:]]))
+
+
+def test_zoom_keeps_the_pixel_under_the_pointer_and_a_drag_pans(page, pixels):
+    canvas, place = Canvas(page, Scene([pixels.inspect()])), page.locator(".heading span")
+    canvas.point_at(100, 40)
+    page.mouse.wheel(0, -500 * np.log(4))
+    page.wait_for_selector(".zoomed")
+    expect(place).to_have_text("100, 40")
+    page.mouse.down()
+    canvas.point_at(140, 40)
+    page.mouse.up()
+    canvas.point_at(100, 40)
+    expect(place).to_have_text("90, 40")
+    page.keyboard.press("0")
+    expect(place).to_have_text("100, 40")
+
+
+def test_fingers_tap_and_pinch(chromium, pixels):
+    with watched_page(chromium, has_touch=True) as page:
+        Canvas(page, Scene([pixels.inspect()]))
+        page.locator("canvas").tap(position={"x": 150.5, "y": 40.5})
+        expect(page.locator(".tooltip")).to_contain_text("Entropy")
+        area, session = page.locator("canvas").bounding_box(), page.context.new_cdp_session(page)
+        for kind, half_span in (("touchStart", 20), ("touchMove", 40), ("touchMove", 60)):
+            xs = (area["x"] + 150 + side * half_span for side in (-1, 1))
+            fingers = [{"x": x, "y": area["y"] + 40} for x in xs]
+            session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        page.wait_for_function("Math.abs(viewer.stage.viewport.zoom - 3) < 0.1")
+
+
+def test_a_prediction_without_a_calibration_promises_nothing(page, pixels, boxes):
+    readings = [
+        Preview(each.scorer, each.shot, each.view) for each in (pixels.inspect(), boxes.inspect())
+    ]
+    canvas = Canvas(page, Scene(readings), marked=True)
+    assert len(outlines(canvas.change(alpha=0.2), BOX_COLOURS)) == STRONGEST_FEW
+    canvas.change(layers=["prediction", "abstained"])
+    assert not canvas.abstained().any()
+    expect(page.locator(".card p")).to_contain_text(["Not calibrated yet"] * 2)
+    shown = page.locator(".toolbar button:visible")
+    expect(shown).to_have_text(["Prediction", "Entropy", "Truth", "Boxes", "Objects"])
+    canvas.point_at(150, 50)
+    expect(page.locator(".tooltip")).to_contain_text("Entropy")
+
+
+def test_names_stay_text(page, tmp_path):
+    name = "<img src=x onerror=alert(1)>"
+    staged = stage(tmp_path, SCENES, Task.DETECTION, ("car", "truck", "person", name))
+    inspection = staged.inspect()
+    canvas = Canvas(page, Scene([inspection], "<b>left</b>"), Scene([inspection], "<i>right"))
+    canvas.change(alpha=0.01, layers=["boxes"], wipe=1)
+    canvas.point_at(*inspection.view.prediction.xyxy[0].view(2, 2).mean(0).int().tolist())
+    expect(page.locator(".tooltip")).to_contain_text(name)
+    expect(page.locator(".caption")).to_have_text(["<b>left</b>", "<i>right"])
+    expect(page.locator("img, i, b b")).to_have_count(0)
+
+
+def test_the_view_saves_as_a_png(page, pixels):
+    canvas = Canvas(page, Scene([pixels.inspect()]), marked=True)
+    with page.expect_download() as download:
+        page.get_by_label("Save this view as PNG").click()
+    assert download.value.suggested_filename == "generated-000-alpha-0.1.png"
+    saved, (height, width) = PIL.Image.open(download.value.path()), canvas.shape
+    assert saved.format == "PNG" and saved.width == 2 * width and saved.height > 2 * height
+    marked = (np.array(saved)[: 2 * height : 2, ::2, :3] == (255, 0, 255)).all(-1)
+    assert np.array_equal(marked, canvas.abstained())

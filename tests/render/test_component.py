@@ -1,0 +1,71 @@
+"""The viewer inside Streamlit."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import watched_page
+from tests.render.staged import ENTRY
+from tests.render.viewer_app import FRAMES, serving_viewer
+
+pytestmark = pytest.mark.browser
+_COUNT_DECODING = """
+window.decoded = 0;
+const decode = createImageBitmap;
+window.createImageBitmap = (...given) => (decoded++, decode(...given));
+"""
+
+
+@pytest.fixture(scope="module")
+def server(staged_folder, pixels, boxes):
+    with serving_viewer(staged_folder, ENTRY.size_wh) as running:
+        yield running
+
+
+def opened(page, server, query=""):
+    page.goto(server + query)
+    page.wait_for_selector(".viewer:not(.loading)")
+    return page.get_by_test_id("stText")
+
+
+def test_state_travels_both_ways_without_decoding_again_or_losing_the_zoom(page, server):
+    page.add_init_script(_COUNT_DECODING)
+    python, alpha = opened(page, server), page.locator(".alpha output")
+    page.get_by_label("Zoom in").click()
+    page.get_by_label("α", exact=True).press("End")
+    expect(python).to_contain_text("at α 0.5 in run 2")
+    page.get_by_role("button", name="Rerun").click()
+    expect(python).to_contain_text("at α 0.5 in run 3")
+    expect(alpha).to_have_text("α = 0.5")
+    page.get_by_role("button", name="Set α").click()
+    expect(alpha).to_have_text("α = 0.2")
+    assert page.evaluate("decoded") == 1
+
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".viewer")).to_have_attribute("data-frame", "generated-001")
+    expect(page.locator(".zoomed")).to_be_visible()
+    assert page.evaluate("decoded") == 2
+
+
+def test_a_film_plays_without_python_and_hands_over_on_a_pause(page, server):
+    python, counter = opened(page, server, "?show=film"), page.locator(".player output")
+    page.get_by_label("Play or pause").click()
+    expect(counter).to_have_text(re.compile(r"^([4-9]|\d\d) /"))
+    page.get_by_label("Play or pause").click()
+    frame = int(counter.inner_text().split()[0]) - 1
+    expect(python).to_contain_text(f"frame {frame} at α 0.1 in run 2")
+    expect(page.locator(".viewer:not(.filming)")).to_have_attribute(
+        "data-frame", f"generated-{frame:03d}"
+    )
+    page.get_by_label("Frame", exact=True).press("End")
+    expect(python).to_contain_text(f"frame {FRAMES - 1} ")
+    expect(page.locator(".filming")).to_have_count(0)
+
+
+def test_it_follows_a_dark_theme_and_enlarges_its_type_for_presenting(chromium, server):
+    with watched_page(chromium, color_scheme="dark") as page:
+        opened(page, server, "?show=wipe&presenting=1")
+        expect(page.locator(".viewer")).to_have_css("color-scheme", "dark")
+        expect(page.locator(".viewer")).to_have_css("font-size", re.compile(r"^1[6-9]"))
+        expect(page.locator(".card")).to_have_count(3)

@@ -1,0 +1,88 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cpviz.core.choices import METHODS, Method, Task
+from cpviz.core.predictions import PixelPrediction
+from cpviz.render.blob import pack
+from cpviz.render.layers import ALPHAS, Layer, ViewState
+from cpviz.render.memo import Memo
+from cpviz.render.payload import scene_payload
+from cpviz.render.payload_pixels import pixel_payload
+from cpviz.render.readouts import frame_readout
+from cpviz.render.scene import Scene
+from tests.render.staged import SCENES
+
+
+@pytest.mark.parametrize("method", METHODS[Task.SEGMENTATION])
+def test_the_table_gives_the_backends_abstention_at_every_alpha(pixels, method):
+    inspection = pixels.inspect(SCENES.entries[3], method)
+    payload = pixel_payload(inspection)
+    for stop, alpha in enumerate(ALPHAS):
+        decision = inspection.decide(alpha)
+        assert np.array_equal(
+            payload["abstains"][stop, payload["code"]], decision.abstained.ravel()
+        )
+    assert np.array_equal(payload["top"], decision.top.ravel())
+
+
+def test_class_sets_can_abstain_again_as_alpha_rises(pixels):
+    """The reason why a pixel's code is not just the α at which it stops abstaining."""
+    inspection = pixels.inspect(method=Method.CLASS_SETS)
+    assert (np.diff(pixel_payload(inspection)["abstains"].astype(int), axis=0) > 0).any()
+
+
+def test_a_prediction_at_the_frames_size_is_left_as_it_was(pixels):
+    inspection = pixels.inspect()
+    view = inspection.view
+    full = view.prediction.at(view.frame.image.shape[:2])
+    prediction = PixelPrediction(full.clone(), view.prediction.embedding)
+    pixel_payload(replace(inspection, view=replace(view, prediction=prediction)))
+    assert prediction.probabilities.equal(full)
+
+
+def test_equal_scenes_share_a_blob_and_other_scenes_do_not(pixels):
+    def blob(inspection):
+        return scene_payload(Scene([inspection]))[1]
+
+    first = pixels.inspect()
+    assert blob(replace(first, stored=pixels.findings.stored())) is blob(first)
+    others = (
+        pixels.inspect(SCENES.entries[1]),
+        pixels.inspect(method=Method.ABSTAIN),
+        replace(first, own_frames=False),
+    )
+    assert len({blob(each).key for each in (first, *others)}) == 4
+
+
+def test_each_alpha_has_the_engines_promise(pixels):
+    for inspection in (pixels.inspect(), replace(pixels.inspect(), own_frames=False)):
+        for alpha, shown in zip(ALPHAS, frame_readout(inspection)["promises"], strict=True):
+            promise = inspection.promise(alpha)
+            assert shown["standing"] == promise.standing
+            assert promise.reason in shown["text"] and promise.aim in shown["text"]
+
+
+def test_a_blob_points_to_aligned_arrays():
+    content = pack({"odd": b"abc", "nested": [np.array([1.5, 2], np.float32)]}).content
+    length = int.from_bytes(content[:4], "little")
+    [pointer] = json.loads(content[4 : 4 + length])["nested"]
+    start = 4 + length + pointer["offset"]
+    assert start % 4 == 0
+    assert np.frombuffer(content, pointer["array"], pointer["length"], start).tolist() == [1.5, 2]
+
+
+def test_a_memo_forgets_what_was_used_longest_ago():
+    memo = Memo(4, len)
+    for key in "abac":
+        memo.get(key, lambda: "xx")
+    assert memo.get("a", lambda: "new") == "xx"
+    assert memo.get("b", lambda: "new") == "new"
+
+
+def test_a_view_state_is_put_in_order():
+    assert {0.01, 0.05, 0.1, 0.2, 0.5} <= set(ALPHAS)
+    state = ViewState(0.333, ["missed", "unknown", "entropy"])
+    assert state == ViewState(0.33, (Layer.ENTROPY, Layer.MISSED))
