@@ -24,13 +24,9 @@ class StampedDataset(Dataset):
 
 
 def stamped(dataset: Dataset) -> StampedDataset:
-    stamp = cache_key([(os.fspath(path), _stamp(path)) for path in files_of(dataset)])
+    files = dict.fromkeys(path for entry in dataset.entries for path in _paths(entry))
+    stamp = cache_key([(os.fspath(path), _stamp(path)) for path in files])
     return StampedDataset(**vars(dataset) | {"stamp": stamp})
-
-
-def files_of(dataset: Dataset) -> list[Path]:
-    """Every file that the frames are read from."""
-    return list(dict.fromkeys(path for entry in dataset.entries for path in _paths(entry)))
 
 
 def _paths(value: object) -> Iterator[Path]:

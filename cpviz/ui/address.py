@@ -117,10 +117,10 @@ def between(lowest: float, highest: float) -> Callable[[str], float]:
 
 def _told_apart(options: Sequence[Value], spell: Callable[[Value], str]) -> Callable[[Value], str]:
     """The browser reports a choice by its label, and two folders may have one name."""
-    uses = Counter(map(spell, options))
-    return lambda option: (
-        spell(option) if uses[spell(option)] < 2 else f"{spell(option)} ({option})"
-    )
+    plain = {option: spell(option) for option in options}
+    uses = Counter(plain.values())
+    labels = {each: f"{name} ({each})" if uses[name] > 1 else name for each, name in plain.items()}
+    return lambda option: labels.get(option, str(option))
 
 
 def _show() -> None:

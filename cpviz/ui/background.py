@@ -28,9 +28,12 @@ class Run(Generic[Value]):
     work: Callable[[Job[Value]], object]
     lasting: bool
     job: Job[Value] = field(init=False)
+    was_running: bool = field(init=False)
+    """When the page asked. If it ends while the page is drawn, the page may have missed it."""
 
     def __post_init__(self) -> None:
         self.renew()
+        self.was_running = self.running
 
     def renew(self) -> None:
         self.job = JOBS.ensure(self.tab, self.slot, self.key, self.work)
@@ -133,20 +136,16 @@ def watch(
 
     The whole page reruns when a run ends, and when the value of `milestone()` changes.
     """
-
-    def state() -> object:
-        return [run.running for run in runs], milestone()
-
-    seen = state()
+    seen = [run.was_running for run in runs], milestone()
     page_is_drawing = True
 
-    @st.fragment(run_every=seconds if any(run.running for run in runs) else None)
+    @st.fragment(run_every=seconds if any(seen[0]) else None)
     def live() -> None:
         with reporting():
             if not page_is_drawing:
                 for run in runs:
                     run.renew()
-                if state() != seen:
+                if ([run.running for run in runs], milestone()) != seen:
                     st.rerun()
             with st.container(gap="xsmall"):
                 for run in runs:

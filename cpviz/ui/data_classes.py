@@ -15,14 +15,13 @@ from cpviz.data.dataset import Dataset
 from cpviz.engine.scoring import Scorer
 from cpviz.ui import sources
 from cpviz.ui.choices import Choices
-from cpviz.ui.messages import caption, notice
+from cpviz.ui.messages import caption, show_question
 
 _BY_NAME, _LEFT_OUT = "(by name)", "(left out)"
 
 
 def ask_about_labels(source: str, question: ClassQuestion) -> None:
-    # The rest of the message is the remedy for the command line.
-    notice(f"{str(question).partition('. Write ')[0]}.", "warning", "What do these labels mean?")
+    show_question(question)
     for encoding in question.encodings:
         if st.button(f"They are {encoding.replace('-', ' ').replace('city', 'City')}"):
             _save(source, ClassFile(encoding=encoding))

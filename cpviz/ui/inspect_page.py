@@ -8,14 +8,16 @@ import streamlit as st
 
 from cpviz.core.choices import Task
 from cpviz.engine.findings import Findings
+from cpviz.engine.promise import Standing
 from cpviz.engine.results import Result, omission_notes
 from cpviz.render.charts import risk_coverage_chart
-from cpviz.render.palette import theme
 from cpviz.ui import address, comparing
 from cpviz.ui.background import watch
+from cpviz.ui.bookmarks import note_button
 from cpviz.ui.calibrations import Calibrated
 from cpviz.ui.choices import Choices
-from cpviz.ui.inspect_exports import bookmark_menu, export_menu
+from cpviz.ui.exhibits import current_theme, show_chart
+from cpviz.ui.inspect_exports import export_menu
 from cpviz.ui.messages import caption, empty_state, finding, reporting
 from cpviz.ui.staging import Staged, prefetch, remember_view, stage, step_frames, view_state
 from cpviz.ui.viewer import viewer
@@ -51,7 +53,7 @@ def show_inspect(choices: Choices) -> None:
             on_step=partial(step_frames, choices),
         )
     with toolbar, reporting():
-        bookmark_menu(choices)
+        note_button(choices, choices.tasks[0], choices.entry)
         export_menu(choices, sides[0], state)
     awaited = [run for side in sides for run in side.awaited]
     _measurements(choices, sides, state.alpha)
@@ -111,12 +113,10 @@ def _curve(calibrated: Calibrated, alpha: float) -> None:
         _notes(omission_notes(0, unmatched, findings.skipped if findings else ()))
         return
     result = _result(findings, alpha)
-    finding(f"Measured on {result.n_test} test frames", _in_words(result))
+    frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
+    finding(frames, _in_words(result))
     curves = {f"{len(findings.scored_entries)} frames scored": findings.curve}
-    chart = risk_coverage_chart(curves, result, theme(st.context.theme.type == "dark"))
-    st.plotly_chart(
-        chart, key=f"curve-{task}", theme=None, height=280, config={"displayModeBar": False}
-    )
+    show_chart(risk_coverage_chart(curves, result, current_theme()), f"Risk–coverage of {task}")
     _notes(result.notes())
 
 
@@ -128,12 +128,14 @@ def _result(findings: Findings, alpha: float) -> Result:
 def _in_words(result: Result) -> str:
     if "coverage" not in result.figures:
         return "none of them holds anything to judge yet."
+    if result.promise.standing is Standing.TOO_FEW:
+        return f"too few to certify α = {result.alpha:g}, so nothing is ruled out."
     coverage = f"{result['coverage']:.1%}"
     if result.experiment.setup.task is Task.DETECTION:
         boxes = result["boxes_per_frame"]
         return f"{coverage} of objects got a box with their class, at {boxes:.1f} boxes a frame."
     return (
-        f"the true class was in the output for {coverage} of pixels; {1 - result['kept']:.1%} "
+        f"the true class was in the output for {coverage} of pixels; {1 - result['kept']:z.1%} "
         f"abstained, and {result['silent_errors']:.1%} were silently wrong."
     )
 

@@ -8,6 +8,7 @@ from typing import Literal
 import streamlit as st
 
 from cpviz.core.errors import CpvizError
+from cpviz.data.class_file import ClassQuestion
 from cpviz.engine.promise import Promise, Standing
 
 Tone = Literal["info", "good", "warning", "error"]
@@ -19,6 +20,11 @@ def notice(text: str, tone: Tone = "info", title: str = "") -> None:
     role = "alert" if tone == "error" else "status"
     heading = f"<strong>{escape(title)}</strong> " if title else ""
     st.html(f'<div class="cp-notice cp-{tone}" role="{role}">{heading}{escape(text)}</div>')
+
+
+def show_question(question: ClassQuestion) -> None:
+    # The rest of its message is the remedy for the command line.
+    notice(f"{str(question).partition('. Write ')[0]}.", "warning", "What do these labels mean?")
 
 
 def caption(text: str) -> None:

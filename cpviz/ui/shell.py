@@ -23,11 +23,12 @@ import streamlit as st
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import APP_ROOT, ASSETS
+from cpviz.data.class_file import ClassQuestion
 from cpviz.ui import address
 from cpviz.ui.background import stop_unasked
 from cpviz.ui.choices import Choices
 from cpviz.ui.hosting import Hosting
-from cpviz.ui.messages import notice, reporting
+from cpviz.ui.messages import notice, reporting, show_question
 from cpviz.ui.sidebar import sidebar
 from cpviz.ui.visitor import leave_cookie
 
@@ -74,7 +75,11 @@ def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     _navigation(name)
     refused = st.container(key="refused")
     with reporting():
-        yield choices
+        try:
+            yield choices
+        except ClassQuestion as question:
+            show_question(question)
+            link("data", "Answer on the Data page :material/arrow_forward:")
     with refused:
         address.report_refused()
     stop_unasked()

@@ -18,10 +18,9 @@ from cpviz.core.choices import Difficulty
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.data.class_file import ClassFile, read_class_file
-from cpviz.data.dataset import Dataset
 from cpviz.data.layouts import open_dataset
 from cpviz.data.scenes import generated_drive, generated_scenes
-from cpviz.engine.stamps import StampedDataset, files_of, stamped
+from cpviz.engine.stamps import StampedDataset, stamped
 from cpviz.engine.store import cache_key
 from cpviz.ui.hosting import Hosting
 from cpviz.ui.visitor import current_visitor
@@ -30,7 +29,7 @@ SCENES, DRIVE = "generated", "generated-drive"
 UPLOAD = "upload:"
 CALIBRATION_SUFFIX = ".cpviz"
 _GENERATED = {SCENES: generated_scenes, DRIVE: generated_drive}
-_QUICK_SECONDS = 0.15
+_FRAMES_LISTED_AT_EACH_USE = 500
 _REST_PER_LISTING = 10
 
 
@@ -112,7 +111,7 @@ def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> St
         hosting, path = Hosting.current(), locate(source)
         listed_classes = hosting.class_file if hosting.lists(path) else None
         class_file = answers_file(source) if given.legend() else listed_classes
-        dataset = _listing(path, difficulty, class_file, source.startswith(UPLOAD)).current()
+        dataset = _listing(path, difficulty, class_file).current()
     if source.startswith(UPLOAD):
         # Marks it as in use, for `uploading.clear_away`.
         with suppress(OSError):
@@ -130,19 +129,16 @@ def _generated(source: str) -> StampedDataset:
 
 
 class _Listing:
-    """Lists the data again at each use; where that is slow, now and then in the background."""
+    """Lists the data again at each use; a large dataset, now and then in the background."""
 
-    def __init__(
-        self, path: Path, difficulty: Difficulty, class_file: Path | None, uploaded: bool
-    ) -> None:
+    def __init__(self, path: Path, difficulty: Difficulty, class_file: Path | None) -> None:
         self._path, self._difficulty, self._class_file = path, difficulty, class_file
-        self._uploaded = uploaded
         self._dataset: StampedDataset | None = None
         self._seconds = self._due = 0.0
 
     def current(self) -> StampedDataset:
         dataset = self._dataset
-        if dataset is None or self._seconds < _QUICK_SECONDS:
+        if dataset is None or len(dataset) <= _FRAMES_LISTED_AT_EACH_USE:
             return self._list()
         if time.monotonic() > self._due:
             self._due = time.monotonic() + _REST_PER_LISTING * self._seconds
@@ -158,8 +154,6 @@ class _Listing:
         except CpvizError:
             self._dataset = None
             raise
-        if self._uploaded:
-            _require_inside(found, self._path)
         dataset = stamped(found)
         # Keeping the same object makes comparing job keys instant.
         self._dataset = dataset = earlier if earlier == dataset else dataset
@@ -173,9 +167,3 @@ class _Listing:
 
 
 _listing = functools.lru_cache(maxsize=16)(_Listing)
-
-
-def _require_inside(dataset: Dataset, folder: Path) -> None:
-    """A label file can name any picture on the machine."""
-    if any(not path.resolve().is_relative_to(folder) for path in files_of(dataset)):
-        raise CpvizError("The upload's labels name files outside it. Upload those files with it.")

@@ -33,13 +33,13 @@ def _errors(result: Result) -> str:
 
 def _abstention(result: Result) -> str:
     return (
-        f"{1 - result['kept']:.1%} of pixels abstain and {result['silent_errors']:.1%} stay "
+        f"{1 - result['kept']:z.1%} of pixels abstain and {result['silent_errors']:.1%} stay "
         f"silently wrong. {verdict(result)}"
     )
 
 
 def _cost(result: Result) -> str:
-    return f"{verdict(result)} The price: {1 - result['kept']:.1%} of pixels abstain."
+    return f"{verdict(result)} The price: {1 - result['kept']:z.1%} of pixels abstain."
 
 
 def verdict(result: Result) -> str:

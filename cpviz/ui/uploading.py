@@ -43,8 +43,7 @@ def clear_away() -> None:
     for path in uploads:
         # Another visitor's upload may be clearing the same ones away.
         with suppress(OSError):
-            size = sum(each.stat().st_size for each in (path, *path.rglob("*")))
-            found.append((path.stat().st_mtime, size, path))
+            found.append((path.stat().st_mtime, _size(path), path))
     oldest, room, counts = time.time() - KEPT_DAYS * 24 * 3600, KEPT_BYTES, Counter[Path]()
     for used, size, path in sorted(found, reverse=True):
         counts[path.parent] += 1
@@ -59,6 +58,10 @@ def remove(upload: Path) -> None:
         shutil.rmtree(upload, ignore_errors=True)
     else:
         upload.unlink(missing_ok=True)
+
+
+def _size(upload: Path) -> int:
+    return sum(each.stat().st_size for each in (upload, *upload.rglob("*")))
 
 
 def _kept(path: Path) -> str:

@@ -30,6 +30,7 @@ def listed(tiny_models, street, monkeypatch, tmp_path):
     JOBS._claims.clear()
     for job in running_jobs():
         job.wait()
+    JOBS._jobs.clear()
 
 
 @pytest.fixture(scope="session")

@@ -48,8 +48,8 @@ def open_page(name="inspect", **address):
     return rerun(app)
 
 
-def rerun(app):
-    app.run()
+def rerun(app_or_widget):
+    app = app_or_widget.run()
     assert not app.exception, app.exception
     return app
 
@@ -63,9 +63,9 @@ def settle(app):
     while True:
         for job in running_jobs():
             job.wait(PATIENCE_SECONDS)
-        if not running_jobs() and not rerun(app).progress and not running_jobs():
-            return app
-        if any(button.label == "Resume" for button in app.button):
+        ended = {job for job in list(JOBS._jobs.values()) if not job.running}
+        rerun(app)
+        if ended.issuperset(list(JOBS._jobs.values())):
             return app
 
 
@@ -78,6 +78,13 @@ def shown_text(app, kind=""):
 def button(app, label):
     [found] = [each for each in app.button if each.label == label]
     return found
+
+
+def upload(app, files):
+    """On the Data page. `files` maps names to their content."""
+    for name, content in files.items():
+        app.file_uploader[0].upload(name, content)
+    return rerun(button(rerun(app), "Open the upload").click())
 
 
 @dataclass(frozen=True)

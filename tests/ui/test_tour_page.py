@@ -1,0 +1,27 @@
+from types import SimpleNamespace
+
+import pytest
+
+from cpviz.conformal.figures import Figure
+from cpviz.ui.tour_page import verdict
+from tests.ui.harness import button, open_page, rerun, settle, shown_text
+
+
+@pytest.mark.usefixtures("listed")
+def test_each_step_tells_what_was_measured():
+    app, told = open_page("tour"), []
+    for _ in range(3):
+        told.append(shown_text(settle(app), "finding"))
+        rerun(button(app, "Next").click())
+    told.append(shown_text(settle(app), "finding"))
+    assert all(each.startswith("Measured on 22 test frames") for each in told)
+    assert "wrong one" in told[0] and all("where 95% was asked for" in each for each in told[1:])
+    assert "also in simulated fog" in shown_text(app) and button(app, "Next").disabled
+
+
+@pytest.mark.parametrize(
+    ("coverage", "words"), [(0.96, "is met"), (0.94, "within the luck"), (0.9, "is missed")]
+)
+def test_the_verdict_follows_the_figures_and_not_the_story(coverage, words):
+    figure = Figure(coverage, (coverage - 0.02, coverage + 0.02), ())
+    assert words in verdict(SimpleNamespace(figures={"coverage": figure}, alpha=0.05))

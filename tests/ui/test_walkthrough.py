@@ -1,0 +1,89 @@
+"""Open data, pick a frame, turn on fog, switch to TTA and move α, as a new user would."""
+
+import re
+
+import numpy as np
+import PIL.Image
+import pytest
+from playwright.sync_api import expect
+
+from cpviz.core.choices import Task
+from cpviz.data.layouts import open_dataset
+from cpviz.engine.scoring import Scorer, Shot
+from cpviz.engine.setups import Setup
+from tests.ui.driving import await_frame, figure, go_to, pick, picture, press
+from tests.ui.harness import serving, write_street
+
+pytestmark = pytest.mark.browser
+
+_CAR = 26 * 256
+_CURVE_FRAMES = """(earlier) => {
+    const name = document.querySelector('.js-plotly-plot')?.data?.[0]?.name;
+    return parseInt(name) > earlier && parseInt(name);
+}"""
+
+
+def walk(page, folder, frame):
+    page.get_by_role("textbox", name="Path").fill(str(folder))
+    page.get_by_role("button", name="Open", exact=True).click()
+    page.get_by_role("heading", name=folder.name).wait_for()
+    go_to(page, "Inspect")
+    await_frame(page)
+    scored = page.wait_for_function(_CURVE_FRAMES, arg=0).json_value()
+    page.wait_for_function(_CURVE_FRAMES, arg=scored)
+
+    pick(page, "Frame", frame)
+    await_frame(page, frame)
+    page.get_by_role("button", name="Entropy").click()
+    expect(page).to_have_url(re.compile("layers=entropy"))
+    for option in ("Fog", "TTA"):
+        earlier = heatmap(page)
+        press(page, option)
+        while heatmap(page) == earlier:
+            page.wait_for_timeout(250)
+
+    changing = [figure(page, "segmentation", "kept"), figure(page, "detection", "boxes_per_frame")]
+    slider = page.get_by_role("slider", name="α")
+    for each in changing:
+        each.wait_for()
+    slider.fill("100")
+    expect(page).to_have_url(re.compile("alpha=0.5"))
+    loose, earlier = [each.inner_text() for each in changing], picture(page)
+    slider.fill("41")
+    expect(page).to_have_url(re.compile("alpha=0.05"))
+    for each, text in zip(changing, loose, strict=True):
+        assert float(each.inner_text().rstrip("%")) > float(text.rstrip("%"))
+    assert picture(page) != earlier
+
+
+def heatmap(page):
+    """Only the entropy: marks come and go with the calibration."""
+    page.locator(".marks [aria-pressed=true]").evaluate_all("on => on.forEach(b => b.click())")
+    return picture(page)
+
+
+@pytest.fixture
+def detectable(tiny_models, tmp_path):
+    """Generated scenes whose one car lies where the random detector looks, so that α matters."""
+    folder = write_street(tmp_path / "detectable", 48, (200, 64))
+    data = open_dataset(folder)
+    scorer = Scorer.of(Setup(Task.DETECTION, str(tiny_models[1])), data)
+    for entry in data.entries:
+        prediction = scorer.view(Shot(entry)).prediction
+        left, top, right, bottom = prediction.xyxy[prediction.scores[:, 0].argmax()].int().tolist()
+        instances = np.zeros((64, 200), np.uint16)
+        instances[top:bottom, left:right] = _CAR + 1
+        PIL.Image.fromarray(instances).save(folder / "instance" / f"{entry.name}.png")
+    return folder
+
+
+def test_with_tiny_models_on_generated_scenes(server, page, detectable):
+    page.goto(server.url("data", pixel_rule="abstain", difficulty="all"))
+    walk(page, detectable, "000005_10")
+
+
+@pytest.mark.weights
+def test_with_the_real_models_on_kitti(real_data, page):
+    with serving() as server:
+        page.goto(server.url("data"))
+        walk(page, real_data / "kitti_semantics", "000005_10")
