@@ -69,17 +69,17 @@ def sweep_experiments(
         return list(_slides(choices, folder, progress))
     if preset is Preset.WEATHER:
         return list(_weather_grid(choices))
-    models = _PAPER_MODELS if preset is Preset.PAPER else DEFAULT_MODELS
-    return list(_modes(choices, [models.get(task, DEFAULT_MODELS[task]) for task in choices.data]))
+    return list(_modes(choices, as_published=preset is Preset.PAPER))
 
 
-def _modes(choices: SweepChoices, models: Sequence[str]) -> Iterator[Experiment]:
-    """The first paper calibrates anew in adverse weather, and gives its detector whole frames."""
-    for base in choices.bases(models, list(Mode)):
+def _modes(choices: SweepChoices, as_published: bool) -> Iterator[Experiment]:
+    """The first paper calibrates anew in adverse weather. Its own detector sees whole frames."""
+    models = DEFAULT_MODELS | _PAPER_MODELS if as_published else DEFAULT_MODELS
+    for base in choices.bases([models[task] for task in choices.data], list(Mode)):
         for each in choices.conditions(base, [None, _ADVERSE]):
             ours = replace(each, calibration_weather=each.weather)
-            untiled = replace(ours.setup, tiled=False)
-            yield replace(ours, method=_PAPER_RULES[untiled.task], setup=untiled)
+            setup = replace(ours.setup, tiled=not as_published)
+            yield replace(ours, method=_PAPER_RULES[setup.task], setup=setup)
             yield ours
 
 
