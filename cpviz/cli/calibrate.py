@@ -34,7 +34,7 @@ def calibrate(
     credit: options.Credit = "",
     seed: options.Seed = 0,
 ) -> None:
-    """Calibrate on all labelled frames, and save a file for `cpviz predict`."""
+    """Calibrate on all frames, and save a file for `predict`."""
     asked = {name: value for name, value in locals().items() if name != "out"}
     with shown_progress() as progress:
         predictor = cpviz.calibrate(**asked, progress=progress)

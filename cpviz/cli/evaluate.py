@@ -42,7 +42,7 @@ def evaluate(
     seed: options.Seed = 0,
     as_json: Annotated[bool, Option("--json", help="Print a JSON list, a row per α.")] = False,
 ) -> None:
-    """Calibrate on half of the frames, and measure coverage and cost on the rest."""
+    """Calibrate on half of the frames, and test on the rest."""
     asked = {name: value for name, value in locals().items() if name != "as_json"}
     with shown_progress() as progress:
         results = cpviz.evaluate(**asked | {"alphas": alphas or DEFAULT_ALPHAS}, progress=progress)

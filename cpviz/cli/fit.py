@@ -40,7 +40,7 @@ def fit(
     class_file: options.ClassFile = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Fit a segmentation head to your classes, or a VAE to your pictures."""
+    """Fit a segmentation head or a VAE to your data."""
     from cpviz.data.layouts import open_dataset
     from cpviz.engine.fitting import fit_head_on, fit_vae_on, spread_over
     from cpviz.models.head import save_head

@@ -21,7 +21,7 @@ def predict(
     alpha: Annotated[float | None, Option(help="Default: the one saved in the file.")] = None,
     method: Annotated[Method | None, Option(help="Default: the one saved in the file.")] = None,
 ) -> None:
-    """Apply a calibration to new pictures, and write masks, boxes and overlays."""
+    """Write masks, boxes and overlays for new pictures."""
     from cpviz.cli.prediction_files import write_predictions
     from cpviz.conformal.calibrator import check_share
     from cpviz.data.layouts import open_dataset

@@ -10,7 +10,9 @@ import pytest
 import cpviz
 from cpviz.cli import main
 from cpviz.core.choices import Task
+from cpviz.data.layouts import open_dataset
 from cpviz.engine import presets
+from cpviz.engine.notes import Notebook
 from cpviz.models.vae import load_vae
 from tests.streets import tiny_model, write_class_folders, write_streets
 
@@ -189,3 +191,11 @@ def test_download_shows_the_licence_and_waits_for_consent(run, monkeypatch, tmp_
     monkeypatch.setattr("typer.confirm", lambda *_, **__: sys.exit("declined"))
     assert "NonCommercial" in run("download", "--out", tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_report_holds_the_dashboards_notes_as_text(run, streets, tmp_path, monkeypatch):
+    monkeypatch.setenv("CPVIZ_HOME", str(tmp_path))
+    dataset = open_dataset(streets)
+    Notebook(tmp_path / "notes", dataset).save(dataset.entries[3], "<b>kerb</b>", "fog:2", {})
+    run("report", streets, "--model", tiny_model(Task.SEGMENTATION), "--out", tmp_path / "r.html")
+    assert "&lt;b&gt;kerb&lt;/b&gt;" in (tmp_path / "r.html").read_text()
