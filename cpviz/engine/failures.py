@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cpviz.core.choices import Task
-from cpviz.core.errors import FrameError
+from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.dataset import Entry
 from cpviz.data.signature import same_picture
 from cpviz.engine.calibration_file import StoredCalibration
@@ -194,6 +194,9 @@ def hunt_failures(
                     fitted,
                     tuple(skipped),
                 )
+    if not scored:
+        cause = skipped[0] if skipped else "The model was fitted on all of them. Open other data."
+        raise CpvizError(f"None of the {len(entries)} frames can be judged. {cause}")
 
 
 def _records(scorer: Scorer, entry: Entry, weathers: Sequence[Weather | None]) -> list[Record]:

@@ -1,6 +1,7 @@
 """Coverage in every weather under every shift method, each calibrated on clear frames."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,7 +15,7 @@ from cpviz.engine.plan import Plan, ShotId
 from cpviz.engine.progress import Progress, no_progress
 from cpviz.engine.records import Record
 from cpviz.engine.results import Result
-from cpviz.engine.scoring import Scorer, Shot
+from cpviz.engine.scoring import Shot
 from cpviz.engine.study import Study
 from cpviz.models.vae import load_vae
 from cpviz.weather import KINDS, Weather
@@ -26,62 +27,108 @@ WEATHERS = (None, *(Weather(kind, severity) for severity in (3, 5, 1, 4, 2) for 
 
 @dataclass(frozen=True)
 class Cell:
-    results: Mapping[Shift, Mapping[float, Result]]
-    """By α."""
+    results: Mapping[tuple[Shift, float], Result]
+    """By shift method and α."""
     signals: Mapping[str, float]
     """What can be told without labels, as means over the first split's test frames."""
     frames: tuple[Entry, ...]
     """Those frames, from the least to the best covered without a shift method."""
 
 
-@dataclass(frozen=True)
 class WeatherGrid:
-    scorer: Scorer
-    shifts: tuple[Shift, ...]
-    cells: Mapping[Weather | None, Cell]
-    calibrations: Mapping[Shift, StoredCalibration]
-    """The first split's, without a shift method and with `adaptive`."""
+    """It can be read while it is filled in, and holds results but no records."""
 
-    @property
-    def complete(self) -> bool:
-        return len(self.cells) == len(WEATHERS) and Shift.ADAPTIVE in self.calibrations
+    def __init__(self, experiment: Experiment) -> None:
+        self.cells: Mapping[Weather | None, Cell] = {}
+        self.calibrations: dict[Shift, StoredCalibration] = {}
+        """The first split's, without a shift method and with `adaptive`."""
+        self.variants: dict[Shift, Experiment] = {}
+        """For the shift methods that apply to the experiment's rule."""
+        self._lock = threading.Lock()
+        for shift in SHIFTS:
+            with suppress(CpvizError):
+                self.variants[shift] = replace(experiment, shift=shift)
 
     def results(self, shift: Shift, alpha: float) -> dict[Weather | None, Result]:
-        cells = self.cells.items()
-        return {at: cell.results[shift][alpha] for at, cell in cells if shift in cell.results}
+        found = {at: cell.results.get((shift, alpha)) for at, cell in self.cells.items()}
+        return {weather: result for weather, result in found.items() if result}
 
+    def missing(self, alpha: float) -> int:
+        filled = sum(len(self.results(shift, alpha)) for shift in self.variants)
+        return len(self.variants) * len(WEATHERS) - filled
 
-def fill_weather_grid(
-    experiment: Experiment,
-    alphas: Sequence[float],
-    progress: Progress = no_progress,
-    *,
-    cached_only: bool = False,
-) -> Iterator[WeatherGrid]:
-    """Yield the grid each time it gains a cell. One cell's test records are held at a time."""
-    variants = {}
-    for shift in SHIFTS:
-        # Not every shift method applies to every rule.
-        with suppress(CpvizError):
-            variants[shift] = replace(experiment, shift=shift)
-    # All methods get the same frames and splits: those that also leave out what a VAE has seen.
-    plan = Study(variants.get(Shift.RLSCP, variants[Shift.NONE]), progress).plan
-    frames = range(len(plan.entries))
-    bank = replace(plan, experiment=variants[Shift.ADAPTIVE])
-    calibrating = [shot for frame in frames for shot in bank.calibration_shots(frame)]
-    reader = _Reader(plan, progress, cached_only)
-    if not reader.keep([(frame, None) for frame in frames]):
-        return
-    grid = WeatherGrid(plan.scorer, tuple(variants), {}, {})
-    usable = {shift: each for shift, each in variants.items() if shift is not Shift.ADAPTIVE}
-    if not reader.has(calibrating):
+    def fill(
+        self,
+        alphas: Sequence[float],
+        progress: Progress = no_progress,
+        *,
+        cached_only: bool = False,
+    ) -> None:
+        """Work out what is missing at these α. `cached_only` leaves out what needs the model."""
+        if not any(map(self.missing, alphas)):
+            return
+        # All methods get the same frames and splits: those that also leave out what a VAE saw.
+        plan = Study(self.variants.get(Shift.RLSCP, self.variants[Shift.NONE]), progress).plan
+        reader = _Reader(plan, progress, cached_only)
+        if not reader.keep(reader.shots_in(None)):
+            return
         # The clear cell is shown while the slowest step runs.
-        yield (grid := _with_cell(grid, reader, usable, None, alphas))
-    if reader.keep(calibrating):
-        usable = variants
-    for weather in WEATHERS:
-        if not cached_only or reader.has([(frame, weather) for frame in frames]):
-            yield (grid := _with_cell(grid, reader, usable, weather, alphas))
+        shifts = [shift for shift in self.variants if shift is not Shift.ADAPTIVE]
+        self._fill_cell(reader, None, shifts, alphas)
+        bank = replace(plan, experiment=self.variants[Shift.ADAPTIVE]).calibration_shots
+        if reader.keep([shot for frame in range(len(plan.entries)) for shot in bank(frame)]):
+            shifts = list(self.variants)
+        for weather in WEATHERS:
+            self._fill_cell(reader, weather, shifts, alphas)
+
+    def _fill_cell(
+        self,
+        reader: "_Reader",
+        weather: Weather | None,
+        shifts: Sequence[Shift],
+        alphas: Sequence[float],
+    ) -> None:
+        cell, results = self.cells.get(weather), {}
+        known = cell.results if cell else {}
+        todo = {shift: [each for each in alphas if (shift, each) not in known] for shift in shifts}
+        stage = f"Testing in {weather.describe() if weather else 'clear weather'}"
+        if not any(todo.values()):
+            reader.done.update(reader.shots_in(weather))
+            return
+        if (records := reader.read(reader.shots_in(weather), stage)) is None:
+            return
+        for shift, wanted in todo.items():
+            if wanted:
+                plan = replace(
+                    reader.plan, experiment=replace(self.variants[shift], weather=weather)
+                )
+                findings = Findings(plan, records, tuple(reader.failures.values()))
+                results |= {(shift, each.alpha): each for each in findings.results(wanted)}
+                if shift in (Shift.NONE, Shift.ADAPTIVE) and shift not in self.calibrations:
+                    self.calibrations[shift] = findings.stored()
+        cell = cell or self._new_cell(reader.plan, records, weather, alphas[0])
+        with self._lock:
+            merged = {**self.cells.get(weather, cell).results, **results}
+            self.cells = {**self.cells, weather: replace(cell, results=merged)}
+
+    def _new_cell(
+        self, plan: Plan, records: Mapping[ShotId, Record], weather: Weather | None, alpha: float
+    ) -> Cell:
+        stored = self.calibrations[Shift.NONE]
+        assert stored.alarm is not None
+        tested = [frame for frame in plan.splits[0].test.tolist() if (frame, weather) in records]
+        if not tested:
+            raise CpvizError("No frame is left to test on. Use more frames, or other data.")
+        record = Record.join([records[frame, weather] for frame in tested])
+        order = stored.measure([alpha], record)["coverage"][0].argsort(stable=True)
+        signals = {
+            "Difficulty (adaptive)": stored.calibration.rule.difficulty(record.summary),
+            "Mean entropy": record.summary["frame.entropy"],
+            "Feature distance (alarm)": stored.alarm.distances(record.embedding),
+            "VAE loss (RLSCP, WQLCP)": load_vae(stored.source.vae).losses(record.thumbnail)[0],
+        }
+        means = {name: float(values.mean()) for name, values in signals.items()}
+        return Cell({}, means, tuple(plan.entries[tested[index]] for index in order))
 
 
 class _Reader:
@@ -89,73 +136,30 @@ class _Reader:
 
     def __init__(self, plan: Plan, progress: Progress, cached_only: bool) -> None:
         self.plan, self._progress, self._cached_only = plan, progress, cached_only
+        self.failures: dict[int, str] = {}
         self._kept: dict[ShotId, Record] = {}
-        self._seen: set[ShotId] = set()
-        self._failures: dict[int, str] = {}
+        self.done: set[ShotId] = set()
 
-    @property
-    def failures(self) -> tuple[str, ...]:
-        return tuple(self._failures.values())
-
-    def has(self, ids: Sequence[ShotId]) -> bool:
-        return all(self.plan.scorer.has_record(self._shot(each)) for each in ids)
+    def shots_in(self, weather: Weather | None) -> list[ShotId]:
+        return [(frame, weather) for frame in range(len(self.plan.entries))]
 
     def keep(self, ids: Sequence[ShotId]) -> bool:
-        if self._cached_only and not self.has(ids):
-            return False
-        self._kept = self.read(ids, "Scoring the calibration frames")
-        return True
+        records = self.read(ids, "Scoring the calibration frames")
+        self._kept = records or self._kept
+        return records is not None
 
-    def read(self, ids: Sequence[ShotId], stage: str) -> dict[ShotId, Record]:
-        """These records, together with those that are kept."""
-        records, ids = dict(self._kept), [each for each in ids if each not in self._kept]
-        for index, found in self.plan.scorer.records([self._shot(each) for each in ids]):
+    def read(self, ids: Sequence[ShotId], stage: str) -> dict[ShotId, Record] | None:
+        """These records with those that are kept; None if they may not be scored."""
+        plan, records = self.plan, dict(self._kept)
+        ids = [each for each in ids if each not in records]
+        shots = [Shot(plan.entries[frame], weather) for frame, weather in ids]
+        if self._cached_only and not all(map(plan.scorer.has_record, shots)):
+            return None
+        for index, found in plan.scorer.records(shots):
             if isinstance(found, FrameError):
-                self._failures[ids[index][0]] = str(found)
+                self.failures[ids[index][0]] = str(found)
             else:
                 records[ids[index]] = found
-            self._seen.add(ids[index])
-            self._progress(stage, len(self._seen), len(WEATHERS) * len(self.plan.entries))
+            self.done.add(ids[index])
+            self._progress(stage, len(self.done), len(WEATHERS) * len(plan.entries))
         return records
-
-    def _shot(self, shot: ShotId) -> Shot:
-        return Shot(self.plan.entries[shot[0]], shot[1])
-
-
-def _with_cell(
-    grid: WeatherGrid,
-    reader: _Reader,
-    variants: Mapping[Shift, Experiment],
-    weather: Weather | None,
-    alphas: Sequence[float],
-) -> WeatherGrid:
-    plan = reader.plan
-    stage = f"Testing in {weather.describe() if weather else 'clear weather'}"
-    records = reader.read([(frame, weather) for frame in range(len(plan.entries))], stage)
-    results, calibrations = {}, dict(grid.calibrations)
-    plain = None
-    for shift, variant in variants.items():
-        varied = replace(plan, experiment=replace(variant, weather=weather))
-        findings = Findings(varied, records, reader.failures)
-        results[shift] = dict(zip(alphas, findings.results(alphas), strict=True))
-        if shift in (Shift.NONE, Shift.ADAPTIVE) and shift not in calibrations:
-            calibrations[shift] = findings.stored()
-        plain = plain or findings
-    assert plain is not None
-    stored, tested = calibrations[Shift.NONE], plain.splits[0].test.tolist()
-    record = Record.join([records[frame, weather] for frame in tested])
-    order = stored.measure(alphas[:1], record)["coverage"][0].argsort(stable=True)
-    frames = tuple(plan.entries[tested[index]] for index in order)
-    cell = Cell(results, _signals(stored, record), frames)
-    return replace(grid, cells={**grid.cells, weather: cell}, calibrations=calibrations)
-
-
-def _signals(stored: StoredCalibration, record: Record) -> dict[str, float]:
-    assert stored.alarm is not None
-    signals = {
-        "Difficulty (adaptive)": stored.calibration.rule.difficulty(record.summary),
-        "Mean entropy": record.summary["frame.entropy"],
-        "Feature distance (alarm)": stored.alarm.distances(record.embedding),
-        "VAE loss (RLSCP, WQLCP)": load_vae(stored.source.vae).losses(record.thumbnail)[0],
-    }
-    return {name: float(values.mean()) for name, values in signals.items()}

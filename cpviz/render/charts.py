@@ -43,11 +43,11 @@ def risk_coverage_chart(
     ]
     task = result.experiment.setup.task
     x_name = "coverage" if task is Task.DETECTION else "kept"
-    if {x_name, "risk"} <= result.figures.keys():
+    if x_name in result.figures:
         traces.append(
             {
                 "x": [result[x_name]],
-                "y": [result["risk"]],
+                "y": [result["risk"] if "risk" in result.figures else 0],
                 "name": f"α = {result.alpha:g}",
                 "mode": "markers",
                 "marker": {
@@ -128,6 +128,7 @@ def group_coverage_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
         theme,
         traces,
         xaxis=share_axis("Coverage, with its 95% interval"),
+        height=230,
         yaxis=name_axis(range=[len(traces) - 0.5, -0.7]),
         shapes=[_target(theme, result.alpha)],
         showlegend=True,
@@ -173,7 +174,7 @@ def class_coverage_chart(
     return chart(
         theme,
         traces,
-        height=max(320, 100 + 20 * len(worst)),
+        height=max(320, 100 + 23 * len(worst)),
         xaxis=share_axis("Coverage (in brackets: test frames with the class)", range=[0, 1.08]),
         yaxis=name_axis(categoryarray=[*labels.values()][::-1], dtick=1),
         shapes=[_target(theme, alpha)],
@@ -200,6 +201,7 @@ def split_spread_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
         xaxis=share_axis(f"{name.capitalize()} in one random split"),
         yaxis=axis("Splits"),
         shapes=[_target(theme, result.alpha)],
+        height=230,
         bargap=0.08,
         showlegend=True,
     )

@@ -44,8 +44,8 @@ def slices_chart(slices: pd.DataFrame, alpha: float, theme: Theme = LIGHT) -> go
     return chart(
         theme,
         [bars],
-        height=70 + 24 * len(slices),
-        xaxis=share_axis("Coverage", range=[0, 1.14], tickvals=[0, 0.5, 1], fixedrange=True),
+        height=76 + 23 * len(slices),
+        xaxis=share_axis("Coverage", range=[0, 1.14], dtick=0.25, fixedrange=True),
         yaxis=name_axis(autorange="reversed", dtick=1, fixedrange=True),
         shapes=[guide(theme, "x", 1 - alpha)],
         margin={"l": 8, "r": 8, "t": 8, "b": 8},
@@ -83,7 +83,6 @@ def confusion_chart(
         "zmax": 1,
         "colorscale": [
             (0, translucent(theme.bad, 0.8)),
-            (0.499, translucent(theme.bad, 0.02)),
             (0.5, translucent(theme.muted, 0.06)),
             (1, translucent(theme.accent, 0.5)),
         ],
@@ -108,6 +107,7 @@ def confusion_chart(
         [(each["class"], each["said"]) for each in records],
         theme,
     )
+    targets["textfont"] = {"size": 14 if boxes else 11}
     shapes = []
     if chosen and chosen[0] in rows and chosen[1] in columns:
         row = rows.index(chosen[0])
@@ -116,10 +116,11 @@ def confusion_chart(
     return chart(
         theme,
         [heat, targets],
-        height=110 + len(rows) * (48 if len(rows) < 8 else 24),
+        height=120 + len(rows) * (56 if len(rows) < 8 else 23),
         xaxis=cell_axis(columns, said, side="top", range=[-0.55, len(columns) - 0.45]),
         yaxis=cell_axis(rows, "True class", range=[len(rows) - 0.45, -0.55]),
         shapes=shapes,
+        margin={"l": 8, "r": 4, "t": 8, "b": 4},
         hoverdistance=60 if boxes else 12,
         showlegend=False,
     )

@@ -22,7 +22,7 @@ def literal(text: str) -> str:
 
 
 def axis(title: str = "", **more: Any) -> Spec:
-    return {"zeroline": False, "automargin": True, "title": {"text": title, "standoff": 8}, **more}
+    return {"zeroline": False, "automargin": True, "title": {"text": title, "standoff": 16}, **more}
 
 
 def share_axis(title: str = "", **more: Any) -> Spec:
@@ -57,7 +57,7 @@ def chart(
         "height": height,
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
-        "margin": {"l": 8, "r": 16, "t": 36, "b": 8},
+        "margin": {"l": 8, "r": 16, "t": 28, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     }
     return go.Figure(list(traces), shared | layout)
@@ -95,4 +95,4 @@ def outline(theme: Theme, column: int, first_row: int, last_row: int) -> Spec:
 def cell_axis(labels: Sequence[str], title: str = "", **more: Any) -> Spec:
     """The rows or columns of a heat map."""
     ticks = {"tickvals": [*range(len(labels))], "ticktext": [*map(literal, labels)]}
-    return axis(title, **ticks, showgrid=False, fixedrange=True, **more)
+    return axis(title, **ticks, showgrid=False, ticks="", fixedrange=True, **more)

@@ -20,7 +20,7 @@ from cpviz.render.palette import LIGHT, Theme, translucent
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
 SHIFT_NAMES = {
-    Shift.NONE: "No correction",
+    Shift.NONE: "Clear-weather calibration",
     Shift.ADAPTIVE: "Adaptive (ours)",
     Shift.RLSCP: "RLSCP",
     Shift.WQLCP: "WQLCP",
@@ -44,7 +44,7 @@ def weather_grid_chart(
     grid: WeatherGrid, alpha: float, chosen: Weather | None, theme: Theme = LIGHT
 ) -> go.Figure:
     """A row for each shift method. A clicked point's customdata is its weather."""
-    by_shift = [grid.results(shift, alpha) for shift in grid.shifts]
+    by_shift = [grid.results(shift, alpha) for shift in grid.variants]
     rows = [[results.get(weather) for weather in _COLUMNS] for results in by_shift]
     heat = {
         "type": "heatmap",
@@ -71,7 +71,7 @@ def weather_grid_chart(
         theme,
     )
     starts = {kind: 1 + index * len(SEVERITIES) for index, kind in enumerate(KINDS)}
-    heading = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": 20, "showarrow": False}
+    heading = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": 24, "showarrow": False}
     divider = {"type": "line", "y0": 0, "y1": 1, "yref": "paper"}
     divider["line"] = {"color": theme.muted, "width": 1}
     return chart(
@@ -80,7 +80,7 @@ def weather_grid_chart(
         height=56 + 44 * len(rows),
         xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in _COLUMNS])
         | {"side": "top", "tickangle": 0, "range": [-0.6, len(_COLUMNS) - 0.4]},
-        yaxis=cell_axis([SHIFT_NAMES[shift] for shift in grid.shifts])
+        yaxis=cell_axis([SHIFT_NAMES[shift] for shift in grid.variants])
         | {"range": [len(rows) - 0.45, -0.55]},
         annotations=[
             {"x": start + 2, "text": f"<b>{kind.capitalize()}</b>", **heading}
@@ -90,7 +90,7 @@ def weather_grid_chart(
             *({"x0": start - 0.5, "x1": start - 0.5, **divider} for start in starts.values()),
             outline(theme, _COLUMNS.index(chosen), 0, len(rows) - 1),
         ],
-        margin={"l": 8, "r": 4, "t": 48, "b": 4},
+        margin={"l": 8, "r": 4, "t": 46, "b": 4},
         hoverdistance=30,
         showlegend=False,
     )
@@ -98,8 +98,8 @@ def weather_grid_chart(
 
 def summary_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
     rows = []
-    for shift in grid.shifts:
-        if results := grid.results(shift, alpha):
+    for shift in grid.variants:
+        if None in (results := grid.results(shift, alpha)):
             coverages = [result["coverage"] for result in results.values()]
             on_target = sum(coverage >= 1 - alpha for coverage in coverages)
             rows.append(
@@ -167,7 +167,7 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
         theme,
         traces,
         height=340,
-        yaxis=share_axis("Coverage lost without correction"),
+        yaxis=share_axis("Coverage lost, uncorrected"),
         annotations=titles,
         legend={"orientation": "h", "x": 0, "y": 1.1, "yanchor": "bottom"},
         **layout,

@@ -36,9 +36,12 @@ def note_button(choices: Choices, task: Task, entry: Entry) -> None:
                 notebook.save(entry, text, weather, settings)
             else:
                 notebook.remove(entry)
-            st.session_state[key] = False
         except CpvizError as error:
             st.session_state[f"{key}-error"] = str(error)
+        else:
+            st.session_state[key] = False
+            # The whole page, since a list of bookmarks may lie outside this fragment.
+            st.rerun()
 
     with (
         st.popover(

@@ -1,7 +1,9 @@
 """Headings, charts and tables, as the pages that analyse results show them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -64,6 +66,28 @@ def latest(values: Callable[[Job[Value]], Iterable[Value]]) -> Callable[[Job[Val
             job.value = value
 
     return work
+
+
+@dataclass(frozen=True)
+class Request:
+    """Slow work that waits for a click. The click counts until the question changes."""
+
+    name: str
+    question: Hashable
+
+    @property
+    def made(self) -> bool:
+        return st.session_state.get(f"asked-{self.name}") == self.question
+
+    @property
+    def key(self) -> Hashable:
+        """For a job that reads only the cache until it is asked. Each session looks afresh."""
+        look = self.made or st.session_state.setdefault("cache_look", uuid.uuid4().hex)
+        return self.name, self.question, look
+
+    def button(self, label: str, **settings: Any) -> None:
+        asked = {f"asked-{self.name}": self.question}
+        st.button(label, on_click=st.session_state.update, args=(asked,), **settings)
 
 
 def show_chart(

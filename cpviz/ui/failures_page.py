@@ -1,27 +1,30 @@
 """The Failures page: the frames, classes and objects that go wrong."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from cpviz.core.choices import Task
+from cpviz.core.classes import VOID
 from cpviz.data.dataset import Image
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.failures import FEWEST_FRAMES, Failures, Ranking, hunt_failures
 from cpviz.engine.inspection import Inspection
+from cpviz.engine.jobs import Job
 from cpviz.engine.mistakes import CORNERS
 from cpviz.engine.promise import percent
 from cpviz.engine.results import omission_notes
 from cpviz.engine.scoring import Scorer, Shot
 from cpviz.render.charts_failures import confusion_chart, slices_chart
-from cpviz.render.crops import crop_object
+from cpviz.render.crops import crop_object, mark_confusion
 from cpviz.render.layers import Layer
 from cpviz.render.overlays import draw_overlay
 from cpviz.ui import address
-from cpviz.ui.background import start, watch
+from cpviz.ui.background import Run, start, watch
 from cpviz.ui.bookmarks import notebook_of
 from cpviz.ui.calibrations import calibration_for
 from cpviz.ui.choices import Choices
@@ -76,74 +79,90 @@ class _Page:
     scorer: Scorer
     stored: StoredCalibration
 
-    def show_frames(self, cards: Sequence[Card]) -> None:
+    def show_frames(
+        self, cards: Sequence[Card], class_name: str | None = None, columns: int = 3
+    ) -> None:
+        """With `class_name`, only that class's pixels are marked as wrong."""
         scorer, stored, alpha = self.scorer, self.stored, self.choices.alpha
 
         def draw(card: Card) -> Image:
-            inspection = Inspection(scorer, card.shot, scorer.view(card.shot), stored)
+            view = scorer.view(card.shot)
+            if class_name and (mask := view.frame.mask) is not None:
+                own = np.where(mask == scorer.labelling.classes.index(class_name), mask, VOID)
+                view = replace(view, frame=replace(view.frame, mask=own))
+            inspection = Inspection(scorer, card.shot, view, stored)
             return draw_overlay([inspection], alpha, _ERROR_LAYERS, _PICTURE_WIDTH)
 
-        show_gallery(self.choices, self.task, cards, draw, (scorer.identity(), stored.key(), alpha))
+        style = (scorer, stored.key(), alpha, class_name)
+        show_gallery(self.choices, self.task, cards, draw, style, columns)
+
+    def show_confused(self, cards: Sequence[Card], cell: tuple[str, str]) -> None:
+        if self.task is Task.DETECTION:
+            return self.show_frames(cards, columns=1)
+        true, said = map(self.scorer.labelling.classes.index, cell)
+
+        def draw(card: Card) -> Image:
+            return mark_confusion(self.scorer.view(card.shot), true, said, _PICTURE_WIDTH)
+
+        return show_gallery(self.choices, self.task, cards, draw, (self.scorer, cell), columns=1)
 
 
 def show_failures(choices: Choices) -> None:
-    with title_row("Where does the model fail?"):
+    with title_row("Where does it fail?"):
+        views = st.container(width="content")
         task = one_task(choices)
+    with views:
+        view = address.choice(
+            st.segmented_control,
+            "View",
+            "view",
+            [each for each in _VIEWS if each != "missed" or task is Task.DETECTION],
+            resets=["page"],
+            format_func=_VIEWS.get,
+            required=True,
+            label_visibility="collapsed",
+            help="Ways to look for failures.",
+        )
     calibrated = calibration_for(choices, task)
-    scorer, stored, study = calibrated.scorer, calibrated.stored, calibrated.study
-    if stored is None:
-        watch([*filter(None, [study])], milestone=calibrated.milestone)
-        empty_state("Calibrating", f"{calibrated.origin} Failures are judged by its thresholds.")
+    studies = [calibrated.study] if calibrated.study else []
+    if calibrated.stored is None:
+        watch(studies, milestone=calibrated.milestone)
+        empty_state("No thresholds yet", f"Failures are judged by them. {calibrated.origin}")
         return
-    entries, weather, alpha = (
-        choices.dataset.entries[: choices.limit],
-        choices.weather,
-        choices.alpha,
-    )
-    run = start(
-        "failures",
-        "Looking for failures",
-        (
-            "failures",
-            choices.dataset,
-            len(entries),
-            scorer.identity(),
-            weather,
-            stored.key(),
-            alpha,
-        ),
-        latest(lambda job: hunt_failures(scorer, entries, weather, stored, alpha, job.progress)),
-    )
-    run.job.wait(PATIENCE_SECONDS)
-    failures: Failures | None = run.job.value
+    page = _Page(choices, task, calibrated.scorer, calibrated.stored)
+    run = _start_hunt(page)
 
     def milestone() -> object:
         # The ranking is renewed as the frames double, so that it does not shuffle under the hand.
         return calibrated.milestone(), run.job.value and run.job.value.scored.bit_length()
 
-    watch([run, *filter(None, [study])], milestone=milestone, seconds=1)
-    page = _Page(choices, task, scorer, stored)
-    view = address.choice(
-        st.segmented_control,
-        "View",
-        "view",
-        [each for each in _VIEWS if each != "missed" or task is Task.DETECTION],
-        resets=["page"],
-        format_func=_VIEWS.get,
-        required=True,
-        label_visibility="collapsed",
-        help="Ways to look for failures.",
-    )
+    watch([run, *studies], milestone=milestone, seconds=1)
     if view == "bookmarks":
         _bookmarks(page)
-    elif failures is None:
-        if run.running:
-            empty_state("Scoring the first frames", "The worst ones appear here as they are found.")
-    else:
+    elif failures := run.job.value:
         _show_view(page, failures, view)
-        caption(f"{failures.scored} frames at α = {alpha:g}. {calibrated.origin}")
-        for note in omission_notes(failures.fitted, scorer.labelling.unmatched, failures.skipped):
-            caption(note)
+        notes = [
+            f"{failures.scored} frames at α = {choices.alpha:g}"
+            + (f", without {failures.fitted} that fitted the model." if failures.fitted else "."),
+            calibrated.origin,
+            *omission_notes(0, page.scorer.labelling.unmatched, failures.skipped),
+        ]
+        caption(" ".join(notes))
+    elif run.running:
+        empty_state("Looking through the frames", "The worst ones appear here as they are found.")
+
+
+def _start_hunt(page: _Page) -> Run[Failures]:
+    choices, scorer, stored = page.choices, page.scorer, page.stored
+    entries, weather = choices.dataset.entries[: choices.limit], choices.weather
+    key = (choices.dataset, len(entries), scorer, weather, stored.key(), choices.alpha)
+
+    def hunt(job: Job[Failures]) -> Iterator[Failures]:
+        return hunt_failures(scorer, entries, weather, stored, choices.alpha, job.progress)
+
+    run = start("failures", "Looking for failures", ("failures", key), latest(hunt))
+    run.job.wait(PATIENCE_SECONDS)
+    return run
 
 
 def _show_view(page: _Page, failures: Failures, view: str) -> None:
@@ -187,7 +206,8 @@ def _worst_frames(page: _Page, failures: Failures) -> None:
             help="Weather damage is what the model gets in clear weather and loses in the chosen "
             "one. Errors need labels.",
         )
-        ranked = failures.ranked(ranking, _class_filter(failures))
+        class_name = _class_filter(failures)
+        ranked = failures.ranked(ranking, class_name)
         caption(_LEGENDS[page.task])
         rows = [(entry.name, value) for entry, value in ranked]
         csv_button(lambda: pd.DataFrame(rows, columns=["frame", str(ranking)]), "worst frames")
@@ -197,7 +217,8 @@ def _worst_frames(page: _Page, failures: Failures) -> None:
         empty_state("Nothing found", "No scored frame has such a failure. Try another class or α.")
     else:
         weather, spell = page.choices.weather, words[ranking][1].format
-        page.show_frames([Card(Shot(entry, weather), spell(value)) for entry, value in ranked])
+        cards = [Card(Shot(entry, weather), spell(value)) for entry, value in ranked]
+        page.show_frames(cards, class_name)
 
 
 def _slices(page: _Page, failures: Failures) -> None:
@@ -212,7 +233,7 @@ def _slices(page: _Page, failures: Failures) -> None:
         notice(f"{'; '.join(worst)}.", "warning" if short else "good", "Weakest:")
     caption(
         f"The promise of {percent(1 - alpha)} (dashed) is an average, so a slice may fall below "
-        f"it. Brackets count {'objects' if boxes else 'regions, one for each class of a frame'}. "
+        f"it. Brackets count {'objects' if boxes else 'regions: a class in a frame, of any size'}. "
         f"Hatched bars come from fewer than {FEWEST_FRAMES} frames: read little into them."
     )
     groups = failures.slices.groupby("by", sort=False)
@@ -235,22 +256,22 @@ def _confusion(page: _Page, failures: Failures) -> None:
         true, said = (point["customdata"][index] for index in (0, 1))
         address.write(true=true, said=said, page=None)
 
-    caption(
-        "Objects of each class, by what became of them."
-        if boxes
-        else "Each row splits a class's pixels, in percent, by the model's first choice."
-    )
-    show_chart(confusion_chart(failures, cell, current_theme()), "Confusion matrix", choose)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        notice("Click another cell to see its frames.", title=" → ".join(cell) + ".")
+    left, right = st.columns([2, 1], gap="medium")
+    with left:
+        heading(
+            "What is taken for what",
+            "Objects of each class, by what became of them. Click a cell to see its frames."
+            if boxes
+            else "Each row splits a class's pixels, in percent. Click a cell to see its frames.",
+        )
+        show_chart(confusion_chart(failures, cell, current_theme()), "Confusion matrix", choose)
         csv_button(lambda: cells, "confusion")
-    unit, weather = "" if boxes else " pixels", page.choices.weather
-    page.show_frames(
-        [
-            Card(Shot(entry, weather), f"{count:,.0f}{unit}: {' → '.join(cell)}")
-            for entry, count in failures.confused(*cell)
-        ]
-    )
+    with right:
+        unit, weather = "in this frame" if boxes else "pixels", page.choices.weather
+        confused = failures.confused(*cell)
+        notice(f"in {len(confused)} frames", title=" → ".join(cell))
+        cards = [Card(Shot(entry, weather), f"{count:,.0f} {unit}") for entry, count in confused]
+        page.show_confused(cards, cell)
 
 
 def _missed(page: _Page, failures: Failures) -> None:

@@ -63,42 +63,43 @@ def show_gallery(
             if index % columns == 0:
                 cells = st.columns(columns)
             with cells[index % columns].container(gap="xxsmall"):
-                _card(card, pictures[index] if index < len(pictures) else None)
-                with st.container(horizontal=True, vertical_alignment="center"):
-                    _open_link(task, card.shot)
-                    if not card.xyxy:
-                        note_button(
-                            replace(choices, weather=card.shot.weather), task, card.shot.entry
-                        )
+                _picture(card, pictures[index] if index < len(pictures) else None)
+                _footer(replace(choices, weather=card.shot.weather), task, card)
 
     watch([run], grid, seconds=1)
     if pages > 1:
-        st.session_state["page"] = page
+        key = f"page-{page}-of-{pages}"
         st.pagination(
-            pages, key="page", on_change=lambda: address.write(page=st.session_state["page"])
+            pages,
+            default=page,
+            key=key,
+            max_visible_pages=7 if columns > 1 else 5,
+            on_change=lambda: address.write(page=st.session_state[key]),
         )
 
 
-def _card(card: Card, picture: bytes | FrameError | None) -> None:
-    name = card.shot.entry.name
+def _picture(card: Card, picture: bytes | FrameError | None) -> None:
     if isinstance(picture, bytes):
-        st.image(picture, width="stretch", alt=f"{name}: {card.title}")
+        st.image(picture, width="stretch", alt=f"{card.shot.entry.name}: {card.title}")
     elif picture is None:
         shape = "1" if card.xyxy else "3.3"
         st.html(f'<div class="cp-empty" style="min-height:0;aspect-ratio:{shape}"></div>')
     else:
         notice(str(picture), "error")
     st.html(f'<div style="white-space:pre-wrap;overflow-wrap:anywhere">{escape(card.title)}</div>')
-    caption(" · ".join(filter(None, (name, card.detail))))
 
 
-def _open_link(task: Task, shot: Shot) -> None:
-    weather = shot.weather
-    link(
-        "inspect",
-        ":material/open_in_full: Inspect",
-        frame=shot.entry.name,
-        task=task,
-        weather=weather and weather.kind,
-        severity=weather and round(weather.severity),
-    )
+def _footer(choices: Choices, task: Task, card: Card) -> None:
+    entry, weather = card.shot.entry, card.shot.weather
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        caption(" · ".join(filter(None, (entry.name, card.detail))))
+        link(
+            "inspect",
+            "Inspect",
+            frame=entry.name,
+            task=task,
+            weather=weather and weather.kind,
+            severity=weather and round(weather.severity),
+        )
+        if not card.xyxy:
+            note_button(choices, task, entry)

@@ -14,7 +14,7 @@ from cpviz.render.tables import paper_tables
 from cpviz.ui import address
 from cpviz.ui.background import start, watch
 from cpviz.ui.choices import Choices
-from cpviz.ui.exhibits import latest, show_table
+from cpviz.ui.exhibits import Request, latest, show_table
 from cpviz.ui.messages import caption
 
 _ALPHAS = (0.2, 0.1, 0.05)
@@ -26,7 +26,6 @@ _Tables = tuple[int, dict[str, pd.DataFrame]]
 
 def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]) -> None:
     """They hold what is scored already, and are made anew when a job in `after` has finished."""
-    st.divider()
     if not address.switch(
         "Show the paper's tables",
         "tables",
@@ -34,8 +33,8 @@ def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]
     ):
         return
     experiments = _experiments(choices, shown)
-    key = ("tables", experiments, shown.setup.card())
-    asked = st.session_state.get("tables_asked") == hash(key)
+    request = Request("tables", (experiments, shown.setup.card()))
+    asked = request.made
 
     def tables(job: Job[_Tables]) -> Iterator[_Tables]:
         rows = []
@@ -44,7 +43,7 @@ def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]
             rows += more
             yield count, paper_tables(rows)
 
-    run = start("tables", "Tables", (key, asked or tuple(after)), latest(tables))
+    run = start("tables", "Tables", (request.key, asked or tuple(after)), latest(tables))
 
     def draw() -> None:
         for title, table in run.job.value[1].items() if run.job.value else ():
@@ -58,10 +57,8 @@ def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]
             + ("" if choices.weather else "Choose a weather to add the adverse rows.")
         )
         if run.job.finished and done < len(experiments):
-            st.button(
+            request.button(
                 "Score the missing rows",
-                on_click=st.session_state.update,
-                args=({"tables_asked": hash(key)},),
                 help="Score the frames in all four modes. That is slow without a GPU.",
             )
     watch([run], draw)

@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from cpviz.conformal.curves import RiskCurve
-from cpviz.core.choices import Mode, Shift, Task
+from cpviz.core.choices import Method, Mode, Shift, Task
 from cpviz.engine.assessment import Assessment, watch_study
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.findings import Findings
@@ -33,7 +33,7 @@ from cpviz.ui.paper_tables import show_paper_tables
 from cpviz.ui.shell import one_task
 
 _SPLITS = 200
-_ALPHAS = (0.3, 0.25, 0.2, 0.15, 0.1, 0.05, 0.02)
+_ALPHAS = (0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02)
 _SHARE = "{:.1%}".format
 _FIGURES = {
     "coverage": ("Coverage", _SHARE, "How often the truth is inside the output."),
@@ -133,8 +133,6 @@ def _results(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCur
         heading("Promised against measured", "On or above the dashed line, the promise is kept.")
         chart = charts.promised_against_measured_chart(assessment.results, theme)
         show_chart(chart, "Promised against measured")
-        rows = {each.alpha: each.row() for each in (*assessment.results, result)}
-        csv_button(lambda: results_table([*rows.values()]), "results", "Save the figures as CSV")
     left, right = st.columns(2, gap="medium")
     with left:
         if "coverage_dynamic" in result.figures:
@@ -147,12 +145,19 @@ def _results(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCur
             )
             show_chart(charts.split_spread_chart(result, theme), "Spread over random splits")
     with right:
-        heading("Coverage of each class", "In one split. An average can hide a weak class.")
+        remedy = not boxes and experiment.method is not Method.CLASS_SETS
+        heading(
+            "Coverage of each class",
+            "In one split. An average can hide a weak class"
+            + (f": try the rule “{words.METHODS[Method.CLASS_SETS]}”." if remedy else "."),
+        )
         by_class = findings.class_coverage(alpha)
         chart = charts.class_coverage_chart(by_class, alpha, result.fallback, theme)
         show_chart(chart, "Coverage of each class")
-    for note in result.notes():
-        caption(note)
+    rows = {each.alpha: each for each in (*assessment.results, result)}.values()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        csv_button(lambda: results_table([each.row() for each in rows]), "results")
+        caption(" ".join(result.notes()))
 
 
 def _headline(result: Result) -> None:

@@ -27,7 +27,7 @@ from cpviz.ui import address, sources
 from cpviz.ui.background import Run, start, watch
 from cpviz.ui.calibrations import Calibrated, calibration_for
 from cpviz.ui.choices import Choices
-from cpviz.ui.exhibits import PATIENCE_SECONDS, csv_button, current_theme, show_chart
+from cpviz.ui.exhibits import PATIENCE_SECONDS, Request, csv_button, current_theme, show_chart
 from cpviz.ui.messages import caption, empty_state, reporting
 from cpviz.ui.staging import remember_view, view_state
 from cpviz.ui.viewer import viewer
@@ -47,7 +47,7 @@ def show_sequence(choices: Choices) -> None:
     models = [(each.scorer, each.stored) for each in calibrations if each.stored]
     if models:
         drive = Drive(entries, models, ALPHAS, choices.weather, rolls_in, online)
-        keys = tuple((scorer.identity(), stored.key()) for scorer, stored in models)
+        keys = tuple((scorer, stored.key()) for scorer, stored in models)
         key = (choices.dataset, name, keys, choices.weather, rolls_in, online)
         state = view_state(choices)
         with toolbar:
@@ -158,8 +158,7 @@ def _play(
             caption(f"{_in_words(timeline, state.alpha)} Click the timeline to jump to a frame.")
             csv_button(lambda: timeline, "timeline")
     # The page reruns as frames arrive, which hands them to the player without stopping it.
-    drawn = len(pictures) - pictures.count(None)
-    watch([run], milestone=lambda: len((run.job.value or reel).pictures) == drawn, seconds=2)
+    watch([run], milestone=lambda: len((run.job.value or reel).pictures), seconds=2)
     for note in omission_notes(0, (), reel.skipped):
         caption(note)
 
@@ -199,13 +198,11 @@ def _in_words(timeline: pd.DataFrame, alpha: float) -> str:
 
 def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[Any]]:
     """Returns the job to watch, if a video was asked for."""
-    wanted = ("video", key, state)
-    if st.session_state.get("video_asked") != hash(wanted):
-        st.button(
+    request = Request("video", (key, state))
+    if not request.made:
+        request.button(
             "Make an MP4",
             icon=":material/movie:",
-            on_click=st.session_state.update,
-            args=({"video_asked": hash(wanted)},),
             help="Write the whole sequence with these layers and this α, in the background.",
         )
         return []
@@ -215,7 +212,7 @@ def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[An
         job.value = tempfile.TemporaryDirectory(prefix="cpviz-video-")
         export_drive(Path(job.value.name, "drive.mp4"), drive, state, job.progress)
 
-    run = start("video", "MP4", wanted, work)
+    run = start("video", "MP4", request.key, work)
     folder = run.job.value
     st.download_button(
         "Download the MP4" if run.job.finished else "Writing the MP4",

@@ -1,10 +1,10 @@
 """The Weather page: coverage in every weather, for each shift method."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from cpviz.conformal.rules import make_rule
@@ -13,7 +13,8 @@ from cpviz.engine.experiment import Experiment
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.promise import percent
 from cpviz.engine.scoring import Shot
-from cpviz.engine.weather_grid import WEATHERS, WeatherGrid, fill_weather_grid
+from cpviz.engine.weather_grid import WEATHERS, WeatherGrid
+from cpviz.models.registry import ModelCard
 from cpviz.render.charts_weather import (
     MARKS,
     SHIFT_NAMES,
@@ -29,10 +30,10 @@ from cpviz.ui.background import start, watch
 from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import (
     PATIENCE_SECONDS,
+    Request,
     csv_button,
     current_theme,
     heading,
-    latest,
     needs_labels,
     show_chart,
     show_table,
@@ -68,41 +69,43 @@ def show_weather(choices: Choices) -> None:
     if needs_labels(choices, task):
         return
     experiment = _experiment(choices, task, limit)
-    alphas = tuple(dict.fromkeys((*_ALPHAS, choices.alpha)))
-    question = ("weather grid", experiment, experiment.setup.card())
-    asked = st.session_state.get("grid_asked") == hash(question)
+    grid = _grid(experiment, experiment.setup.card())
+    request = Request("weather", grid)
+    asked = request.made
+    alphas = tuple(dict.fromkeys((choices.alpha, *_ALPHAS)))
     run = start(
         "weather",
         "Weather grid",
-        (question, alphas, asked),
-        latest(
-            lambda job: fill_weather_grid(experiment, alphas, job.progress, cached_only=not asked)
-        ),
+        (request.key, frozenset(alphas)),
+        lambda job: grid.fill(alphas, job.progress, cached_only=not asked),
     )
     run.job.wait(PATIENCE_SECONDS)
-    grid: WeatherGrid | None = run.job.value
     # The page reruns for each new cell, so that a click on the grid reaches the viewer too.
-    watch([run], milestone=lambda: run.job.value is grid, seconds=2)
-    if grid is None and not run.job.error:
+    watch([run], milestone=lambda: grid.missing(choices.alpha), seconds=2)
+    if not grid.cells and not run.job.error:
         empty_state(
             "Fog, rain, snow and night, at five severities",
             "Each method is calibrated on clear frames and tested in all twenty weathers. "
             "The grid fills in as the frames are scored.",
         )
-    if run.job.finished and not asked and not (grid and grid.complete):
+    if run.job.finished and grid.missing(choices.alpha):
         frames = min(limit, len(choices.dataset.labelled(task)))
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.button(
-                "Score the rest" if grid else "Start",
+            request.button(
+                "Fill in the grid",
                 type="primary",
                 icon=":material/play_arrow:",
-                on_click=st.session_state.update,
-                args=({"grid_asked": hash(question)},),
                 help="It runs in the background, and can be cancelled and resumed.",
             )
             caption(f"This runs the model on up to {frames * len(WEATHERS):,} pictures.")
-    if grid is not None:
+    if grid.cells:
         _show_grid(choices, grid)
+
+
+@functools.lru_cache(maxsize=6)
+def _grid(experiment: Experiment, card: ModelCard) -> WeatherGrid:
+    """Shared by all visitors. The card tells when the model's files have changed."""
+    return WeatherGrid(experiment)
 
 
 def _experiment(choices: Choices, task: Task, limit: int) -> Experiment:
@@ -120,25 +123,27 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     cells = {str(weather or "clear"): weather for weather in WEATHERS}
     usual = choices.weather or _FIRST_CELL
     chosen = cells[address.parsed("cell", str(usual), address.one_of(list(cells)))]
-    chosen = chosen if chosen in grid.cells else None
-    clear = grid.results(Shift.NONE, alpha)[None]
-    results = [each for shift in grid.shifts for each in grid.results(shift, alpha).values()]
+    clear = next(iter(grid.cells[None].results.values()))
+    results = [each for shift in grid.variants for each in grid.results(shift, alpha).values()]
     cost = next((_COSTS[name] for name in _COSTS if name in clear.figures), "the share abstained")
     marks = {each.promise.standing for each in results}
-    caption(
-        f"Coverage in percent, over its cost: {cost}. Green reaches the target of "
-        f"{percent(1 - alpha)}; orange to red falls short. Click a cell to see a frame."
-        + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
-    )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        caption(
+            f"Each cell shows coverage in percent, and its cost: {cost}. Green reaches the target "
+            f"of {percent(1 - alpha)}; orange to red falls short. Click a cell to see a frame."
+            + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
+        )
+        csv_button(lambda: results_table([each.row() for each in results]), "weather grid")
 
     def choose(point: Mapping[str, Any]) -> None:
         address.write(cell=point["customdata"], cell_frame=None)
 
     show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
     _side_by_side(choices, grid, chosen)
-    heading("The methods in sum", "Over all the cells that are filled in.")
-    show_table(summary_table(grid, alpha), "Methods in sum")
-    if len(grid.cells) > 2:
+    if results:
+        heading("The methods in sum", "Over all the cells that are filled in.")
+        show_table(summary_table(grid, alpha), "Methods in sum")
+    if len(grid.results(Shift.NONE, alpha)) > 2:
         heading(
             "Can the damage be seen without labels?",
             "Each point is one weather. A useful signal rises as coverage is lost: a correlation "
@@ -146,12 +151,7 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
         )
         signals = signals_table(grid, alpha)
         show_chart(shift_signals_chart(signals, theme), "Shift signals")
-        csv_button(lambda: signals, "shift signals", "Save the signals as CSV")
-
-    def whole_grid() -> pd.DataFrame:
-        return results_table([result.row() for result in results])
-
-    csv_button(whole_grid, "weather grid", "Save the whole grid as CSV")
+        csv_button(lambda: signals, "shift signals")
     caption(
         f"Calibrated on {clear.n_calibration} frames and tested on {clear.n_test} others, averaged "
         f"over {_SPLITS} random splits. Rule: {words.METHODS[clear.experiment.method]}. Adaptive "
@@ -161,7 +161,8 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
 
 
 def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) -> None:
-    if Shift.ADAPTIVE not in grid.calibrations:
+    if Shift.ADAPTIVE not in grid.calibrations or weather not in grid.cells:
+        empty_state("A frame will show here", "Once the chosen cell is filled in.")
         return
     frames = grid.cells[weather].frames
     usual = len(frames) // 2
@@ -185,9 +186,10 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
             width=130,
             help="The same as clicking a cell.",
         )
-    view = grid.scorer.view(shot)
+    scorer = choices.scorer(grid.variants[Shift.NONE].setup.task)
+    view = scorer.view(shot)
     plain, ours = (
-        Scene([Inspection(grid.scorer, shot, view, grid.calibrations[shift], True)], name)
+        Scene([Inspection(scorer, shot, view, grid.calibrations[shift], True)], name)
         for shift, name in SHIFT_NAMES.items()
         if shift in (Shift.NONE, Shift.ADAPTIVE)
     )

@@ -8,7 +8,7 @@ from cpviz.engine import weather_grid
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.setups import Setup
 from cpviz.engine.study import Study
-from cpviz.engine.weather_grid import SHIFTS, fill_weather_grid
+from cpviz.engine.weather_grid import SHIFTS, WeatherGrid
 from cpviz.render.charts_weather import (
     shift_signals_chart,
     signals_table,
@@ -29,8 +29,9 @@ def experiment(tmp_path, monkeypatch):
 
 
 def test_every_cell_equals_its_own_experiment(experiment):
-    *_, grid = fill_weather_grid(experiment, [0.4])
-    assert grid.complete and grid.shifts == SHIFTS
+    grid = WeatherGrid(experiment)
+    grid.fill([0.4])
+    assert (grid.missing(0.4), grid.missing(0.3)) == (0, 15)
     for shift in SHIFTS:
         [alone] = Study(replace(experiment, weather=FOG, shift=shift)).run().results([0.4])
         assert grid.results(shift, 0.4)[FOG].row() == alone.row()
@@ -39,21 +40,25 @@ def test_every_cell_equals_its_own_experiment(experiment):
 
 
 def test_nothing_is_scored_unasked(experiment, model_runs):
-    assert list(fill_weather_grid(experiment, [0.4], cached_only=True)) == []
+    grid = WeatherGrid(experiment)
+    grid.fill([0.4], cached_only=True)
+    assert (grid.cells, model_runs) == ({}, [])
     Study(experiment).run(every_frame=True)
     model_runs.clear()
-    *_, grid = fill_weather_grid(experiment, [0.4], cached_only=True)
-    assert (list(grid.cells), grid.complete, model_runs) == ([None], False, [])
+    grid.fill([0.4], cached_only=True)
+    assert (list(grid.cells), grid.missing(0.4), model_runs) == ([None], 11, [])
     assert grid.results(Shift.ADAPTIVE, 0.4) == {}
 
 
 def test_methods_that_do_not_fit_the_rule_are_left_out(experiment):
-    first = next(fill_weather_grid(replace(experiment, method=Method.ABSTAIN), [0.4]))
-    assert first.shifts == (Shift.NONE, Shift.ADAPTIVE, Shift.WEIGHTED)
+    grid = WeatherGrid(replace(experiment, method=Method.ABSTAIN))
+    assert list(grid.variants) == [Shift.NONE, Shift.ADAPTIVE, Shift.WEIGHTED]
 
 
 def test_the_charts_show_the_grid(experiment):
-    *_, grid = fill_weather_grid(experiment, [0.4, 0.05])
+    grid = WeatherGrid(experiment)
+    grid.fill([0.4])
+    grid.fill([0.05])
     plain = {weather: each["coverage"] for weather, each in grid.results(Shift.NONE, 0.4).items()}
     cells = weather_grid_chart(grid, 0.4, FOG).data[1]
     assert cells.customdata == ("clear", "fog:3", "night:5") * 5
