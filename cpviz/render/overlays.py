@@ -13,7 +13,7 @@ from PIL import ImageDraw, ImageFont
 from torch import Tensor
 
 from cpviz.conformal.grid import LEVELS, entropy_level
-from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
+from cpviz.conformal.pixel_rules import PixelDecision, PixelRule, Sets
 from cpviz.conformal.scores import top_and_entropy
 from cpviz.core.choices import Task
 from cpviz.core.classes import VOID
@@ -105,9 +105,8 @@ def _draw_pixels(
     elif fill is Layer.ENTROPY:
         entropy = top_and_entropy(probabilities.flatten(1)[None])[1].view(height, width)
         picture = _blend(picture, palette.ramp(), entropy_shade(entropy, len(colours)), opacity)
-    elif fill is Layer.SET_SIZE:
+    elif fill is Layer.SET_SIZE and isinstance(rule, Sets):
         sizes = decision.sets.sum(0, dtype=torch.int16).numpy()
-        # An empty set is an abstention too, and looks like the largest.
         shade = np.minimum(sizes, len(palette.SET_SIZES)) - 1
         picture = _blend(picture, palette.SET_SIZES, shade, opacity)
     if Layer.ABSTAINED in layers:

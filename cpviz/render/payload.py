@@ -25,7 +25,13 @@ _BLOBS: Memo[Blob] = Memo(160 * 1024**2, lambda blob: len(blob.content))
 def scene_payload(scene: Scene) -> tuple[dict[str, Any], Blob]:
     """The scene's part of the message, and its blob. Call it early to have the blob ready."""
     blob = _BLOBS.get(tuple(map(_identity, scene.readings)), lambda: _scene_blob(scene.readings))
-    measured = {each.task: measured_readout(each) for each in scene.measured}
+    inspections = (each for each in scene.readings if isinstance(each, Inspection))
+    methods = {each.stored.scope.task: each.stored.method for each in inspections}
+    measured = {
+        each.task: measured_readout(each)
+        for each in scene.measured
+        if methods.get(each.task) is each.results[0].experiment.method
+    }
     return {"blob": blob.key, "caption": scene.caption, "measured": measured}, blob
 
 

@@ -53,4 +53,4 @@ class Scene:
     """Of one shot: at least one, and at most one a task."""
     caption: str = ""
     measured: Sequence[Measured] = ()
-    """Shown beside the reading of the same task."""
+    """Each is shown beside the inspection of the same task and method, if there is one."""

@@ -33,7 +33,7 @@ def write_video(path: Path, pictures: Iterable[Image], frames_per_second: float 
         stream.pix_fmt = "yuv420p"
         stream.width, stream.height = width + width % 2, height + height % 2
         for picture in chain([first], remaining):
-            sized = cv2.resize(picture, (width, height))
+            sized = np.asarray(cv2.resize(picture, (width, height)), np.uint8)
             even = np.pad(sized, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
             container.mux(stream.encode(av.VideoFrame.from_ndarray(even, format="rgb24")))
         container.mux(stream.encode())

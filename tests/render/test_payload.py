@@ -6,13 +6,17 @@ import pytest
 
 from cpviz.core.choices import METHODS, Method, Task
 from cpviz.core.predictions import PixelPrediction
+from cpviz.engine.records import Record
+from cpviz.engine.scoring import View
 from cpviz.render.blob import pack
 from cpviz.render.layers import ALPHAS, Layer, ViewState
 from cpviz.render.memo import Memo
+from cpviz.render.overlays import draw_overlay
 from cpviz.render.payload import scene_payload
+from cpviz.render.payload_boxes import box_payload
 from cpviz.render.payload_pixels import pixel_payload
 from cpviz.render.readouts import frame_readout
-from cpviz.render.scene import Scene
+from cpviz.render.scene import Measured, Scene
 from tests.render.staged import SCENES
 
 
@@ -63,6 +67,27 @@ def test_each_alpha_has_the_engines_promise(pixels):
             promise = inspection.promise(alpha)
             assert shown["standing"] == promise.standing
             assert promise.reason in shown["text"] and promise.aim in shown["text"]
+
+
+def test_figures_of_another_method_are_not_shown(pixels):
+    def shown(method):
+        scene = Scene([pixels.inspect(method=method)], measured=[Measured.of(pixels.findings)])
+        return list(scene_payload(scene)[0]["measured"])
+
+    assert (shown(Method.SETS), shown(Method.ENTROPY)) == ([Task.SEGMENTATION], [])
+
+
+@pytest.mark.parametrize("method", METHODS[Task.DETECTION])
+def test_a_frame_with_no_boxes_and_no_labels_can_be_shown(boxes, method):
+    inspection = boxes.inspect(method=method)
+    frame, found = replace(inspection.view.frame, objects=None), inspection.view.prediction
+    nothing = replace(found, xyxy=found.xyxy[:0], scores=found.scores[:0])
+    view = View(frame, nothing, Record.of(Task.DETECTION, frame, nothing))
+    empty = replace(inspection, view=view)
+    payload = box_payload(empty)
+    assert (payload["xyxy"].size, payload["matches"], payload["fewNote"]) == (0, None, "")
+    assert [each["texts"][0] for each in frame_readout(empty)["columns"]][:3] == ["–", "0", "–"]
+    assert np.array_equal(draw_overlay([empty], 0.01, list(Layer)), frame.image)
 
 
 def test_a_blob_points_to_aligned_arrays():

@@ -1,16 +1,22 @@
 import re
 from dataclasses import replace
 
+import PIL.Image
 import pytest
 from playwright.sync_api import expect
 
 from cpviz.core.choices import Task
+from cpviz.data.layouts import open_dataset
+from cpviz.engine.experiment import Experiment
 from cpviz.engine.notes import Notebook
+from cpviz.engine.setups import Setup
+from cpviz.engine.study import Study
 from cpviz.render import report
 from cpviz.render.layers import ViewState
 from cpviz.render.report import build_report, write_report
 from cpviz.render.report_frames import Subject, telling_frames
 from tests.browser import watched_page
+from tests.models import tiny
 from tests.render.staged import SCENES, stage
 
 MARKUP = "</script><img src=x onerror=alert(1)> '\" {{ 7 * 7 }}"
@@ -70,4 +76,18 @@ def test_the_report_works_offline_and_keeps_text_as_text(chromium, pixels, tmp_p
         expect(page.locator(".alpha output")).to_have_text("α = 0.5")
 
         page.emulate_media(color_scheme="dark")
-        expect(page.locator(".viewer")).to_have_css("color-scheme", re.compile("dark"))
+        expect(page.locator(".viewer")).to_have_css("color-scheme", "dark")
+
+
+@pytest.mark.browser
+def test_a_classifiers_report_names_each_pictures_set(page, tmp_path):
+    for seed in range(24):
+        folder = tmp_path / "animals" / ("cat", "dog", "fox")[seed % 3]
+        folder.mkdir(parents=True, exist_ok=True)
+        PIL.Image.fromarray(tiny.picture(seed=seed)).save(folder / f"{seed}.png")
+    setup = Setup(Task.CLASSIFICATION, str(tiny.save_classifier(tmp_path / "model")))
+    findings = Study(Experiment(open_dataset(tmp_path / "animals"), setup)).run()
+    write_report(tmp_path / "report.html", [findings], state=ViewState(0.01))
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".note.left")).to_have_text(re.compile(r"^(cat|dog|fox)/\w+ \+1$"))
+    expect(page.locator(".frame [data-figure=set_size]")).to_have_text("3.00")

@@ -4,7 +4,14 @@ import { clamp, element, setSlider, setText } from "./dom.js";
 
 const ALPHA_HELP = "The share of errors that you accept. A lower α asks for more caution.";
 const LABELLED_ALPHAS = [0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5];
-const KEY_STOPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -5, PageUp: 5 };
+const KEY_STOPS = {
+  ArrowLeft: -1,
+  ArrowDown: -1,
+  ArrowRight: 1,
+  ArrowUp: 1,
+  PageDown: -5,
+  PageUp: 5,
+};
 
 /** The track is logarithmic, since a good model only starts to abstain at a small α. */
 export class AlphaSlider {
@@ -12,7 +19,8 @@ export class AlphaSlider {
 
   constructor(viewer) {
     const { alphas } = viewer.design;
-    const place = (alpha) => (100 * Math.log(alpha / alphas[0])) / Math.log(alphas.at(-1) / alphas[0]);
+    const place = (alpha) =>
+      (100 * Math.log(alpha / alphas[0])) / Math.log(alphas.at(-1) / alphas[0]);
     const distance = (alpha) => Math.abs(place(alpha) - this.input.value);
     this.places = alphas.map(place);
     this.input = element("input", {
@@ -22,7 +30,8 @@ export class AlphaSlider {
       step: "any",
       "aria-label": "α",
       title: ALPHA_HELP,
-      input: () => viewer.change({ alpha: alphas.reduce((a, b) => (distance(b) < distance(a) ? b : a)) }),
+      input: () =>
+        viewer.change({ alpha: alphas.reduce((a, b) => (distance(b) < distance(a) ? b : a)) }),
       change: () => viewer.commit(),
       keydown: (event) => {
         if (!(event.key in KEY_STOPS)) return;

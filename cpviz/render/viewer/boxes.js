@@ -39,7 +39,9 @@ export function shownBoxes(boxes, { stop, layers }) {
   return {
     strong: layers.has("boxes") ? strong : [],
     dropped: layers.has("dropped") && boxes.cutoffs ? all.filter((box) => !box.set.length) : [],
-    objects: objects.filter((each) => layers.has("true-boxes") || (each.missed && layers.has("missed"))),
+    objects: objects.filter(
+      (each) => layers.has("true-boxes") || (each.missed && layers.has("missed")),
+    ),
     note: unranked && layers.has("boxes") ? boxes.fewNote : "",
   };
 }

@@ -18,7 +18,16 @@ function riskPlot({ curve, markers, axes }) {
   const plot = shape(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": CURVE_HELP },
-    shape("polyline", { class: "axes", points: [[0, highest], [0, 0], [1, 0]].map(place).join(" ") }),
+    shape("polyline", {
+      class: "axes",
+      points: [
+        [0, highest],
+        [0, 0],
+        [1, 0],
+      ]
+        .map(place)
+        .join(" "),
+    }),
     shape("polyline", { points: curve.map(place).join(" ") }),
     marker,
   );
@@ -37,7 +46,9 @@ function makeCard(readout, measured, caption, theme) {
   const header = element("header", {}, title, element("span", {}, readout.detail ?? ""));
   const card = element("article", { class: "card", "data-task": readout.task }, header);
   if (!readout.promises) {
-    card.append(element("p", {}, "Not calibrated yet: this is the model's word, with no guarantee."));
+    card.append(
+      element("p", {}, "Not calibrated yet: this is the model's word, with no guarantee."),
+    );
     return [card, []];
   }
   const updates = [];

@@ -60,7 +60,10 @@ export function setText(node, text) {
 
 export function setSlider(slider, value) {
   slider.value = value;
-  slider.style.setProperty("--filled", `${(100 * (value - slider.min)) / (slider.max - slider.min)}%`);
+  slider.style.setProperty(
+    "--filled",
+    `${(100 * (value - slider.min)) / (slider.max - slider.min)}%`,
+  );
 }
 
 export function clamp(value, lowest, highest) {

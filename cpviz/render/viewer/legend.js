@@ -9,7 +9,9 @@ function fillEntries(shown, { fill, design }) {
   if (!segmented.length) return [];
   if (fill === "entropy") {
     const highest = segmented[0].scene.pixels.highestEntropy.toFixed(2);
-    return [{ colours: design.ramp, label: `entropy from 0 to ${highest} nats, on a square-root scale` }];
+    return [
+      { colours: design.ramp, label: `entropy from 0 to ${highest} nats, on a square-root scale` },
+    ];
   }
   if (fill === "set-size") {
     return design.setSizes.map((colour, index, { length }) => ({
@@ -21,7 +23,11 @@ function fillEntries(shown, { fill, design }) {
     .flatMap(({ scene: { pixels }, counts }) => {
       const total = counts.reduce((sum, count) => sum + count);
       const share = (index) => counts[index] / total;
-      return pixels.classes.map((label, at) => ({ colours: [pixels.colours[at]], label, share: share(at) }));
+      return pixels.classes.map((label, at) => ({
+        colours: [pixels.colours[at]],
+        label,
+        share: share(at),
+      }));
     })
     .filter(({ share }) => share >= SMALLEST_SHARE)
     .sort((first, second) => second.share - first.share);

@@ -79,14 +79,15 @@ export class PixelLayers {
     this.scene = scene;
     this.opacity = design.scales.includes(fill) ? Math.sqrt(view.opacity) : view.opacity;
     this.photo = this.filled = new Int32Array(photo.data.buffer);
-    const [plane, colours] = {
-      prediction: [top, pixels.colours],
-      truth: [truth, pixels.colours],
-      entropy: [pixels.entropy, design.ramp],
-      "set-size": [code && new Uint8Array(top.length), design.setSizes],
-    }[fill] ?? [];
+    const [plane, colours] =
+      {
+        prediction: [top, pixels.colours],
+        truth: [truth, pixels.colours],
+        entropy: [pixels.entropy, design.ramp],
+        "set-size": [pixels.cutoffs && new Uint8Array(top.length), design.setSizes],
+      }[fill] ?? [];
     if (plane) [this.filled, this.counts] = tint(this.photo, places, plane, colours, this.opacity);
-    this.showsSizes = fill === "set-size";
+    this.showsSizes = plane && fill === "set-size";
     this.kept = this.filled;
     if (code && truth && layers.has("silent-errors")) {
       pixels.wrong ??= truth.map((each, at) => (each === VOID || each === top[at] ? VOID : 0));
@@ -121,9 +122,12 @@ export class PixelLayers {
   /** Returns a function from an abstained pixel of the canvas to its colour by set size. */
   #sizeTinter(stop, design) {
     const { scene, places, photo } = this;
-    const [colours, weight] = [Int32Array.from(design.setSizes, packed), Math.round(256 * this.opacity)];
-    const [most, width] = [colours.length, scene.width];
-    const sizeAt = scene.pixels.cutoffs ? probabilitiesOf(scene).setSizer(stop, most) : () => most;
+    const [colours, weight] = [
+      Int32Array.from(design.setSizes, packed),
+      Math.round(256 * this.opacity),
+    ];
+    const { width } = scene;
+    const sizeAt = probabilitiesOf(scene).setSizer(stop, colours.length);
     return (at) => {
       const y = (places[at] / width) | 0;
       return mix(photo[at], colours[Math.max(sizeAt(places[at] - y * width, y), 2) - 1], weight);
@@ -135,7 +139,9 @@ export function describePixel(scene, [x, y], { stop, design }) {
   const { pixels } = scene;
   const at = y * scene.width + x;
   const [top, truth] = [pixels.top[at], pixels.truth?.[at]];
-  const abstained = Boolean(pixels.code && abstainsAt(pixels, stop, design.alphas.length)[pixels.code[at]]);
+  const abstained = Boolean(
+    pixels.code && abstainsAt(pixels, stop, design.alphas.length)[pixels.code[at]],
+  );
   const grid = probabilitiesOf(scene);
   const probabilities = pixels.classes.map((_, index) => grid.at(index, x, y));
   const reaches = (index) => probabilities[index] >= grid.cutoff(index, stop);

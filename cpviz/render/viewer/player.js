@@ -11,6 +11,7 @@ export class Player {
   #film = null;
   #position = 0;
   #scrubbing = false;
+  #seeks = [];
   #timer;
   #counter = element("output");
   #button = iconButton("play", "Play or pause (Space)", () => this.toggle());
@@ -38,7 +39,9 @@ export class Player {
 
   /** `film` has `frames`, `rate` and the `position` of the scene, or is null. */
   setFilm(film) {
-    const jumped = film?.position !== this.#film?.position;
+    // Python's answer to a seek must not pull back a player that has moved on since.
+    const answered = this.#seeks.splice(0, this.#seeks.indexOf(film?.position) + 1).length > 0;
+    const jumped = !answered && film?.position !== this.#film?.position;
     this.#film = film;
     this.node.hidden = !film;
     if (!film) {
@@ -48,10 +51,8 @@ export class Player {
     this.scrubber.max = film.frames.length - 1;
     const ready = film.frames.filter(Boolean).length;
     this.scrubber.style.setProperty("--ready", `${(100 * ready) / film.frames.length}%`);
-    if (!this.playing && !this.#scrubbing && (jumped || this.#position === film.position)) {
-      this.#position = film.position;
-      this.#cover(null);
-    }
+    if (jumped) [this.#position, this.#seeks] = [film.position, []];
+    if (!this.playing && this.#position === film.position) this.#cover(null);
     this.#count();
   }
 
@@ -70,6 +71,7 @@ export class Player {
     this.#scrubbing = false;
     this.#setPlaying(false);
     this.#show(position);
+    this.#seeks.push(position);
     this.#viewer.report("seek", position);
   }
 

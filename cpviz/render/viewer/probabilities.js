@@ -53,12 +53,15 @@ export class Probabilities {
       let size = 0;
       for (let word = 0; word < words.length; word++) {
         const bits = words[word];
-        const sure = bits[upper + left] & bits[upper + right] & bits[lower + left] & bits[lower + right];
-        let open = bits[upper + left] | bits[upper + right] | bits[lower + left] | bits[lower + right];
+        const sure =
+          bits[upper + left] & bits[upper + right] & bits[lower + left] & bits[lower + right];
+        let open =
+          bits[upper + left] | bits[upper + right] | bits[lower + left] | bits[lower + right];
         // Only a class on which the four cells disagree needs interpolating.
         for (; open !== 0 && size < most; open &= open - 1) {
           const index = word * CLASSES_PER_WORD + 31 - Math.clz32(open & -open);
-          if ((sure & open & -open) !== 0 || this.at(index, x, y) >= this.cutoff(index, stop)) size++;
+          if ((sure & open & -open) !== 0 || this.at(index, x, y) >= this.cutoff(index, stop))
+            size++;
         }
       }
       return size;
@@ -78,7 +81,10 @@ export class Probabilities {
     const words = Array.from({ length }, () => new Int32Array(cells));
     for (let index = 0; index < classes; index++) {
       const [cutoff, start] = [this.cutoff(index, stop), index * cells];
-      const [bits, bit] = [words[Math.floor(index / CLASSES_PER_WORD)], 1 << index % CLASSES_PER_WORD];
+      const [bits, bit] = [
+        words[Math.floor(index / CLASSES_PER_WORD)],
+        1 << (index % CLASSES_PER_WORD),
+      ];
       for (let cell = 0; cell < cells; cell++) {
         if (HALVES[halves[start + cell]] >= cutoff) bits[cell] |= bit;
       }

@@ -27,7 +27,12 @@ function startViewer(host) {
     if (index !== current) return;
     bytes = inflated;
     const scenes = [content.scenes[index]];
-    viewer.receive({ scenes, state: content.state, steps: thumbnails.length > 1, presenting: false });
+    viewer.receive({
+      scenes,
+      state: content.state,
+      steps: thumbnails.length > 1,
+      presenting: false,
+    });
   };
   viewer.report = (event, value) => {
     if (event === "step") show((current + value + thumbnails.length) % thumbnails.length);

@@ -19,11 +19,18 @@ function footerLines(shown, view) {
     return [where, ...standings, noteOf(side, view.stop)].filter(Boolean);
   });
   const hatched = view.layers.has("abstained") && shown.some(({ scene }) => scene.pixels?.code);
-  const title = [shown[0].scene.name, `α = ${view.alpha}`, ...(hatched ? ["stripes: abstained"] : [])];
+  const title = [
+    shown[0].scene.name,
+    `α = ${view.alpha}`,
+    ...(hatched ? ["stripes: abstained"] : []),
+  ];
   const errors = view.layers.has("silent-errors") && shown.some(({ scene }) => scene.pixels?.truth);
   return [
     ...[title, ...summaries].map((labels) => labels.map((label) => ({ label }))),
-    [...(errors ? [{ label: "silent error", colours: [view.design.error] }] : []), ...legendEntries(shown, view)],
+    [
+      ...(errors ? [{ label: "silent error", colours: [view.design.error] }] : []),
+      ...legendEntries(shown, view),
+    ],
   ];
 }
 

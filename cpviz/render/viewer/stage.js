@@ -7,7 +7,8 @@ import { Tooltip } from "./tooltip.js";
 import { Viewport } from "./viewport.js";
 
 const WIPE_KEYS = { ArrowLeft: -0.05, ArrowRight: 0.05, Home: -1, End: 1 };
-const CANVAS_HELP = "Scroll, pinch or press + and − to zoom. Drag or press Shift and an arrow to pan.";
+const CANVAS_HELP =
+  "Scroll, pinch or press + and − to zoom. Drag or press Shift and an arrow to pan.";
 
 export function noteOf({ scene, boxes }, stop) {
   return boxes?.note || scene.notes?.[stop] || "";
@@ -40,7 +41,12 @@ export class Stage {
     this.node = element("div", { class: "stage" }, this.canvas, ...marks);
     this.wipe.hidden = true;
     this.#point(null);
-    listenForGestures(this.canvas, this.viewport, () => viewer.repaintMoving(), (at) => this.#point(at));
+    listenForGestures(
+      this.canvas,
+      this.viewport,
+      () => viewer.repaintMoving(),
+      (at) => this.#point(at),
+    );
     const observer = new ResizeObserver(([{ contentRect }]) => {
       this.viewport.resize([contentRect.width, contentRect.height], this.viewport.frame);
       viewer.repaint();

@@ -13,7 +13,9 @@ function mount(parent, design) {
 }
 
 function isDark(host) {
-  const [red, green, blue] = getComputedStyle(host).color.match(/[\d.]+/g).map(Number);
+  const [red, green, blue] = getComputedStyle(host)
+    .color.match(/[\d.]+/g)
+    .map(Number);
   return red + green + blue > 384;
 }
 

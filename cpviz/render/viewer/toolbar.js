@@ -6,15 +6,27 @@ import { element, setSlider } from "./dom.js";
 const LAYERS = {
   prediction: ["Prediction", "The likeliest class of each pixel.", ({ pixels }) => pixels],
   entropy: ["Entropy", "How unsure the model is of each pixel.", ({ pixels }) => pixels],
-  "set-size": ["Set size", "How many classes each pixel's set holds.", ({ pixels }) => pixels?.cutoffs],
+  "set-size": [
+    "Set size",
+    "How many classes each pixel's set holds.",
+    ({ pixels }) => pixels?.cutoffs,
+  ],
   truth: ["Truth", "The labelled class of each pixel.", ({ pixels }) => pixels?.truth],
-  abstained: ["Abstained", "Pixels that get no single class at this α.", ({ pixels }) => pixels?.code],
+  abstained: [
+    "Abstained",
+    "Pixels that get no single class at this α.",
+    ({ pixels }) => pixels?.code,
+  ],
   "silent-errors": [
     "Silent errors",
     "Pixels that get a single class, and a wrong one.",
     ({ pixels }) => pixels?.code && pixels.truth,
   ],
-  boxes: ["Boxes", "Boxes that are retained at this α. Dashes are outer boxes.", ({ boxes }) => boxes],
+  boxes: [
+    "Boxes",
+    "Boxes that are retained at this α. Dashes are outer boxes.",
+    ({ boxes }) => boxes,
+  ],
   dropped: ["Dropped", "Boxes that fall below the threshold.", ({ boxes }) => boxes?.cutoffs],
   "true-boxes": ["Objects", "The labelled objects.", ({ boxes }) => boxes?.matches],
   missed: [

@@ -43,7 +43,8 @@ function pixelSection(scene, point, view) {
   let truth = pixels.truth ? "Not labelled" : "";
   if (labelled) truth = `True class: ${pixels.classes[found.truth]}`;
   if (silent) truth += " (silent error)";
-  else if (labelled && size > 1) truth += found.members[found.truth] ? " (in the set)" : " (not in the set)";
+  else if (labelled && size > 1)
+    truth += found.members[found.truth] ? " (in the set)" : " (not in the set)";
   const percent = (value) => (value < 0.001 ? "<0.1%" : `${(100 * value).toFixed(1)}%`);
   return [
     heading(verdict, point.join(", "), silent),
@@ -55,7 +56,9 @@ function pixelSection(scene, point, view) {
 
 function boxSection({ boxes }, box, { stop }) {
   if (!box.scores) {
-    return [heading(`${box.missed ? "Missed" : "True"} ${box.name}`, "from the labels", box.missed)];
+    return [
+      heading(`${box.missed ? "Missed" : "True"} ${box.name}`, "from the labels", box.missed),
+    ];
   }
   const members = boxes.classes.map((_, index) => box.set.includes(index));
   const verdict = boxes.cutoffs ? `${box.set.length ? "Retained" : "Dropped"} box` : "Box";
@@ -80,7 +83,9 @@ export class Tooltip {
   /** `point` is on the stage, whose rectangle in the window is `area`. */
   show({ scene, boxes }, point, area, view) {
     const place = view.viewport.toFrame(point);
-    const inside = [scene.width, scene.height].every((side, axis) => place[axis] >= 0 && place[axis] < side);
+    const inside = [scene.width, scene.height].every(
+      (side, axis) => place[axis] >= 0 && place[axis] < side,
+    );
     const box = inside && boxes && boxAt(boxes, place);
     const sections = [
       box && boxSection(scene, box, view),

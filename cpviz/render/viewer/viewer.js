@@ -116,7 +116,10 @@ export class Viewer {
     this.node.classList.remove("loading");
     this.node.classList.toggle("presenting", message.presenting);
     this.node.dataset.frame = parts[0].name;
-    this.#type = { size: message.presenting ? 16 : 11, family: getComputedStyle(this.node).fontFamily };
+    this.#type = {
+      size: message.presenting ? 16 : 11,
+      family: getComputedStyle(this.node).fontFamily,
+    };
     for (const button of this.steppers) button.hidden = !message.steps;
     for (const part of [this.toolbar, this.stage, this.cards]) part.setScenes(parts, this.#theme);
     this.repaint();
@@ -187,7 +190,8 @@ export class Viewer {
     const { steps, film } = this.#shownMessage ?? {};
     if (modified || event.defaultPrevented || target.closest?.(TAKES_ARROWS)) return;
     if (event.key in STEP_KEYS && (steps || film)) this.#step(STEP_KEYS[event.key]);
-    else if (event.key === " " && film && !target.closest?.("button, a, summary")) this.player.toggle();
+    else if (event.key === " " && film && !target.closest?.("button, a, summary"))
+      this.player.toggle();
     else return;
     event.preventDefault();
   }
