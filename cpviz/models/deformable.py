@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, linear
 
 # A sample lies from one cell before a map to one after it, and also reads the next cell.
 _BEFORE, _AFTER = 1, 2
@@ -26,57 +26,58 @@ class Atlas:
             (height + _AFTER for height, _ in shapes_hw), initial=_BEFORE
         )
         self.sizes_wh = torch.tensor([(w, h) for h, w in shapes_hw], device=device).float()
-        origins = [top * self._columns + _BEFORE for top in self._tops]
-        self._origins = torch.tensor(origins, device=device)
+        origins = [
+            [(top + down) * self._columns + _BEFORE + across for top in self._tops]
+            for down, across in ((0, 0), (0, 1), (1, 0), (1, 1))
+        ]
+        self._corner_origins = torch.tensor(origins, dtype=torch.int32, device=device)
 
     def lay_out(self, values: Tensor) -> Tensor:
-        """(batch, cells of all maps, width) to a (batch, rows, columns, width) table."""
-        table = values.new_zeros(len(values), self._rows, self._columns, values.shape[2])
-        maps = values.split([height * width for height, width in self._shapes], 1)
+        """(batch, cells of all maps, heads, width) to (batch, heads, rows, columns, width)."""
+        batch, _, heads, channels = values.shape
+        table = values.new_zeros(batch, heads, self._rows, self._columns, channels)
+        maps = values.transpose(1, 2).split([height * width for height, width in self._shapes], 2)
         for cells, top, (height, width) in zip(maps, self._tops, self._shapes, strict=True):
-            table[:, top : top + height, _BEFORE : _BEFORE + width] = cells.unflatten(
-                1, (height, width)
-            )
+            place = table[:, :, top : top + height, _BEFORE : _BEFORE + width]
+            place.copy_(cells.unflatten(2, (height, width)))
         return table
 
-    def gather(self, table: Tensor, x: Tensor, y: Tensor, weights: Tensor, heads: int) -> Tensor:
-        """(batch, queries, width) weighted sums of bilinear samples; zero outside the maps.
+    def gather(self, table: Tensor, x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+        """(batch, queries, heads × width) weighted sums of bilinear samples; zero outside the maps.
 
         `x`, `y` and `weights` are (batch, queries, heads × maps × points), with cells' centres at
         whole numbers. The first two are overwritten.
         """
-        batch, queries, samples = weights.shape
-        per_head = samples // heads
+        batch, heads, *_, channels = table.shape
+        queries, per_head = weights.shape[1], weights.shape[2] // heads
         widths, heights = self.for_samples(self.sizes_wh.T, heads, per_head)
         left = torch.minimum(x.clamp_(min=-1), widths, out=x).floor()
         top = torch.minimum(y.clamp_(min=-1), heights, out=y).floor()
         rightward, downward = x.sub_(left), y.sub_(top)
         lower = weights * downward
         upper = weights - lower
-        upper_right, lower_right = upper * rightward, lower.mul(rightward)
-        corners = {
-            0: upper.sub_(upper_right),
-            1: upper_right,
-            self._columns: lower.sub_(lower_right),
-            self._columns + 1: lower_right,
-        }
-        first_cells = torch.arange(batch, device=x.device) * (self._rows * self._columns)
-        cells = first_cells[:, None, None] + self.for_samples(self._origins, heads, per_head)
-        starts = cells * heads + torch.arange(samples, device=x.device) // per_head
-        rows = left.add_(top, alpha=self._columns).mul_(heads).int().add_(starts.int())
-        rows, entries = rows.view(-1, per_head), table.view(-1, table.shape[3] // heads)
-        first, *others = (
-            embedding_bag(
-                rows,
-                entries[step * heads :],
-                per_sample_weights=share.to(table.dtype).view_as(rows),
-                mode="sum",
-            )
-            for step, share in corners.items()
+        upper_right, lower_right = upper * rightward, lower * rightward
+        corners = upper.sub_(upper_right), upper_right, lower.sub_(lower_right), lower_right
+
+        # One head's queries follow one another, since neighbours read the same cells.
+        def by_head(samples: Tensor) -> Tensor:
+            return samples.unflatten(2, (heads, per_head)).transpose(1, 2)
+
+        shares = table.new_empty(batch, heads, queries, len(corners), per_head)
+        for index, share in enumerate(corners):
+            shares[:, :, :, index] = by_head(share)
+        planes = torch.arange(batch * heads, dtype=torch.int32, device=x.device)
+        starts = planes.view(batch, heads, 1, 1, 1) * (self._rows * self._columns)
+        starts = starts + self.for_samples(self._corner_origins, 1, per_head)
+        cells = by_head(left.add_(top, alpha=self._columns).int())[:, :, :, None]
+        rows = torch.add(cells, starts, out=torch.empty_like(shares, dtype=torch.int32))
+        sums = embedding_bag(
+            rows.view(batch * heads * queries, -1),
+            table.view(-1, channels),
+            per_sample_weights=shares.view(batch * heads * queries, -1),
+            mode="sum",
         )
-        for other in others:
-            first += other
-        return first.view(batch, queries, -1)
+        return sums.view(batch, heads, queries, channels).transpose(1, 2).flatten(2)
 
     def for_samples(self, per_map: Tensor, heads: int, per_head: int) -> Tensor:
         """(..., maps) spread to (..., heads × maps × points)."""
@@ -96,11 +97,11 @@ class DeformableAttention:
         )
 
     def table(self, features: Tensor, atlas: Atlas) -> Tensor:
-        return atlas.lay_out(self._values(features))
+        return atlas.lay_out(self._values(features).unflatten(2, (self._heads, -1)))
 
     def __call__(self, queries: Tensor, anchors: Tensor, table: Tensor, atlas: Atlas) -> Tensor:
         """`anchors` is (batch, queries, 2 or 4): a point, or a box's centre and size, as shares."""
-        across, down, weights = torch.nn.functional.linear(queries, *self._plan).chunk(3, -1)
+        across, down, weights = linear(queries, *self._plan).chunk(3, -1)
         weights = weights.float().unflatten(2, (self._heads, -1)).softmax(-1)
         sizes = atlas.for_samples(atlas.sizes_wh.T, self._heads, weights.shape[3])
         places = []
@@ -113,4 +114,4 @@ class DeformableAttention:
                 place = offsets.float().addcmul(centres, sizes[axis])
             places.append(place.sub_(0.5))
         x, y = places
-        return self._output(atlas.gather(table, x, y, weights.flatten(2), self._heads))
+        return self._output(atlas.gather(table, x, y, weights.flatten(2)))

@@ -89,7 +89,7 @@ def test_table_look_ups_equal_bilinear_sampling_also_outside_the_maps():
     expected = MultiScaleDeformableAttention()(values, None, shapes, None, places, weights, 64)
     atlas = Atlas(shapes, torch.device("cpu"))
     x, y = (places * atlas.sizes_wh[:, None] - 0.5).flatten(2, 4).permute(3, 0, 1, 2).contiguous()
-    found = atlas.gather(atlas.lay_out(values.flatten(2)), x, y, weights.flatten(2), heads)
+    found = atlas.gather(atlas.lay_out(values), x, y, weights.flatten(2))
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
 
 
