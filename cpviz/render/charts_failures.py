@@ -83,7 +83,9 @@ def confusion_chart(
         "zmax": 1,
         "colorscale": [
             (0, translucent(theme.bad, 0.8)),
-            (0.5, translucent(theme.muted, 0.06)),
+            (0.499, translucent(theme.bad, 0.04)),
+            (0.5, translucent(theme.muted, 0.05)),
+            (0.501, translucent(theme.accent, 0.04)),
             (1, translucent(theme.accent, 0.5)),
         ],
         "showscale": False,

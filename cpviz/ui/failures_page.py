@@ -15,7 +15,7 @@ from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.failures import FEWEST_FRAMES, Failures, Ranking, hunt_failures
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.jobs import Job
-from cpviz.engine.mistakes import CORNERS
+from cpviz.engine.mistakes import CORNERS, FOUND_OUTCOMES, OUTCOMES
 from cpviz.engine.promise import percent
 from cpviz.engine.results import omission_notes
 from cpviz.engine.scoring import Scorer, Shot
@@ -51,10 +51,10 @@ _VIEWS = {
     "missed": "Missed objects",
     "bookmarks": "Bookmarks",
 }
-_ERROR_LAYERS = (Layer.ABSTAINED, Layer.SILENT_ERRORS, Layer.BOXES, Layer.MISSED)
+_ERROR_LAYERS = (Layer.ABSTAINED, Layer.SILENT_ERRORS, Layer.MISSED)
 _LEGENDS = {
     Task.SEGMENTATION: "Red pixels are kept and wrong; on striped ones the model abstains.",
-    Task.DETECTION: "Red boxes are missed objects; the others are the model's.",
+    Task.DETECTION: "Red boxes are missed objects.",
 }
 _RANKINGS = {
     Task.SEGMENTATION: {
@@ -80,9 +80,14 @@ class _Page:
     stored: StoredCalibration
 
     def show_frames(
-        self, cards: Sequence[Card], class_name: str | None = None, columns: int = 3
+        self,
+        cards: Sequence[Card],
+        class_name: str | None = None,
+        boxes: bool = False,
+        columns: int = 3,
     ) -> None:
-        """With `class_name`, only that class's pixels are marked as wrong."""
+        """With `class_name`, only its pixels are marked as wrong. `boxes` adds the model's own."""
+        layers = (*_ERROR_LAYERS, Layer.BOXES) if boxes else _ERROR_LAYERS
         scorer, stored, alpha = self.scorer, self.stored, self.choices.alpha
 
         def draw(card: Card) -> Image:
@@ -91,14 +96,14 @@ class _Page:
                 own = np.where(mask == scorer.labelling.classes.index(class_name), mask, VOID)
                 view = replace(view, frame=replace(view.frame, mask=own))
             inspection = Inspection(scorer, card.shot, view, stored)
-            return draw_overlay([inspection], alpha, _ERROR_LAYERS, _PICTURE_WIDTH)
+            return draw_overlay([inspection], alpha, layers, _PICTURE_WIDTH)
 
-        style = (scorer, stored.key(), alpha, class_name)
+        style = (scorer, stored.key(), alpha, class_name, layers)
         show_gallery(self.choices, self.task, cards, draw, style, columns)
 
     def show_confused(self, cards: Sequence[Card], cell: tuple[str, str]) -> None:
         if self.task is Task.DETECTION:
-            return self.show_frames(cards, columns=1)
+            return self.show_frames(cards, boxes=cell[1] in OUTCOMES[:FOUND_OUTCOMES], columns=1)
         true, said = map(self.scorer.labelling.classes.index, cell)
 
         def draw(card: Card) -> Image:
@@ -218,7 +223,7 @@ def _worst_frames(page: _Page, failures: Failures) -> None:
     else:
         weather, spell = page.choices.weather, words[ranking][1].format
         cards = [Card(Shot(entry, weather), spell(value)) for entry, value in ranked]
-        page.show_frames(cards, class_name)
+        page.show_frames(cards, class_name, boxes=ranking is not Ranking.MISSED)
 
 
 def _slices(page: _Page, failures: Failures) -> None:

@@ -95,7 +95,7 @@ def _footer(choices: Choices, task: Task, card: Card) -> None:
         caption(" · ".join(filter(None, (entry.name, card.detail))))
         link(
             "inspect",
-            "Inspect",
+            "Inspect :material/arrow_outward:",
             frame=entry.name,
             task=task,
             weather=weather and weather.kind,

@@ -15,7 +15,7 @@ PIXELS = {"task": "segmentation", "limit": 10, "alpha": 0.3}
 
 def finished(page, chart):
     expect(page.locator(f".st-key-{chart} .main-svg").first).to_be_visible()
-    expect(page.get_by_role("progressbar")).to_have_count(0)
+    expect(page.get_by_test_id("stProgress")).to_have_count(0)
 
 
 def click_point(page, chart, index, address):
@@ -55,7 +55,7 @@ def test_a_weather_cell_opens_a_frame(server, page):
     finished(page, "coverage-by-weather")
     click_point(page, "coverage-by-weather", 7, "cell=rain(:|%3A)2")
     expect(page.get_by_text("One frame in rain, 12 mm/h")).to_be_visible()
-    expect(page.locator("canvas").first).to_be_visible()
+    expect(page.locator(".viewer")).to_have_attribute("data-frame", re.compile(r"\d+_10"))
 
 
 def test_a_confusion_leads_to_a_frame_and_its_note(server, page):
