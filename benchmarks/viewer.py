@@ -69,7 +69,9 @@ def _plain_releases(page: Any) -> list[float]:
     for release in range(1, _RELEASES + 1):
         page.get_by_test_id("stSliderThumbValue").locator("..").hover()
         page.mouse.down()
-        page.mouse.move(area["x"] + area["width"] * (0.2 + 0.04 * release), area["y"] + 40)
+        # From end to end, since a neighbouring α may give the same picture, which never loads.
+        share = 0.1 + 0.6 * (release % 2) + 0.015 * release
+        page.mouse.move(area["x"] + area["width"] * share, area["y"] + 40, steps=2)
         page.mouse.up()
         page.wait_for_function(f"times.length >= {release}")
     return _seconds(page)
