@@ -18,42 +18,15 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Encoding, PixelAdapter, Runtime
 from cpviz.models.checkpoints import read_processor
+from cpviz.models.clip_layer import CLIP_ACTIVATIONS, ClipLayer
 from cpviz.models.dropout import drop
-from cpviz.models.layers import Dense, attend, in_pieces
+from cpviz.models.layers import in_pieces
 from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
 from cpviz.models.pretrained import load_pretrained, load_tokenizer
 
 _SIDE = 352
 _DROPOUT = 0.1
 """As in the original decoder. The transformers port has none on these branches."""
-# Quick GELU, x·sigmoid(cx), is swish(cx)/c: with c in the weights, one operation replaces three.
-_ACTIVATIONS = {"quick_gelu": ("swish", 1.702), "relu": ("relu", 1.0)}
-
-
-class _Layer:
-    """The two branches of a transformer layer: float32 in, the runtime's precision out."""
-
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        attention, mlp = layer.self_attn, layer.mlp
-        self.first_norm, self.second_norm = layer.layer_norm1, layer.layer_norm2
-        self._heads = attention.num_heads
-        parts = (attention.q_proj, attention.scale), (attention.k_proj, 1), (attention.v_proj, 1)
-        self._project = Dense(
-            torch.cat([part.weight * scale for part, scale in parts]),
-            torch.cat([part.bias * scale for part, scale in parts]),
-            dtype,
-        )
-        self._merge = Dense(attention.out_proj.weight, attention.out_proj.bias, dtype)
-        activation, scale = _ACTIVATIONS[mlp.config.hidden_act]
-        self._widen = Dense(mlp.fc1.weight * scale, mlp.fc1.bias * scale, dtype, activation)
-        self._narrow = Dense(mlp.fc2.weight / scale, mlp.fc2.bias, dtype)
-
-    def attention(self, tokens: Tensor) -> Tensor:
-        queries, keys, values = self._project(tokens).chunk(3, -1)
-        return self._merge(attend(queries, keys, values, self._heads))
-
-    def mlp(self, tokens: Tensor) -> Tensor:
-        return in_pieces(lambda piece: self._narrow(self._widen(piece)), tokens, size=1, dim=0)
 
 
 class ClipSegSegmenter(PixelAdapter):
@@ -65,7 +38,7 @@ class ClipSegSegmenter(PixelAdapter):
         # Text, norms and running sums stay float32; each layer casts its own heavy weights.
         exact = replace(runtime, dtype=torch.float32)
         model = load_pretrained(CLIPSegForImageSegmentation, folder, exact)
-        if model.config.vision_config.hidden_act not in _ACTIVATIONS:
+        if model.config.vision_config.hidden_act not in CLIP_ACTIVATIONS:
             raise CpvizError(
                 f"{folder} is no standard CLIPSeg. Use one of CIDAS's, or a tuned copy."
             )
@@ -79,9 +52,9 @@ class ClipSegSegmenter(PixelAdapter):
         self._positions = _positions(vision.embeddings, self._side)
         self._first_norm = vision.pre_layrnorm
         used = vision.encoder.layers[: max(self._taps) + 1]
-        self._encoder = [_Layer(layer, runtime.dtype) for layer in used]
+        self._encoder = [ClipLayer(layer, runtime.dtype) for layer in used]
         self._reducers = decoder.reduces
-        self._decoder = [_Layer(layer, runtime.dtype) for layer in decoder.layers]
+        self._decoder = [ClipLayer(layer, runtime.dtype) for layer in decoder.layers]
         enlarger = decoder.transposed_convolution
         self._enlarger = list(enlarger) if isinstance(enlarger, nn.Sequential) else [enlarger]
 

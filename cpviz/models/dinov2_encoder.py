@@ -19,7 +19,7 @@ from torch import Tensor
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Runtime
 from cpviz.models.checkpoints import read_config, weight_files
-from cpviz.models.layers import attend
+from cpviz.models.layers import Dense, attend
 from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
 
 PATCH = 14
@@ -62,9 +62,8 @@ class _Block:
             return lambda x: F.layer_norm(x, bias.shape, weight, bias, eps).to(runtime.dtype)
 
         def linear(name: str, factor: Tensor | float = 1.0) -> Callable[[Tensor], Tensor]:
-            weight = (read(f"{name}.weight").T * factor).T.to(runtime.dtype)
-            bias = (read(f"{name}.bias") * factor).to(runtime.dtype)
-            return lambda x: F.linear(x, weight, bias)
+            weight = (read(f"{name}.weight").T * factor).T.contiguous()
+            return Dense(weight, read(f"{name}.bias") * factor, runtime.dtype)
 
         self.heads = config["num_attention_heads"]
         self.norm1, self.norm2 = norm("norm1"), norm("norm2")

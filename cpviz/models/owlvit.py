@@ -14,8 +14,8 @@ from transformers.models.owlvit.modeling_owlvit import OwlViTForObjectDetection
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import BoxAdapter, Encoding, Runtime
 from cpviz.models.boxes import corners
+from cpviz.models.clip_layer import CLIP_ACTIVATIONS, ClipLayer
 from cpviz.models.dropout import drop
-from cpviz.models.layers import attend
 from cpviz.models.merging import enclose
 from cpviz.models.pictures import resize_and_normalise
 from cpviz.models.pretrained import load_pretrained, load_tokenizer
@@ -46,8 +46,12 @@ class OwlVitDetector(BoxAdapter):
         self._rider_column = phrases.index(_RIDER)
         self._vehicle_columns = {index: phrases.index(name) for index, name in vehicles.items()}
         del model.owlvit.text_model
-        model.owlvit.vision_model.embeddings.patch_embedding.to(runtime.dtype)
-        model.owlvit.vision_model.encoder.to(runtime.dtype)
+        vision = model.owlvit.vision_model
+        if vision.config.hidden_act not in CLIP_ACTIVATIONS:
+            raise CpvizError(f"{folder} is no standard OWL-ViT. Use Google's, or a tuned copy.")
+        vision.embeddings.patch_embedding.to(runtime.dtype)
+        self._layers = [ClipLayer(layer, runtime.dtype) for layer in vision.encoder.layers]
+        del vision.encoder
         self._model = model
 
     def encode(self, images: Tensor) -> Encoding:
@@ -56,15 +60,15 @@ class OwlVitDetector(BoxAdapter):
         size_hw = (vision.config.image_size,) * 2
         pixels = resize_and_normalise(images, size_hw, _CLIP_MEAN, _CLIP_STD, "bicubic")
         tokens = vision.embeddings(pixels.to(self.runtime.dtype))
-        tokens = vision.pre_layernorm(tokens).to(self.runtime.dtype)
-        for index, layer in enumerate(vision.encoder.layers):
-            normed = layer.layer_norm1(tokens)
-            if index == len(vision.encoder.layers) // 2:
+        tokens = vision.pre_layernorm(tokens.float())
+        for index, layer in enumerate(self._layers):
+            normed = layer.first_norm(tokens)
+            if index == len(self._layers) // 2:
                 # Weather shows halfway up; the last layers have learnt to look past it.
-                embedding = normed[:, 1:].float().mean(1)
-            tokens = tokens + _self_attention(layer.self_attn, normed)
-            tokens = tokens + layer.mlp(layer.layer_norm2(tokens))
-        tokens = vision.post_layernorm(tokens.float())
+                embedding = normed[:, 1:].mean(1)
+            tokens += layer.attention(normed)
+            tokens += layer.mlp(layer.second_norm(tokens))
+        tokens = vision.post_layernorm(tokens)
         patches = self._model.layer_norm(tokens[:, 1:] * tokens[:, :1])
         return Encoding(embedding, patches)
 
@@ -107,12 +111,6 @@ def mount(xyxy: Tensor, as_rider: Tensor, as_vehicle: Tensor) -> tuple[Tensor, T
     ridden, choice = (under * as_vehicle[:, None]).max(-1)
     both = enclose(xyxy, vehicles.take_along_dim(choice[..., None], 1))
     return both.where(ridden[..., None] > 0, xyxy), (as_rider * ridden).sqrt()
-
-
-def _self_attention(attention: Any, tokens: Tensor) -> Tensor:
-    queries = attention.q_proj(tokens).mul_(attention.scale)
-    keys, values = attention.k_proj(tokens), attention.v_proj(tokens)
-    return attention.out_proj(attend(queries, keys, values, attention.num_heads))
 
 
 def _embed_phrases(model: Any, folder: Path, phrases: Sequence[str]) -> Tensor:
