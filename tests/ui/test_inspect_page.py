@@ -12,11 +12,20 @@ import cpviz
 from cpviz.core.choices import Mode, Shift, Task
 from cpviz.data.layouts import open_dataset
 from cpviz.engine import references, scoring
+from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.promise import Standing
 from cpviz.engine.study import Study
 from cpviz.render.scene import Preview
 from cpviz.ui import inspect_page, staging
-from tests.ui.harness import button, open_page, rerun, running_jobs, settle, shown_text
+from tests.ui.harness import (
+    PATIENCE_SECONDS,
+    button,
+    open_page,
+    rerun,
+    running_jobs,
+    settle,
+    shown_text,
+)
 
 pytestmark = pytest.mark.usefixtures("listed")
 
@@ -104,9 +113,12 @@ def test_unlabelled_frames_get_the_shipped_calibration_at_once(shipped, photos, 
     assert standing(drawn) is Standing.BORROWED and not running_jobs()
 
 
-def test_the_alarm_withdraws_the_guarantee(shipped, tmp_path, drawn):
-    PIL.Image.new("RGB", (192, 64), "magenta").save(tmp_path / "odd.png")
-    open_page(data=tmp_path / "odd.png", **PIXELS)
+def test_the_alarm_withdraws_the_guarantee(shipped, photos, drawn):
+    path = references.reference_path(Task.SEGMENTATION, Mode.VANILLA, Shift.NONE)
+    stored = StoredCalibration.load(path)
+    # Random weights see all pictures alike, so it is the calibration that is made unfamiliar.
+    replace(stored, alarm=replace(stored.alarm, embeddings=-stored.alarm.embeddings)).save(path)
+    open_page(data=photos, **PIXELS)
     assert standing(drawn) is Standing.WITHDRAWN
 
 
@@ -134,6 +146,26 @@ def test_a_file_serves_only_what_it_was_made_for(saved, drawn):
 def test_frames_beyond_the_limit_get_no_guarantee(drawn):
     settle(open_page(limit=20, frame="000040_10", **PIXELS))
     assert not drawn["reading"].own_frames
+
+
+def test_the_curve_grows_as_frames_are_scored(monkeypatch, tmp_path):
+    stops, run = {4: threading.Barrier(2), 12: threading.Barrier(2)}, Study.run
+
+    def stepwise(study, progress, **settings):
+        def pause(stage, done, total):
+            for _ in range(2 * (done in stops)):
+                stops[done].wait(PATIENCE_SECONDS)
+
+        return run(study, pause, **settings)
+
+    monkeypatch.setattr(Study, "run", stepwise)
+    monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path))
+    app = open_page(**PIXELS)
+    for frames, stop in stops.items():
+        stop.wait(PATIENCE_SECONDS)
+        [chart] = rerun(app).get("plotly_chart")
+        stop.wait(PATIENCE_SECONDS)
+        assert f'"{frames} frames scored' in chart.proto.spec
 
 
 def test_a_study_can_be_cancelled_and_resumed(gate):

@@ -23,14 +23,15 @@ _CURVE_FRAMES = """(earlier) => {
 }"""
 
 
-def walk(page, folder, frame):
+def walk(page, folder, frames, frame):
     page.get_by_role("textbox", name="Path").fill(str(folder))
-    page.get_by_role("button", name="Open", exact=True).click()
+    page.keyboard.press("Enter")
     page.get_by_role("heading", name=folder.name).wait_for()
     go_to(page, "Inspect")
     await_frame(page)
     scored = page.wait_for_function(_CURVE_FRAMES, arg=0).json_value()
-    page.wait_for_function(_CURVE_FRAMES, arg=scored)
+    # A tiny model can be done with all the frames before the curve is drawn a second time.
+    page.wait_for_function(_CURVE_FRAMES, arg=min(scored, frames - 1))
 
     pick(page, "Frame", frame)
     await_frame(page, frame)
@@ -79,11 +80,11 @@ def detectable(tiny_models, tmp_path):
 
 def test_with_tiny_models_on_generated_scenes(server, page, detectable):
     page.goto(server.url("data", pixel_rule="abstain", difficulty="all"))
-    walk(page, detectable, "000005_10")
+    walk(page, detectable, 48, "000005_10")
 
 
 @pytest.mark.weights
 def test_with_the_real_models_on_kitti(real_data, page):
     with serving() as server:
         page.goto(server.url("data"))
-        walk(page, real_data / "kitti_semantics", "000005_10")
+        walk(page, real_data / "kitti_semantics", 120, "000005_10")
