@@ -68,6 +68,7 @@ class Drive:
     ) -> Iterator[tuple[int, tuple[Moment, list[Inspection]] | FrameError]]:
         """Score frames in order, and hold none. Online, that begins at the drive's first frame."""
         thresholds = [OnlineThreshold(each.calibration, self.alphas) for _, each in self.models]
+        labelled = {task for entry in self.entries for task in entry.labelled}
         for index in range(0 if self.online else start, stop):
             shot = self.shot(index)
             try:
@@ -79,7 +80,7 @@ class Drive:
             for (scorer, stored), threshold, view in zip(
                 self.models, thresholds, views, strict=True
             ):
-                if self.online:
+                if self.online and stored.scope.task in labelled:
                     stored = _Steered.by(threshold, stored, self.alphas, view.record)
                 # Frames of a drive are never exchangeable with those that calibrated.
                 inspections.append(Inspection(scorer, shot, view, stored, own_frames=False))

@@ -73,7 +73,7 @@ class WeatherGrid:
         if not reader.keep(reader.shots_in(None)):
             return
         # The clear cell is shown while the slowest step runs.
-        shifts = [shift for shift in self.variants if shift is not Shift.ADAPTIVE]
+        shifts: list[Shift] = [shift for shift in self.variants if shift is not Shift.ADAPTIVE]
         self._fill_cell(reader, None, shifts, alphas)
         bank = replace(plan, experiment=self.variants[Shift.ADAPTIVE]).calibration_shots
         if reader.keep([shot for frame in range(len(plan.entries)) for shot in bank(frame)]):
@@ -88,7 +88,7 @@ class WeatherGrid:
         shifts: Sequence[Shift],
         alphas: Sequence[float],
     ) -> None:
-        cell, results = self.cells.get(weather), {}
+        cell = self.cells.get(weather)
         known = cell.results if cell else {}
         todo = {shift: [each for each in alphas if (shift, each) not in known] for shift in shifts}
         stage = f"Testing in {weather.describe() if weather else 'clear weather'}"
@@ -97,6 +97,7 @@ class WeatherGrid:
             return
         if (records := reader.read(reader.shots_in(weather), stage)) is None:
             return
+        results: dict[tuple[Shift, float], Result] = {}
         for shift, wanted in todo.items():
             if wanted:
                 plan = replace(

@@ -101,7 +101,7 @@ def summary_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
     for shift in grid.variants:
         if None in (results := grid.results(shift, alpha)):
             coverages = [result["coverage"] for result in results.values()]
-            on_target = sum(coverage >= 1 - alpha for coverage in coverages)
+            on_target = sum(_shade(result) == 1 for result in results.values())
             rows.append(
                 {
                     "Method": SHIFT_NAMES[shift],
@@ -175,11 +175,13 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
 
 
 def _shade(result: Result | None) -> float:
-    """1 on target, 0.5 for no figure to judge, and from 0 down to -1 as coverage falls short."""
+    """1 on target, and from 0 down to -1 as coverage falls short. 0.5 is no success to show."""
     if result is None or result.promise.standing is Standing.TOO_FEW:
         return 0.5
-    shortfall = 1 - result.alpha - result["coverage"]
-    return 1 if shortfall <= 0 else -min(1, shortfall / _DARKEST_SHORTFALL)
+    if (shortfall := 1 - result.alpha - result["coverage"]) > 0:
+        return -min(1, shortfall / _DARKEST_SHORTFALL)
+    rules_nothing_out = result.threshold == 0
+    return 0.5 if rules_nothing_out else 1
 
 
 def _cell_text(result: Result) -> str:

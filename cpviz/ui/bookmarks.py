@@ -15,8 +15,11 @@ def notebook_of(choices: Choices) -> Notebook:
     return Notebook(current_visitor().notes_folder, choices.dataset)
 
 
-def note_button(choices: Choices, task: Task, entry: Entry) -> None:
-    """A button that opens the frame's note. Saving it, even without words, is the bookmark."""
+def note_button(choices: Choices, task: Task, entry: Entry, weather: str = "") -> None:
+    """A button that opens the frame's note. Saving it, even without words, is the bookmark.
+
+    Give `weather` if the frame is shown in another than the chosen one.
+    """
     notebook, key = notebook_of(choices), f"note-{choices.source}-{entry.name}"
     note, setup = notebook.get(entry), choices.setups[task]
     settings = {
@@ -32,8 +35,8 @@ def note_button(choices: Choices, task: Task, entry: Entry) -> None:
     def change(keep: bool) -> None:
         try:
             if keep:
-                text, weather = st.session_state[text_key], str(choices.weather or "clear")
-                notebook.save(entry, text, weather, settings)
+                shown_in = weather or str(choices.weather or "clear")
+                notebook.save(entry, st.session_state[text_key], shown_in, settings)
             else:
                 notebook.remove(entry)
         except CpvizError as error:

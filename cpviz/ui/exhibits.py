@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from cpviz.core.choices import Task
 from cpviz.engine.jobs import Job
 from cpviz.render import palette
 from cpviz.render.tables import to_csv
+from cpviz.ui import address
 from cpviz.ui.choices import Choices
 from cpviz.ui.messages import caption, empty_state
 from cpviz.ui.shell import link
@@ -56,6 +57,23 @@ def needs_labels(choices: Choices, task: Task) -> bool:
     )
     link("data", "Open labelled data")
     return True
+
+
+def passing_choice(
+    widget: Callable[..., Any], label: str, name: str, options: Sequence[Value], **settings: Any
+) -> Value:
+    """An `address.choice` whose options change with the data or the task, which is no error."""
+    by_text = {str(option): option for option in options}
+
+    def parse(text: str) -> Value:
+        return by_text.get(text, options[0])
+
+    return address.control(widget, label, name, options[0], parse, options=options, **settings)
+
+
+def number_in_address(name: str, default: int, count: int) -> int:
+    """From 1 to `count`, which may have shrunk since the number was chosen."""
+    return max(1, min(address.parsed(name, default, int), count))
 
 
 def latest(values: Callable[[Job[Value]], Iterable[Value]]) -> Callable[[Job[Value]], None]:

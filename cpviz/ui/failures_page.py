@@ -34,6 +34,7 @@ from cpviz.ui.exhibits import (
     current_theme,
     heading,
     latest,
+    passing_choice,
     show_chart,
     title_row,
 )
@@ -117,7 +118,7 @@ def show_failures(choices: Choices) -> None:
         views = st.container(width="content")
         task = one_task(choices)
     with views:
-        view = address.choice(
+        view = passing_choice(
             st.segmented_control,
             "View",
             "view",
@@ -184,7 +185,7 @@ def _show_view(page: _Page, failures: Failures, view: str) -> None:
 
 
 def _class_filter(failures: Failures) -> str | None:
-    chosen = address.choice(
+    chosen = passing_choice(
         st.selectbox,
         "Class",
         "class",
@@ -200,7 +201,7 @@ def _class_filter(failures: Failures) -> str | None:
 def _worst_frames(page: _Page, failures: Failures) -> None:
     words = _RANKINGS[page.task]
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        ranking = address.choice(
+        ranking = passing_choice(
             st.selectbox,
             "Rank by",
             "rank",

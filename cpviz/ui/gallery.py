@@ -1,7 +1,7 @@
 """A grid of pictures that are drawn in the background, each leading to its frame."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 
 import streamlit as st
@@ -17,7 +17,7 @@ from cpviz.ui import address
 from cpviz.ui.background import start, watch
 from cpviz.ui.bookmarks import note_button
 from cpviz.ui.choices import Choices
-from cpviz.ui.exhibits import PATIENCE_SECONDS
+from cpviz.ui.exhibits import PATIENCE_SECONDS, number_in_address
 from cpviz.ui.messages import caption, notice
 from cpviz.ui.shell import link
 
@@ -44,7 +44,7 @@ def show_gallery(
     """`style` holds all that `draw` depends on. It runs in the background, so may use the model."""
     per_page = columns * _ROWS
     pages = -(-len(cards) // per_page)
-    page = min(pages, max(1, address.parsed("page", 1, int)))
+    page = number_in_address("page", 1, pages)
     shown = cards[(page - 1) * per_page : page * per_page]
 
     def work(job: Job[list[bytes | FrameError]]) -> None:
@@ -64,7 +64,7 @@ def show_gallery(
                 cells = st.columns(columns)
             with cells[index % columns].container(gap="xxsmall"):
                 _picture(card, pictures[index] if index < len(pictures) else None)
-                _footer(replace(choices, weather=card.shot.weather), task, card)
+                _footer(choices, task, card)
 
     watch([run], grid, seconds=1)
     if pages > 1:
@@ -102,4 +102,4 @@ def _footer(choices: Choices, task: Task, card: Card) -> None:
             severity=weather and round(weather.severity),
         )
         if not card.xyxy:
-            note_button(choices, task, entry)
+            note_button(choices, task, entry, str(weather or "clear"))

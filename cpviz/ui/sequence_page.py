@@ -27,16 +27,23 @@ from cpviz.ui import address, sources
 from cpviz.ui.background import Run, start, watch
 from cpviz.ui.calibrations import Calibrated, calibration_for
 from cpviz.ui.choices import Choices
-from cpviz.ui.exhibits import PATIENCE_SECONDS, Request, csv_button, current_theme, show_chart
+from cpviz.ui.exhibits import (
+    PATIENCE_SECONDS,
+    Request,
+    csv_button,
+    current_theme,
+    number_in_address,
+    passing_choice,
+    show_chart,
+)
 from cpviz.ui.messages import caption, empty_state, reporting
 from cpviz.ui.staging import remember_view, view_state
 from cpviz.ui.viewer import viewer
 
 
 def show_sequence(choices: Choices) -> None:
-    stand_in = ""
     if not sequences_of(choices.dataset):
-        stand_in = f"{choices.dataset.name} has no drive or video, so this is the generated one. "
+        caption(f"There is no drive or video in {choices.dataset.name}, so this one is generated.")
         choices = replace(choices, source=sources.DRIVE)
     toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
     with toolbar:
@@ -57,7 +64,7 @@ def show_sequence(choices: Choices) -> None:
         watch(exporting)
     else:
         empty_state("Calibrating", "The drive plays as soon as the model has its thresholds.")
-    _origins(calibrations, stand_in)
+    _origins(calibrations)
 
 
 def _calibration(choices: Choices, task: Task) -> Calibrated:
@@ -74,7 +81,7 @@ def _calibration(choices: Choices, task: Task) -> Calibrated:
 
 def _pick_sequence(choices: Choices) -> tuple[str, list[Entry]]:
     sequences = sequences_of(choices.dataset)
-    name = address.choice(
+    name = passing_choice(
         st.selectbox,
         "Drive or video",
         "drive",
@@ -89,7 +96,7 @@ def _pick_sequence(choices: Choices) -> tuple[str, list[Entry]]:
 
 def _pick_part(length: int) -> tuple[range, int]:
     """The part on screen, and the index of the frame. The address counts frames from 1."""
-    position = round(address.parsed("at", 1, address.between(1, length))) - 1
+    position = number_in_address("at", 1, length) - 1
     reels = reels_of(length)
     frames = st.session_state["reel"] = next(each for each in reels if position in each)
     if len(reels) > 1:
@@ -228,12 +235,12 @@ def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[An
     return [run]
 
 
-def _origins(calibrations: Sequence[Calibrated], stand_in: str) -> None:
+def _origins(calibrations: Sequence[Calibrated]) -> None:
     for each in calibrations:
-        caption(f"{each.scorer.card.task.capitalize()}: {each.origin}")
         if each.study:
             watch([each.study], milestone=each.milestone)
+    origins = (f"{each.scorer.card.task.capitalize()}: {each.origin}" for each in calibrations)
     caption(
-        f"{stand_in}Neighbouring frames are not independent, so coverage on a sequence is "
-        "measured, never guaranteed."
+        f"{' '.join(origins)} Neighbouring frames are not independent, so coverage on a sequence "
+        "is measured, never guaranteed."
     )

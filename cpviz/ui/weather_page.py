@@ -26,7 +26,7 @@ from cpviz.render.charts_weather import (
 from cpviz.render.scene import Scene
 from cpviz.render.tables import results_table
 from cpviz.ui import address, words
-from cpviz.ui.background import start, watch
+from cpviz.ui.background import Run, start, watch
 from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import (
     PATIENCE_SECONDS,
@@ -35,6 +35,7 @@ from cpviz.ui.exhibits import (
     current_theme,
     heading,
     needs_labels,
+    number_in_address,
     show_chart,
     show_table,
     title_row,
@@ -73,7 +74,7 @@ def show_weather(choices: Choices) -> None:
     request = Request("weather", grid)
     asked = request.made
     alphas = tuple(dict.fromkeys((choices.alpha, *_ALPHAS)))
-    run = start(
+    run: Run[None] = start(
         "weather",
         "Weather grid",
         (request.key, frozenset(alphas)),
@@ -130,7 +131,8 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         caption(
             f"Each cell shows coverage in percent, and its cost: {cost}. Green reaches the target "
-            f"of {percent(1 - alpha)}; orange to red falls short. Click a cell to see a frame."
+            f"of {percent(1 - alpha)}; orange to red falls short; grey rules nothing out. "
+            "Click a cell to see a frame."
             + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
         )
         csv_button(lambda: results_table([each.row() for each in results]), "weather grid")
@@ -141,7 +143,11 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
     _side_by_side(choices, grid, chosen)
     if results:
-        heading("The methods in sum", "Over all the cells that are filled in.")
+        heading(
+            "The methods in sum",
+            "Adaptive is more careful on frames that look hard. RLSCP and WQLCP go by how well a "
+            "VAE redraws them. Weighted favours calibration frames that resemble them.",
+        )
         show_table(summary_table(grid, alpha), "Methods in sum")
     if len(grid.results(Shift.NONE, alpha)) > 2:
         heading(
@@ -162,16 +168,15 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
 
 def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) -> None:
     if Shift.ADAPTIVE not in grid.calibrations or weather not in grid.cells:
-        empty_state("A frame will show here", "Once the chosen cell is filled in.")
+        empty_state("A frame will show here", "Once the chosen column is filled in.")
         return
     frames = grid.cells[weather].frames
-    usual = len(frames) // 2
-    index = round(address.parsed("cell_frame", usual, address.between(0, len(frames) - 1)))
-    shot = Shot(frames[index], weather)
+    number = number_in_address("cell_frame", len(frames) // 2 + 1, len(frames))
+    shot = Shot(frames[number - 1], weather)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         heading(
             f"One frame in {weather.describe() if weather else 'clear weather'}",
-            f"{shot.entry.name}: number {index + 1} of {len(frames)} test frames, from the worst "
+            f"{shot.entry.name}: number {number} of {len(frames)} test frames, from the worst "
             "covered to the best. Drag the wipe; the arrow keys step.",
         )
         address.choice(
@@ -200,5 +205,5 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
         other=ours,
         presenting=choices.presenting,
         on_change=remember_view,
-        on_step=lambda steps: address.write(cell_frame=min(max(index + steps, 0), len(frames) - 1)),
+        on_step=lambda steps: address.write(cell_frame=number + steps),
     )

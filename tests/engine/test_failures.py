@@ -6,6 +6,7 @@ from cpviz.conformal.box_rules import BestMatch
 from cpviz.conformal.grid import entropy_level
 from cpviz.conformal.pixel_rules import Entropy
 from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError
 from cpviz.data.layouts import open_dataset
 from cpviz.engine import failures as module
 from cpviz.engine.experiment import Experiment
@@ -139,6 +140,8 @@ def test_a_hunt_agrees_with_each_frames_own_figures(task, tmp_path, monkeypatch)
     findings = Study(Experiment(data, Setup(task, tiny_model(task)), splits=0)).run()
     scorer, stored = findings.plan.scorer, findings.stored()
     *_, found = hunt_failures(scorer, data.entries, fog, stored, 0.5)
+    with pytest.raises(CpvizError, match=r"None of the 1 frames.*000004_10"):
+        list(hunt_failures(scorer, data.entries[4:5], fog, stored, 0.5))
     fitted = task is Task.SEGMENTATION
     assert (found.scored, found.fitted, len(found.skipped)) == (10 - fitted, fitted, 1)
     assert Ranking.DAMAGE in found.rankings

@@ -65,6 +65,7 @@ def test_the_charts_show_the_grid(experiment):
     assert cells.text[1].startswith(f"<b>{100 * plain[FOG]:.1f}</b>")
     assert "‡" in weather_grid_chart(grid, 0.05, FOG).data[1].text[0]
     assert summary_table(grid, 0.4)["Lowest coverage"][0] == min(plain.values())
+    assert set(summary_table(grid, 0.05)["Cells on target"]) == {"0 of 3"}
     signals = signals_table(grid, 0.4)
     assert signals["coverage lost"].tolist() == [plain[None] - each for each in plain.values()]
     assert len(shift_signals_chart(signals).data) == 3 * 4

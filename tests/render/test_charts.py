@@ -1,15 +1,19 @@
 import numpy as np
 import pytest
+import torch
 
 from cpviz.core.choices import Method, Task
+from cpviz.core.predictions import PixelPrediction
+from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
 from cpviz.engine.experiment import Experiment
+from cpviz.engine.scoring import View
 from cpviz.engine.setups import Setup
 from cpviz.engine.study import Study
 from cpviz.render import charts, palette
 from cpviz.render.charts_failures import confusion_chart, slices_chart
-from cpviz.render.crops import crop_object
-from tests.engine.mistaken import failures_of, pixel_mistakes
+from cpviz.render.crops import crop_object, mark_confusion
+from tests.engine.mistaken import SAID, TRUTH, failures_of, pixel_mistakes
 from tests.streets import tiny_model, write_streets
 
 MARKUP = '<a href="x">car</a>'
@@ -66,6 +70,13 @@ def test_failure_charts_keep_names_as_text():
     [bars] = slices_chart(failures.slices.query("by == 'class'"), 0.1).data
     assert bars.y == (f"{ESCAPED} (2)", "sky (1)", "road (1)")
     assert bars.marker.pattern.shape == ("/", "/", "/")
+
+
+def test_only_the_chosen_confusion_is_marked():
+    frame = Frame("a", np.zeros((1, 4, 3), np.uint8), np.array([TRUTH[0]], np.int16))
+    prediction = PixelPrediction(torch.tensor(SAID[0]).T[:, None], torch.zeros(1))
+    marked = mark_confusion(View(frame, prediction, None), true_class=2, said=0, width=4)
+    assert (marked[0].any(1).tolist(), frame.image.any()) == ([False, False, True, False], False)
 
 
 def test_a_crop_centres_its_object_even_at_the_edge():

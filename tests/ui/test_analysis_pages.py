@@ -113,6 +113,7 @@ def test_failures_are_ranked_and_lead_to_inspect():
         (PIXELS | {"rank": "damage"}, "Choose a weather"),
         (PIXELS | {"class": "train"}, "Nothing found"),
         (PIXELS | {"class": "road", "rank": "abstained", "page": 99}, "10 frames"),
+        (PIXELS | {"view": "missed", "class": "cyclist"}, "Red pixels"),
         (BOXES | {"view": "missed"}, "without a box of their class"),
         (BOXES | {"view": "confusion"}, "car → No box"),
         (BOXES | {"view": "slices"}, "Brackets count objects"),
@@ -121,7 +122,7 @@ def test_failures_are_ranked_and_lead_to_inspect():
 def test_each_view_of_failures(address, expected):
     app = settle(open_page("failures", **address))
     assert expected in shown_text(app)
-    assert not shown_text(app, "error")
+    assert not shown_text(app, "error") and "do not apply" not in shown_text(app)
 
 
 def test_unlabelled_frames_are_ranked_by_abstention(photos, street):
