@@ -12,7 +12,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,11 +94,11 @@ def next_frame(page: Any) -> Row:
 
 
 def other_pages(page: Any) -> Iterator[Row]:
-    for each in PAGES.values():
-        go_to(page, each.title)
+    for title in PAGES.values():
+        go_to(page, title)
         _scored(page)
-        seconds = statistics.median(map(partial(_open, page), [each.title] * _REPEATS))
-        yield Row(f"Opening {each.title}", "", None, seconds, f"cached; median of {_REPEATS}")
+        seconds = statistics.median(_open(page, title) for _ in range(_REPEATS))
+        yield Row(f"Opening {title}", "", None, seconds, f"cached; median of {_REPEATS}")
 
 
 def run() -> Iterator[Row]:

@@ -26,7 +26,7 @@ class StampedDataset(Dataset):
 def stamped(dataset: Dataset) -> StampedDataset:
     files = dict.fromkeys(path for entry in dataset.entries for path in _paths(entry))
     stamp = cache_key([(os.fspath(path), _stamp(path)) for path in files])
-    return StampedDataset(**vars(dataset) | {"stamp": stamp})
+    return StampedDataset(**vars(dataset), stamp=stamp)
 
 
 def _paths(value: object) -> Iterator[Path]:

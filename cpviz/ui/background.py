@@ -10,6 +10,7 @@ import streamlit as st
 
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.findings import Findings
+from cpviz.engine.hardware import DEVICE
 from cpviz.engine.jobs import JOBS, Job
 from cpviz.engine.study import Study
 from cpviz.ui.messages import caption, notice, reporting
@@ -106,6 +107,9 @@ def start_study(
     """Score an experiment's frames. Visitors and pages that ask for the same share the work."""
 
     def work(job: Job[Study]) -> None:
+        # Reading all the frames would slow the model that is busy with the one on screen.
+        with DEVICE.take():
+            pass
         job.value = Study(experiment, job.progress)
         job.value.run(job.progress, every_frame=every_frame)
 

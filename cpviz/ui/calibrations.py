@@ -5,7 +5,6 @@ from weakref import WeakKeyDictionary
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
-from cpviz.data.dataset import Entry
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.findings import Findings
 from cpviz.engine.inspection import Inspection
@@ -40,10 +39,7 @@ class Calibrated:
     def inspect(self, shot: Shot, view: View) -> Inspection | None:
         if self.stored is None:
             return None
-        return Inspection(self.scorer, shot, view, self.stored, self.is_own(shot.entry))
-
-    def is_own(self, entry: Entry) -> bool:
-        return entry.name in self.own_frames
+        return Inspection(self.scorer, shot, view, self.stored, shot.entry.name in self.own_frames)
 
     def milestone(self) -> int:
         """Changes when the study has a better calibration to offer."""

@@ -4,6 +4,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
@@ -59,7 +60,8 @@ def map_classes(choices: Choices) -> None:
     caption(
         "A class that no model has is not judged. Dynamic classes get a guarantee of their own."
     )
-    models = {task: choices.setups[task].card().classes for task in tasks}
+    with st.spinner("Fetching the models"):
+        models = {task: choices.setups[task].card().classes for task in tasks}
     table = _table(dataset, models)
     targets = [name for classes in models.values() for name in classes]
     rows = st.data_editor(
@@ -110,7 +112,7 @@ def offer_reset(source: str) -> None:
             )
 
 
-def _table(dataset: Dataset, models: dict[Task, tuple[str, ...]]) -> list[dict[str, object]]:
+def _table(dataset: Dataset, models: dict[Task, tuple[str, ...]]) -> list[dict[str, Any]]:
     names = list(dict.fromkeys(name for task in models for name in dataset.classes(task)))
     renames = {name.casefold(): target for name, target in dataset.renames.items()}
 

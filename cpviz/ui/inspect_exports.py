@@ -7,7 +7,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from cpviz.api.predictor import Predictor
+from cpviz.api.predictor import PixelSets, Predictor
 from cpviz.core.choices import Task
 from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.engine.calibration_file import StoredCalibration
@@ -47,7 +47,8 @@ def export_menu(choices: Choices, staged: Staged, state: ViewState) -> None:
 
 
 def _report_download(choices: Choices, staged: Staged, state: ViewState) -> None:
-    own = [each for each in staged.calibrations if each.study and each.study.experiment.splits]
+    calibrations = staged.calibrations.values()
+    own = [each for each in calibrations if each.study and each.study.experiment.splits]
     scored = all(each.study and each.study.job.finished for each in own)
     findings = [each.findings for each in own if each.findings and each.findings.has_results]
     notebook = notebook_of(choices)
@@ -73,6 +74,7 @@ def _calibration_file(stored: StoredCalibration) -> bytes:
 
 def _retained_boxes(inspection: Inspection, alpha: float) -> FrameBoxes:
     found, frame = Predictor(inspection.stored).output(inspection, alpha), inspection.view.frame
+    assert not isinstance(found, PixelSets)
     size_wh = frame.original_wh or (frame.image.shape[1], frame.image.shape[0])
     return FrameBoxes(
         frame.name, size_wh, found.xyxy, list(found.data["class_name"]), found.confidence

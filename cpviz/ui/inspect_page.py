@@ -39,10 +39,12 @@ def show_inspect(choices: Choices) -> None:
             )
         st.space("stretch")
     state = view_state(choices)
-    with st.container(key="stage"):
+    picture = st.container()
+    with toolbar, st.spinner("Running the model"):
         sides = [stage(choices, _caption(choices, setting, bool(rival)))]
         if rival:
             sides.append(stage(rival, _caption(rival, setting, True), "rival"))
+    with picture:
         viewer(
             sides[0].scene,
             state,
@@ -55,10 +57,12 @@ def show_inspect(choices: Choices) -> None:
     with toolbar, reporting():
         note_button(choices, choices.tasks[0], choices.entry)
         export_menu(choices, sides[0], state)
-    awaited = [run for side in sides for run in side.awaited]
-    _measurements(choices, sides, state.alpha)
-    if awaited:
-        watch(awaited, seconds=_AWAIT_SECONDS)
+    for task, column in zip(choices.tasks, st.columns(len(choices.tasks)), strict=True):
+        with column:
+            _measurements(task, sides, state.alpha)
+    if awaited := [run for side in sides for run in side.awaited]:
+        with column:
+            watch(awaited, seconds=_AWAIT_SECONDS)
     else:
         prefetch(choices, sides)
 
@@ -87,19 +91,16 @@ def _frame_picker(choices: Choices) -> None:
     )
 
 
-def _measurements(choices: Choices, sides: Sequence[Staged], alpha: float) -> None:
-    for column, calibrated in zip(
-        st.columns(len(choices.tasks)), sides[0].calibrations, strict=True
-    ):
-        with column:
-            studies = [calibrated.study] if calibrated.study else []
-            watch(studies, partial(_curve, calibrated, alpha), milestone=calibrated.milestone)
-    for rival in sides[1:]:
-        for calibrated, own in zip(rival.calibrations, sides[0].calibrations, strict=True):
-            if calibrated.origin != own.origin:
-                caption(f"Right of the wipe, {calibrated.scorer.setup.task}: {calibrated.origin}")
-            if calibrated.study and calibrated.study.job is not (own.study and own.study.job):
-                watch([calibrated.study], milestone=calibrated.milestone)
+def _measurements(task: Task, sides: Sequence[Staged], alpha: float) -> None:
+    own, *rivals = (side.calibrations.get(task) for side in sides)
+    if own is None:
+        return
+    watch([own.study] if own.study else [], partial(_curve, own, alpha), milestone=own.milestone)
+    for rival in filter(None, rivals):
+        if rival.origin != own.origin:
+            caption(f"Right of the wipe: {rival.origin}")
+        if rival.study and rival.study.job is not (own.study and own.study.job):
+            watch([rival.study], milestone=rival.milestone)
 
 
 def _curve(calibrated: Calibrated, alpha: float) -> None:

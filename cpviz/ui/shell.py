@@ -15,14 +15,13 @@ A page's script is two lines over a module of this package:
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import streamlit as st
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import APP_ROOT, ASSETS
+from cpviz.core.storage import ASSETS
 from cpviz.data.class_file import ClassQuestion
 from cpviz.ui import address
 from cpviz.ui.background import stop_unasked
@@ -35,22 +34,14 @@ from cpviz.ui.visitor import leave_cookie
 _STYLES = Path(__file__).with_name("styles")
 # The browser would fetch a Material icon from Google.
 _ICON = (ASSETS / "icon.svg").read_text(encoding="utf-8")
-
-
-@dataclass(frozen=True)
-class _Page:
-    title: str
-    purpose: str
-
-
 PAGES = {
-    "inspect": _Page("Inspect", "One frame: where the model can be trusted"),
-    "risk_coverage": _Page("Risk–coverage", "What is promised against what is measured"),
-    "weather": _Page("Weather", "Coverage in every weather, for each shift method"),
-    "failures": _Page("Failures", "The frames, classes and objects that go wrong"),
-    "sequence": _Page("Sequence", "Play a drive or a video"),
-    "data": _Page("Data", "Open, upload or download frames"),
-    "tour": _Page("Tour", "The idea in four steps"),
+    "inspect": "Inspect",
+    "risk_coverage": "Risk–coverage",
+    "weather": "Weather",
+    "failures": "Failures",
+    "sequence": "Sequence",
+    "data": "Data",
+    "tour": "Tour",
 }
 
 
@@ -61,7 +52,7 @@ def script(name: str) -> str:
 @contextmanager
 def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     """Set up one of PAGES. `without` hides the controls "task", "weather", "mode" or "alpha"."""
-    st.set_page_config(f"{PAGES[name].title} · cpviz", _ICON, "wide", 290)
+    st.set_page_config(f"{PAGES[name]} · cpviz", _ICON, "wide", 290)
     address.follow_browser(name)
     st.html(_STYLES / "shell.css")
     try:
@@ -116,15 +107,9 @@ def one_task(choices: Choices) -> Task:
 def _navigation(current: str) -> None:
     with st.container(key="navigation", horizontal=True, vertical_alignment="center", gap=None):
         st.html('<span class="cp-brand">cpviz</span>', width="content")
-        for name, each in PAGES.items():
-            if (APP_ROOT / script(name)).exists():
-                with st.container(key="here" if name == current else None, width="content"):
-                    st.page_link(
-                        script(name),
-                        label=each.title,
-                        help=each.purpose,
-                        query_params=address.whole(),
-                    )
+        for name, title in PAGES.items():
+            with st.container(key="here" if name == current else None, width="content"):
+                link(name, title)
         st.space("stretch")
         address.switch("Present", "present", help="Large type, and nothing but the results.")
         if Hosting.current().shared:

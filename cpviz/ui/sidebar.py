@@ -42,14 +42,12 @@ def sidebar(without: Collection[str]) -> Choices:
         help="One pass, or the average of several: with dropout, with flips and turns, or both.",
     )
     alpha = address.control(
-        _widget(st.slider, "alpha" in without),
+        _widget(st.select_slider, "alpha" in without),
         "α, the error you accept",
         "alpha",
         DEFAULT_ALPHA,
         lambda text: nearest_alpha(address.between(ALPHAS[0], ALPHAS[-1])(text)),
-        min_value=ALPHAS[0],
-        max_value=ALPHAS[-1],
-        step=0.01,
+        options=ALPHAS,
         help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
     )
     with st.expander("Models and prompts", icon=":material/neurology:"):
@@ -235,7 +233,8 @@ def _usual_prompts(task: Task, model: str) -> tuple[str, ...]:
     if model in BUILT_IN[task]:
         return default_prompts(model)
     try:
-        return default_prompts(Setup(task, model).card().family)
+        with st.spinner("Fetching the model"):
+            return default_prompts(Setup(task, model).card().family)
     except CpvizError:
         # The page says why, where it needs the model.
         return ()

@@ -1,7 +1,7 @@
 """From the choices to a scene in the viewer, and from the viewer back to the address."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,8 +9,12 @@ from typing import Any
 
 import streamlit as st
 
+from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
+from cpviz.data.dataset import Entry
+from cpviz.engine.jobs import Job
 from cpviz.engine.scoring import Scorer, Shot, View
+from cpviz.engine.setups import Setup
 from cpviz.render.layers import DEFAULT_LAYERS, Layer, ViewState
 from cpviz.render.payload import scene_payload
 from cpviz.render.scene import Measured, Preview, Reading, Scene
@@ -27,29 +31,32 @@ _PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
 @dataclass(frozen=True)
 class Staged:
     scene: Scene
-    calibrations: Sequence[Calibrated]
-    """One for each task, also if its reading is still awaited."""
+    calibrations: Mapping[Task, Calibrated]
+    """For each task whose model is on disk, also if its reading is still awaited."""
     awaited: Sequence[Run[Any]]
     """The models that have yet to see this frame."""
 
 
 def stage(choices: Choices, caption: str = "", slot: str = "calibration") -> Staged:
     """Wait for the first task's model only: the picture should not wait for the detector."""
-    shot, (first, *others) = choices.shot, [choices.scorer(task) for task in choices.tasks]
-    ready, awaited = {first}, []
-    _view(first, shot)
-    for scorer in others:
-        if not scorer.has_view(shot):
-            run = _score_ahead(scorer, shot, slot)
-            run.job.wait(_QUICK_MODEL_SECONDS)
-            if not run.job.finished:
-                awaited.append(run)
+    shot, (first, *others) = choices.shot, choices.tasks
+    _view(choices.scorer(first), shot)
+    found, ready, awaited = [first], {first}, []
+    for task in others:
+        run = _fetch_model(choices.setups[task], slot)
+        if _ends_soon(run):
+            found.append(task)
+            scorer = choices.scorer(task)
+            if scorer.has_view(shot) or _ends_soon(run := _score_ahead(scorer, shot, slot)):
+                ready.add(task)
                 continue
-        ready.add(scorer)
-    calibrations = [calibration_for(choices, task, slot) for task in choices.tasks]
-    shown = [each for each in calibrations if each.scorer in ready]
-    found = (each.findings for each in shown)
-    measured = [Measured.of(findings) for findings in found if findings and findings.has_results]
+        awaited.append(run)
+    calibrations = {task: calibration_for(choices, task, slot) for task in found}
+    shown = [each for task, each in calibrations.items() if task in ready]
+    own = (each.findings for each in shown)
+    measured = [Measured.of(findings) for findings in own if findings and findings.has_results]
+    waiting = ["Looking for objects…"] * any(run.was_running for run in awaited)
+    caption = " · ".join(filter(None, (caption, *waiting)))
     scene = Scene([_reading(each, shot) for each in shown], caption, measured)
     return Staged(scene, calibrations, awaited)
 
@@ -57,21 +64,21 @@ def stage(choices: Choices, caption: str = "", slot: str = "calibration") -> Sta
 def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
     """Have the next and the previous frame ready before an arrow key asks for them."""
 
-    def prepare(shot: Shot) -> None:
+    def prepare(entry: Entry) -> None:
         # A frame's problem is shown once the frame is.
         with suppress(CpvizError):
             for side in sides:
-                weathered = Shot(shot.entry, side.scene.readings[0].shot.weather)
-                for each in side.calibrations:
-                    if not each.scorer.has_view(weathered):
-                        each.scorer.view(weathered, urgent=False)
-                scene_payload(Scene([_reading(each, weathered) for each in side.calibrations]))
+                shot = Shot(entry, side.scene.readings[0].shot.weather)
+                for each in side.calibrations.values():
+                    if not each.scorer.has_view(shot):
+                        each.scorer.view(shot, urgent=False)
+                scene_payload(Scene([_reading(each, shot) for each in side.calibrations.values()]))
 
     for outdated in st.session_state.get("prefetching", ()):
         outdated.cancel()
     entries = choices.dataset.entries
     st.session_state["prefetching"] = [
-        _PREFETCHER.submit(prepare, Shot(entries[frame]))
+        _PREFETCHER.submit(prepare, entries[frame])
         for frame in (choices.frame + 1, choices.frame - 1)
         if 0 <= frame < len(entries)
     ]
@@ -108,8 +115,21 @@ def _layers(text: str) -> tuple[Layer, ...]:
     return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
 
 
+def _ends_soon(run: Run[None]) -> bool:
+    run.job.wait(_QUICK_MODEL_SECONDS)
+    return run.job.finished
+
+
+def _fetch_model(setup: Setup, slot: str) -> Run[None]:
+    def work(job: Job[None]) -> None:
+        job.progress("Fetching the model", 0, 1)
+        setup.card()
+
+    return start(f"{slot}-model-{setup.task}", setup.task.capitalize(), ("model", setup), work)
+
+
 def _score_ahead(scorer: Scorer, shot: Shot, slot: str) -> Run[None]:
-    def work(job: Any) -> None:
+    def work(job: Job[None]) -> None:
         job.progress("Looking at this frame", 0, 1)
         scorer.view(shot)
 

@@ -109,10 +109,11 @@ def show_tour(choices: Choices) -> None:
     state_key = f"tour-view-{number}"
     layers = (Layer.PREDICTION, Layer.ABSTAINED, Layer.SILENT_ERRORS)
     state = st.session_state.get(state_key, ViewState(step.alpha, layers))
-    sides = [stage(chosen, _caption(chosen))]
-    if step.shift is Shift.ADAPTIVE:
-        plain = replace(chosen, shift=Shift.NONE)
-        sides.append(stage(plain, _caption(plain), "rival"))
+    with telling, st.spinner("Running the model"):
+        sides = [stage(chosen, _caption(chosen))]
+        if step.shift is Shift.ADAPTIVE:
+            plain = replace(chosen, shift=Shift.NONE)
+            sides.append(stage(plain, _caption(plain), "rival"))
     viewer(
         sides[0].scene,
         state,
@@ -122,7 +123,7 @@ def show_tour(choices: Choices) -> None:
         on_change=lambda new: st.session_state.update({state_key: new}),
         on_step=partial(step_frames, chosen),
     )
-    calibrations = [side.calibrations[0] for side in sides]
+    calibrations = [side.calibrations[_TASK] for side in sides]
     caption(calibrations[0].origin)
     with telling:
         watch(

@@ -143,6 +143,12 @@ def test_a_file_serves_only_what_it_was_made_for(saved, drawn):
     assert drawn["reading"].stored.scope.mode is Mode.MC_DROPOUT
 
 
+def test_a_detector_that_cannot_be_had_leaves_the_segmentation(drawn):
+    app = settle(open_page(detector="nonsense", limit=10))
+    assert "There is no model 'nonsense'" in shown_text(app, "error")
+    assert [each.scorer.setup.task for each in drawn["scene"].readings] == [Task.SEGMENTATION]
+
+
 def test_frames_beyond_the_limit_get_no_guarantee(drawn):
     settle(open_page(limit=20, frame="000040_10", **PIXELS))
     assert not drawn["reading"].own_frames

@@ -83,7 +83,7 @@ def test_bad_values_in_a_link_are_named_and_dropped():
     ],
 )
 def test_what_cannot_be_done_is_a_message(address, cause):
-    assert cause in shown_text(open_page(**address), "error")
+    assert cause in shown_text(settle(open_page(limit=10, **address)), "error")
 
 
 def test_users_text_stays_text(tmp_path):

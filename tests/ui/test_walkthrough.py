@@ -1,6 +1,7 @@
 """Open data, pick a frame, turn on fog, switch to TTA and move α, as a new user would."""
 
 import re
+import time
 
 import numpy as np
 import PIL.Image
@@ -12,7 +13,7 @@ from cpviz.data.layouts import open_dataset
 from cpviz.engine.scoring import Scorer, Shot
 from cpviz.engine.setups import Setup
 from tests.ui.driving import await_frame, figure, go_to, pick, picture, press
-from tests.ui.harness import serving, write_street
+from tests.ui.harness import PATIENCE_SECONDS, serving, write_street
 
 pytestmark = pytest.mark.browser
 
@@ -38,15 +39,18 @@ def walk(page, folder, frames, frame):
     page.get_by_role("button", name="Entropy").click()
     expect(page).to_have_url(re.compile("layers=entropy"))
     for option in ("Fog", "TTA"):
-        earlier = heatmap(page)
+        earlier, deadline = heatmap(page), time.monotonic() + PATIENCE_SECONDS
         press(page, option)
         while heatmap(page) == earlier:
+            assert time.monotonic() < deadline, f"{option} left the heatmap as it was."
             page.wait_for_timeout(250)
 
     changing = [figure(page, "segmentation", "kept"), figure(page, "detection", "boxes_per_frame")]
     slider = page.get_by_role("slider", name="α")
     for each in changing:
         each.wait_for()
+    for layer in ("Abstained", "Boxes"):
+        page.get_by_role("button", name=layer, exact=True).click()
     slider.fill("100")
     expect(page).to_have_url(re.compile("alpha=0.5"))
     loose, earlier = [each.inner_text() for each in changing], picture(page)
