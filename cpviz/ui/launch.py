@@ -23,6 +23,7 @@ from cpviz.engine.setups import Setup
 from cpviz.models.runtime import pick_runtime
 from cpviz.ui.hosting import TASKS, Hosting, is_loopback, task_of
 from cpviz.ui.shell import PAGES
+from cpviz.ui.uploading import clear_away
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
@@ -48,7 +49,8 @@ def launch(
 
     @asynccontextmanager
     async def serving(_: st.App) -> AsyncIterator[None]:
-        threading.Thread(target=_warm_up, daemon=True).start()
+        for chore in (_warm_up, clear_away):
+            threading.Thread(target=chore, daemon=True).start()
         url = f"http://{name}:{port}"
         print(f"The dashboard is at {url} (Ctrl+C stops it).", flush=True)
         if not st.get_option("server.headless"):
