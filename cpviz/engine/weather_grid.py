@@ -91,7 +91,7 @@ class WeatherGrid:
         cell = self.cells.get(weather)
         known = cell.results if cell else {}
         todo = {shift: [each for each in alphas if (shift, each) not in known] for shift in shifts}
-        stage = f"Testing in {weather.describe() if weather else 'clear weather'}"
+        stage = f"Testing in {weather.kind if weather else 'clear weather'}: picture"
         if not any(todo.values()):
             reader.done.update(reader.shots_in(weather))
             return
@@ -145,7 +145,7 @@ class _Reader:
         return [(frame, weather) for frame in range(len(self.plan.entries))]
 
     def keep(self, ids: Sequence[ShotId]) -> bool:
-        records = self.read(ids, "Scoring the calibration frames")
+        records = self.read(ids, "Calibrating: picture")
         self._kept = records or self._kept
         return records is not None
 

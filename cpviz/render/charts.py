@@ -73,11 +73,12 @@ def risk_coverage_chart(
 
 
 def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LIGHT) -> go.Figure:
-    """Results of one experiment at several α. Points on or above the diagonal keep the promise."""
+    """Results of one experiment at several α. A point that was not promised is hollow."""
     names = {name: label for name, label in _GROUPS.items() if name in results[0].figures}
     if results[0].experiment.method is Method.ENTROPY:
         names = {"kept": "Kept", "coverage": "Kept and right"}
     targets = [1 - result.alpha for result in results]
+    hollow = ["" if result.promise.holds else "-open" for result in results]
     diagonal = {
         "x": [min(targets), 1],
         "y": [min(targets), 1],
@@ -93,7 +94,7 @@ def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LI
             "name": label,
             "mode": "lines+markers",
             "line": {"color": theme.series[index], "width": 2},
-            "marker": {"size": 7, "symbol": SYMBOLS[index]},
+            "marker": {"size": 9, "symbol": [SYMBOLS[index] + each for each in hollow]},
             "text": [str(result.promise.standing) for result in results],
             "hovertemplate": "Asked for %{x}, measured %{y}<br>%{text}",
         }
@@ -174,7 +175,7 @@ def class_coverage_chart(
     return chart(
         theme,
         traces,
-        height=max(320, 100 + 23 * len(worst)),
+        height=max(230, 100 + 23 * len(worst)),
         xaxis=share_axis("Coverage (in brackets: test frames with the class)", range=[0, 1.08]),
         yaxis=name_axis(categoryarray=[*labels.values()][::-1], dtick=1),
         shapes=[_target(theme, alpha)],

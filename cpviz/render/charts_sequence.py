@@ -17,6 +17,7 @@ _PANELS = {
     "Weather": ("severity",),
 }
 _PANEL_HEIGHT = 62
+_LABELS_WIDTH = 116
 
 
 def timeline_table(moments: Mapping[int, Moment], alpha_index: int) -> pd.DataFrame:
@@ -48,26 +49,26 @@ def timeline_chart(
         del panels["Weather"]
     colours = dict(zip(sum(_PANELS.values(), ()), theme.series, strict=False))
     step = 1 / (len(panels) + 0.35)
-    traces, layout, shapes = [], {}, []
+    traces, layout, shapes, labels = [], {}, [], [_label("Alarm", 0.125 * step)]
     for panel, (title, names) in enumerate(panels.items(), 1):
         shares = {"tickformat": ".0%", "hoverformat": ".1%"}
+        domain = [1 - (panel - 0.22) * step, 1 - (panel - 1) * step]
+        labels.append(_label(title, sum(domain) / 2))
         layout[f"yaxis{panel}"] = axis(
-            title,
-            domain=[1 - (panel - 0.16) * step, 1 - (panel - 1) * step],
+            domain=domain,
             rangemode="normal" if title == "Coverage" else "tozero",
             fixedrange=True,
             nticks=3,
             tickfont={"size": 10},
             **(shares if title in ("Coverage", "Abstained") else {}),
         )
-        layout[f"yaxis{panel}"]["title"]["font"] = {"size": 11}
         traces += [_line(timeline, name, f"y{panel}", colours[name]) for name in names]
         if title == "Coverage":
             shapes.append(guide(theme, "y", 1 - alpha, "Target"))
     strip = len(panels) + 1
     layout[f"yaxis{strip}"] = axis(
-        domain=[0, 0.25 * step], range=[0, 1], tickvals=[0.5], ticktext=["Alarm"], fixedrange=True
-    ) | {"showgrid": False}
+        domain=[0, 0.25 * step], range=[0, 1], visible=False, fixedrange=True
+    )
     alarms = {
         "type": "bar",
         "x": timeline["frame"],
@@ -94,12 +95,19 @@ def timeline_chart(
             range=[frames.start + 0.5, frames.stop + 0.5], anchor=f"y{strip}", showgrid=False
         ),
         shapes=shapes,
+        annotations=labels,
+        margin={"l": _LABELS_WIDTH, "r": 8, "t": 28, "b": 24},
         bargap=0,
         hovermode="x",
         hoversubplots="axis",
         showlegend=True,
         **layout,
     )
+
+
+def _label(text: str, height: float) -> Spec:
+    place = {"x": 0, "y": height, "xref": "paper", "yref": "paper", "xshift": -_LABELS_WIDTH}
+    return {**place, "xanchor": "left", "yanchor": "middle", "text": text, "showarrow": False}
 
 
 def _line(timeline: pd.DataFrame, name: str, on: str, colour: str) -> Spec:

@@ -22,7 +22,8 @@ def literal(text: str) -> str:
 
 
 def axis(title: str = "", **more: Any) -> Spec:
-    return {"zeroline": False, "automargin": True, "title": {"text": title, "standoff": 16}, **more}
+    titled = {"title": {"text": title, "standoff": 16}} if title else {}
+    return {"zeroline": False, "automargin": True, **titled, **more}
 
 
 def share_axis(title: str = "", **more: Any) -> Spec:

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -25,6 +26,7 @@ Value = TypeVar("Value")
 PATIENCE_SECONDS = 0.1
 """How long a page waits for a job that may need nothing but the cache."""
 
+_STYLE = Path(__file__).with_name("styles") / "exhibits.css"
 _PNG = {"format": "png", "scale": 2}
 _UNUSED_TOOLS = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"]
 
@@ -35,6 +37,7 @@ def current_theme() -> palette.Theme:
 
 def title_row(title: str) -> DeltaGenerator:
     """The page's title. Controls that are added to it go to its right."""
+    st.html(_STYLE)
     row = st.container(horizontal=True, vertical_alignment="center")
     row.header(title, anchor=False)
     return row

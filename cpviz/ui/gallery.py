@@ -82,11 +82,11 @@ def _picture(card: Card, picture: bytes | FrameError | None) -> None:
     if isinstance(picture, bytes):
         st.image(picture, width="stretch", alt=f"{card.shot.entry.name}: {card.title}")
     elif picture is None:
-        shape = "1" if card.xyxy else "3.3"
-        st.html(f'<div class="cp-empty" style="min-height:0;aspect-ratio:{shape}"></div>')
+        shape = "cp-square" if card.xyxy else ""
+        st.html(f'<div class="cp-empty cp-awaited {shape}"></div>')
     else:
         notice(str(picture), "error")
-    st.html(f'<div style="white-space:pre-wrap;overflow-wrap:anywhere">{escape(card.title)}</div>')
+    st.html(f'<div class="cp-card-title">{escape(card.title)}</div>')
 
 
 def _footer(choices: Choices, task: Task, card: Card) -> None:

@@ -130,7 +130,10 @@ def _results(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCur
         named = {words.MODES[mode]: curve for mode, curve in curves.items()}
         show_chart(charts.risk_coverage_chart(named, result, theme), "Risk against coverage")
     with right:
-        heading("Promised against measured", "On or above the dashed line, the promise is kept.")
+        heading(
+            "Promised against measured",
+            "On or above the dashed line, it is kept. Hollow points were never promised.",
+        )
         chart = charts.promised_against_measured_chart(assessment.results, theme)
         show_chart(chart, "Promised against measured")
     left, right = st.columns(2, gap="medium")

@@ -52,6 +52,7 @@ def show_sequence(choices: Choices) -> None:
         rolls_in, online = _switches(choices, entries)
     calibrations = [_calibration(choices, task) for task in choices.tasks]
     models = [(each.scorer, each.stored) for each in calibrations if each.stored]
+    runs: list[Run[Any]] = [each.study for each in calibrations if each.study]
     if models:
         drive = Drive(entries, models, ALPHAS, choices.weather, rolls_in, online)
         keys = tuple((scorer, stored.key()) for scorer, stored in models)
@@ -59,12 +60,16 @@ def show_sequence(choices: Choices) -> None:
         state = view_state(choices)
         with toolbar:
             st.space("stretch")
-            exporting = _export_button(key, drive, state)
+            runs += _export_button(key, drive, state)
         _play(choices, key, drive, frames, position, state)
-        watch(exporting)
     else:
         empty_state("Calibrating", "The drive plays as soon as the model has its thresholds.")
-    _origins(calibrations)
+    watch(runs, milestone=lambda: [each.milestone() for each in calibrations])
+    origins = (f"{each.scorer.card.task.capitalize()}: {each.origin}" for each in calibrations)
+    caption(
+        f"{' '.join(origins)} Neighbouring frames are not independent, so coverage on a sequence "
+        "is measured, never guaranteed."
+    )
 
 
 def _calibration(choices: Choices, task: Task) -> Calibrated:
@@ -88,7 +93,7 @@ def _pick_sequence(choices: Choices) -> tuple[str, list[Entry]]:
         list(sequences),
         resets=["at"],
         label_visibility="collapsed",
-        width=200,
+        width=270,
         help="The drives and videos in the data. Add your own on the Data page.",
     )
     return name, sequences[name]
@@ -233,14 +238,3 @@ def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[An
         help="H.264 at 10 frames a second.",
     )
     return [run]
-
-
-def _origins(calibrations: Sequence[Calibrated]) -> None:
-    for each in calibrations:
-        if each.study:
-            watch([each.study], milestone=each.milestone)
-    origins = (f"{each.scorer.card.task.capitalize()}: {each.origin}" for each in calibrations)
-    caption(
-        f"{' '.join(origins)} Neighbouring frames are not independent, so coverage on a sequence "
-        "is measured, never guaranteed."
-    )

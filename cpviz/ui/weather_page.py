@@ -128,10 +128,10 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     results = [each for shift in grid.variants for each in grid.results(shift, alpha).values()]
     cost = next((_COSTS[name] for name in _COSTS if name in clear.figures), "the share abstained")
     marks = {each.promise.standing for each in results}
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         caption(
             f"Each cell shows coverage in percent, and its cost: {cost}. Green reaches the target "
-            f"of {percent(1 - alpha)}; orange to red falls short; grey rules nothing out. "
+            f"of {percent(1 - alpha)}; ▾ falls short; grey rules nothing out. "
             "Click a cell to see a frame."
             + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
         )
@@ -140,7 +140,8 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     def choose(point: Mapping[str, Any]) -> None:
         address.write(cell=point["customdata"], cell_frame=None)
 
-    show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
+    with st.container(key="scrolling"):
+        show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
     _side_by_side(choices, grid, chosen)
     if results:
         heading(
