@@ -31,6 +31,8 @@ class BoxSets(Rule):
     """Retain each box with a class above the threshold; those classes are its set."""
 
     entry_column = "object.entry"
+    # Dense weather hides some objects at any threshold. Chasing them would flood clear frames.
+    most_for_weather = 20
 
     def class_sets(self, scores: Tensor, cutoff: Tensor) -> Tensor:
         return scores >= cutoff
@@ -91,8 +93,8 @@ class BoxSets(Rule):
         hits = histogram(shape, index, self.covered(summary, levels))
         return Ratio.frame_mean(hits, histogram(shape, index, None))
 
-    def difficulty(self, summary: Summary) -> Tensor:
-        return box_difficulty(summary)
+    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+        return box_difficulty(summary, contrast)[:, None]
 
 
 class Margins(BoxSets):

@@ -92,12 +92,9 @@ class Calibration:
         if not self.rule.guaranteed:
             pooled = self.rule.published_levels(Losses(self.total_loss, self.units), alpha[:, 0])
             return pooled.clamp(max=LOOSEST)[:, None, None].expand(shape)
-        last = self.total_loss.shape[-1] - 1
-        steps = self._steps(alpha, self._method.test_mass(self.state, signals))
-        steps = steps.masked_fill(self._dropped(steps), 0).amax(0).clamp_(max=last)
-        steps = steps.permute(1, 2, 0).expand(shape)
-        ladder = self._method.ladder(self.state, signals)
-        levels = steps if ladder is None else _climb(self.rule, ladder, steps)
+        needed = self._steps(alpha, self._method.test_mass(self.state, signals))
+        steps = self._chosen(needed).permute(2, 0, 1).expand(shape[1], shape[2], -1)
+        levels = _climb(self.rule, self._method, self.state, signals, steps).permute(2, 0, 1)
         loosened = self._method.loosen(self.state, levels, alpha[:, 0], signals)
         return torch.where(_follows_shift(self.rule, levels.device), loosened, levels)
 
@@ -123,6 +120,14 @@ class Calibration:
             )
         return tightest_level(self.total_loss, allowed.flatten(2)).view(allowed.shape)
 
+    def _chosen(self, needed: Tensor) -> Tensor:
+        """(constraints, alphas, masses) one step that serves all conditions, as far as allowed."""
+        needed = needed.masked_fill(self._dropped(needed), 0)
+        chosen = needed.amax(0)
+        if (most := self.rule.most_for_weather) is not None:
+            chosen = chosen.minimum(needed[0] + most)
+        return chosen.clamp(max=self.total_loss.shape[-1] - 1)
+
     def _dropped(self, steps: Tensor) -> Tensor:
         """Constraints that rely on a wider one: rare classes, and groups that were never seen."""
         optional, nested = torch.tensor(
@@ -139,7 +144,7 @@ class Calibration:
             return Reach(ceiling >= 1 - alpha, ceiling, None, (), ())
         steps = self._steps(torch.tensor([[alpha]], dtype=torch.float64), torch.ones(1))
         dropped = self._dropped(steps)[..., 0, 0].cpu()
-        unmet = (steps[..., 0, 0] == self.total_loss.shape[-1]).cpu() & ~dropped
+        unmet = (steps > self._chosen(steps))[..., 0, 0].cpu() & ~dropped
         constraints = self.rule.constraints
         needs = [
             units_needed(
@@ -188,10 +193,10 @@ def calibrate(
 
     method = SHIFT_METHODS[shift]
     state = method.fit(evidence.signals, test)
-    if (ladder := method.ladder(state, evidence.signals)) is not None:
-        steps = torch.arange(ladder.shape[1], device=ladder.device)
-        steps = steps[:, None, None].expand(-1, *totals.shape)
-        counts = counts.gather(2, _climb(rule, ladder, steps).permute(1, 2, 0))
+    if method.steps:
+        steps = torch.arange(method.steps, device=totals.device)[None, None]
+        levels = _climb(rule, method, state, evidence.signals, steps)
+        counts = counts.gather(2, levels.expand(*totals.shape, -1))
     weight = _unit_shares(evidence)
     if (frame_weight := method.weights(state, evidence.signals)) is not None:
         weight = weight * frame_weight[:, None]
@@ -222,8 +227,9 @@ def _follows_shift(rule: Rule, device: torch.device) -> Tensor:
     return torch.tensor([each.follows_shift for each in rule.constraints], device=device)
 
 
-def _climb(rule: Rule, ladder: Tensor, steps: Tensor) -> Tensor:
-    """The levels at (m, frames, constraints) steps of each frame's ladder."""
-    frames = torch.arange(len(ladder), device=ladder.device)[:, None]
-    follows = _follows_shift(rule, ladder.device)
-    return torch.where(follows, ladder[frames, steps], steps.clamp(max=LOOSEST))
+def _climb(
+    rule: Rule, method: ShiftMethod, state: State, signals: Signals, steps: Tensor
+) -> Tensor:
+    """The levels at (frames, constraints, m) steps of each frame's ladder."""
+    levels, follows = method.ladder(state, signals, steps), _follows_shift(rule, steps.device)
+    return levels if follows.all() else levels.where(follows[:, None], steps.clamp(max=LOOSEST))

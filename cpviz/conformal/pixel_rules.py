@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from cpviz.conformal.difficulty import pixel_difficulty
+from cpviz.conformal.difficulty import pixel_fading, pixel_hesitation
 from cpviz.conformal.grid import (
     LEVELS,
     NEVER,
@@ -24,6 +24,8 @@ from cpviz.conformal.summary import Summary, beyond, histogram
 from cpviz.core.classes import VOID
 
 GROUPS = ("static", "dynamic")
+_DYNAMIC = 2
+"""Its place among the constraints of `Sets`."""
 
 
 @dataclass(frozen=True)
@@ -173,8 +175,15 @@ class Sets(PixelRule):
         missed = self._by_class(summary, self.score, levels[:, self.constraint_of_class])
         return Ratio.frame_mean(totals - missed, totals)
 
-    def difficulty(self, summary: Summary) -> Tensor:
-        return pixel_difficulty(summary)
+    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+        # A frame's mean entropy is that of its static pixels, and says little about road users.
+        follows_entropy = torch.ones(len(self.constraints), device=summary.device)
+        for index, constraint in enumerate(self.constraints):
+            if self.groups and _DYNAMIC in (index, constraint.within):
+                follows_entropy[index] = 0
+        return (
+            pixel_fading(contrast)[:, None] + pixel_hesitation(summary)[:, None] * follows_entropy
+        )
 
 
 class _SetProbe:
@@ -295,8 +304,9 @@ class _EntropyRule(PixelRule):
         totals = self._class_totals(summary)
         return Ratio.frame_mean(self._covered(totals, kept_right, kept_wrong), totals)
 
-    def difficulty(self, summary: Summary) -> Tensor:
-        return pixel_difficulty(summary)
+    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+        # A threshold on entropy already answers hesitation.
+        return pixel_fading(contrast)[:, None]
 
     def _pooled(self, summary: Summary, table: str) -> Tensor:
         return self._counts(summary, table, self.group_of_class * 0, 1)

@@ -56,6 +56,8 @@ class Rule(ABC):
     """False for published rules, which pool pixels or objects as if they were independent."""
     thresholds_probability = True
     """Whether levels stand for probabilities, which some shift methods scale."""
+    most_for_weather: int | None = None
+    """How many steps weathered copies may loosen the threshold that clear frames need."""
 
     @abstractmethod
     def losses(self, summary: Summary) -> Losses: ...
@@ -69,8 +71,8 @@ class Rule(ABC):
         """(frames, classes) coverage at (frames, constraints) levels."""
 
     @abstractmethod
-    def difficulty(self, summary: Summary) -> Tensor:
-        """(frames,) how many levels looser each frame should be, judged without its labels."""
+    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+        """(frames, 1 or constraints) how many levels looser each frame's thresholds should be."""
 
     def threshold(self, levels: Tensor) -> float:
         """The overall threshold at the median of (frames, constraints) levels, as a score."""

@@ -22,6 +22,7 @@ class Signals:
     """What is known about frames without their labels. Each field has a row per frame."""
 
     difficulty: Tensor
+    """(frames,), or a column for each constraint."""
     embedding: Tensor | None = None
     reconstruction: Tensor | None = None
     """A VAE's reconstruction loss."""
@@ -46,13 +47,15 @@ class ShiftMethod:
     guaranteed = True
     scales_probability = False
     uses_vae = False
+    steps: int | None = None
+    """The length of the ladder; None if steps are simply levels."""
 
     def fit(self, calibration: Signals, test: Signals | None) -> State:
         return {}
 
-    def ladder(self, state: State, signals: Signals) -> Tensor | None:
-        """(frames, steps) rising levels that end at LOOSEST."""
-        return None
+    def ladder(self, state: State, signals: Signals, steps: Tensor) -> Tensor:
+        """The levels at (frames, constraints, m) steps. They rise, and end at LOOSEST."""
+        return steps
 
     def weights(self, state: State, signals: Signals) -> Tensor | None:
         """(frames,) the weights of calibration frames."""
@@ -70,12 +73,12 @@ class ShiftMethod:
 class Adaptive(ShiftMethod):
     """A threshold that loosens with the frame's difficulty."""
 
-    def ladder(self, state: State, signals: Signals) -> Tensor:
-        # Twice the grid's length, so that easy and hard frames both reach either end.
-        steps = torch.arange(-LEVELS // 2, LEVELS + LEVELS // 2, device=signals.difficulty.device)
-        ladder = (steps + signals.difficulty.round().long()[:, None]).clamp_(0, LOOSEST)
-        ladder[:, -1] = LOOSEST
-        return ladder
+    steps = 2 * LEVELS
+    """Twice the grid's length, so that easy and hard frames both reach either end."""
+
+    def ladder(self, state: State, signals: Signals, steps: Tensor) -> Tensor:
+        offset = signals.difficulty.round().long().reshape(len(signals), -1, 1) - LEVELS // 2
+        return (steps + offset).clamp_(0, LOOSEST).masked_fill_(steps == self.steps - 1, LOOSEST)
 
 
 class Online(ShiftMethod):
@@ -121,14 +124,14 @@ class Sscp(ShiftMethod):
 
     scales_probability = True
     uses_vae = True
+    steps = LEVELS
 
     def fit(self, calibration: Signals, test: Signals | None) -> State:
         return {"typical_loss": calibration.required("reconstruction").median()}
 
-    def ladder(self, state: State, signals: Signals) -> Tensor:
+    def ladder(self, state: State, signals: Signals, steps: Tensor) -> Tensor:
         error = (signals.required("reconstruction") / state["typical_loss"]).clamp(min=1e-3)
-        cutoffs = probability_cutoff(torch.arange(LEVELS, device=error.device))
-        return probability_level(cutoffs ** error[:, None])
+        return probability_level(probability_cutoff(steps) ** error[:, None, None])
 
 
 class Weighted(ShiftMethod):

@@ -1,6 +1,7 @@
 """Calibrating and testing on the frames that a study has scored so far."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -146,7 +147,10 @@ class Findings:
             ceiling=self._ceiling,
             uncertified_splits=len(uncertified) / len(reaches),
         )
-        reach = min(uncertified or reaches, key=lambda each: -each.ceiling)
+        reach = replace(
+            max(uncertified or reaches, key=lambda each: each.ceiling),
+            unmet_conditions=tuple({at for each in reaches for at in each.unmet_conditions}),
+        )
         source = self._source(splits[0])
         return Result(
             experiment=experiment,

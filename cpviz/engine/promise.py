@@ -146,8 +146,9 @@ def _broken_assumption(
     elif shifted and weather and not weather.severity.is_integer():
         reason = "The calibration includes whole severities only."
     elif shifted and weather and weather.severity in reach.unmet_conditions:
-        return Standing.UNREACHABLE, (
-            f"At severity {weather.severity:g}, too many objects get no box at all. Raise α."
+        reason = (
+            f"At severity {weather.severity:g}, the calibration frames lose too many objects to "
+            "certify this α. Raise α, or calibrate in this weather."
         )
     else:
         return None

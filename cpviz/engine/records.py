@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.box_summary import summarise_boxes
+from cpviz.conformal.difficulty import contrast
 from cpviz.conformal.pixel_summary import summarise_pixels
 from cpviz.conformal.rule import Rule
 from cpviz.conformal.scores import Score
@@ -50,7 +51,9 @@ class Record:
         if SHIFT_METHODS[shift].uses_vae:
             reconstruction = load_vae(vae).losses(self.thumbnail)[0].to(self.summary.device)
         if shift is Shift.ADAPTIVE:
-            difficulty = rule.difficulty(self.summary)
+            difficulty = rule.difficulty(
+                self.summary, contrast(self.thumbnail).to(self.summary.device)
+            )
         else:
             difficulty = self.embedding.new_zeros(self.summary.frames)
         return Signals(difficulty, self.embedding, reconstruction)

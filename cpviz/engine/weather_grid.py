@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from cpviz.conformal.difficulty import contrast
 from cpviz.core.choices import Shift
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.dataset import Entry
@@ -123,7 +124,9 @@ class WeatherGrid:
         record = Record.join([records[frame, weather] for frame in tested])
         order = stored.measure([alpha], record)["coverage"][0].argsort(stable=True)
         signals = {
-            "Difficulty (adaptive)": stored.calibration.rule.difficulty(record.summary),
+            "Difficulty (adaptive)": stored.calibration.rule.difficulty(
+                record.summary, contrast(record.thumbnail).to(record.summary.device)
+            )[:, 0],
             "Mean entropy": record.summary["frame.entropy"],
             "Feature distance (alarm)": stored.alarm.distances(record.embedding),
             "VAE loss (RLSCP, WQLCP)": load_vae(stored.source.vae).losses(record.thumbnail)[0],

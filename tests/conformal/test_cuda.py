@@ -27,7 +27,7 @@ def findings(rule, shift, device):
         summary = summarise_pixels(maps.to(device), truth.to(device), tuple(Score))
     noise = torch.rand(40, 9, generator=torch.Generator().manual_seed(0)).to(device)
     signals = {
-        "difficulty": rule.difficulty(summary),
+        "difficulty": rule.difficulty(summary, noise[:, 1] / 20),
         "embedding": noise,
         "reconstruction": 1 + noise[:, 0],
     }

@@ -6,8 +6,9 @@ import torch
 from cpviz.conformal.alarm import Alarm
 from cpviz.conformal.box_rules import BoxSets
 from cpviz.conformal.box_summary import summarise_boxes
-from cpviz.conformal.calibration import calibrate
+from cpviz.conformal.calibration import Evidence, calibrate
 from cpviz.conformal.density_ratio import density_ratio, fit_density_ratio
+from cpviz.conformal.difficulty import contrast
 from cpviz.conformal.grid import probability_cutoff, probability_level
 from cpviz.conformal.online import STEP, online_levels
 from cpviz.conformal.pixel_rules import Abstain, Entropy, Sets
@@ -145,3 +146,42 @@ def test_the_alarm_is_quiet_on_familiar_frames_and_fires_on_strange_ones():
 
 def test_the_alarm_stays_silent_when_too_few_frames_calibrated():
     assert not Alarm.fit(torch.ones(18, 4), torch.arange(18)).fires(-torch.ones(1, 4)).any()
+
+
+def test_adaptive_serves_its_worst_condition_and_spares_easy_frames():
+    rule = Sets(CLASSES, DYNAMIC)
+    clear, storm = (summarise_pixels(*noisy_pixels(signal=signal)) for signal in (4, 2))
+    both = evidence_of(rule, Summary.join([clear, storm]), difficulty=torch.arange(80) // 40 * 30.0)
+    evidence = Evidence(both.losses, both.signals, torch.arange(80) % 40, torch.arange(80) // 40)
+    levels = calibrate(rule, evidence, Shift.ADAPTIVE).levels([0.1], both.signals)[0]
+    in_storm = calibrate(rule, evidence_of(rule, storm)).levels([0.1], both.signals)[0]
+    assert torch.equal(levels[40], in_storm[0])
+    assert torch.equal(levels[0], in_storm[0] - 30)
+
+
+def test_weather_that_hides_objects_is_marked_and_does_not_flood_clear_frames():
+    rule, clear = nine_frames("detection")
+    blind = summarise_boxes(torch.zeros(0, 4), torch.zeros(0, 1), objects([[0, 0, 9, 9]], [0]))
+    both = evidence_of(rule, Summary.join([clear, *[blind] * 9]))
+    evidence = Evidence(both.losses, both.signals, torch.arange(18) % 9, torch.arange(18) // 9)
+    calibration = calibrate(rule, evidence, Shift.ADAPTIVE)
+    assert (calibration.reach(0.2).certified, calibration.reach(0.2).unmet_conditions) == (
+        True,
+        (1,),
+    )
+    expected = probability_level(torch.tensor(0.1)) + rule.most_for_weather
+    assert calibration.levels([0.2], both.signals)[0, 0, 0] == expected
+
+
+def test_difficulty_rises_as_contrast_fades_and_ignores_labels():
+    probabilities, truth = noisy_pixels(2)
+    stripes = (torch.arange(64) % 2).expand(2, 3, 64, 64) * torch.tensor([200, 2]).view(2, 1, 1, 1)
+    sharp, faded = contrast(stripes.byte())
+    assert (sharp, faded) == (pytest.approx(100 / 255), pytest.approx(1 / 255))
+    rule = Sets(CLASSES, DYNAMIC)
+    labelled, unlabelled = (
+        rule.difficulty(summarise_pixels(probabilities[[0, 0]], labels), contrast(stripes.byte()))
+        for labels in (truth, truth * 0 - 1)
+    )
+    assert torch.equal(labelled, unlabelled)
+    assert (labelled[1] > labelled[0]).all()
