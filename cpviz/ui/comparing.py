@@ -28,7 +28,7 @@ def choose_rival(choices: Choices) -> tuple[str, Choices | None]:
         list(_RIVALS),
         format_func=lambda key: "No comparison" if key == _NOTHING else f"vs {_RIVALS[key]}",
         label_visibility="collapsed",
-        width=250,
+        width=245,
         help="Adds a wipe, with the same frame under one other setting on its right.",
     )
     setting, _, value = chosen.partition(":")

@@ -86,7 +86,7 @@ def _frame_picker(choices: Choices) -> None:
         default=entries[0].name,
         icon=":material/image:",
         label_visibility="collapsed",
-        width=230,
+        width=220,
         help="Type to search. The arrow keys step through the frames.",
     )
 

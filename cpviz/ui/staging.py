@@ -1,6 +1,7 @@
 """From the choices to a scene in the viewer, and from the viewer back to the address."""
 
 import functools
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,6 +26,7 @@ from cpviz.ui.choices import DEFAULT_ALPHA, Choices
 
 _NO_LAYERS = "none"
 _QUICK_MODEL_SECONDS = 0.15
+_DRAWING_SECONDS = 0.2
 _PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
 
 
@@ -77,7 +79,8 @@ def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
     for outdated in st.session_state.get("prefetching", ()):
         outdated.cancel()
     entries = choices.dataset.entries
-    st.session_state["prefetching"] = [
+    # Drawing the frame that was asked for comes first.
+    st.session_state["prefetching"] = [_PREFETCHER.submit(time.sleep, _DRAWING_SECONDS)] + [
         _PREFETCHER.submit(prepare, entries[frame])
         for frame in (choices.frame + 1, choices.frame - 1)
         if 0 <= frame < len(entries)

@@ -66,7 +66,7 @@ class _Step:
 _STEPS = (
     _Step(
         "The model errs",
-        "A model names every pixel, and sounds as sure when it is wrong. Red marks its mistakes.",
+        "A model names every pixel, with no sign of where it is wrong. Red marks its mistakes.",
         _LOOSE,
         _errors,
     ),
