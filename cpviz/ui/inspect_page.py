@@ -23,7 +23,7 @@ from cpviz.ui.staging import Staged, prefetch, remember_view, stage, step_frames
 from cpviz.ui.viewer import viewer
 
 _MOST_FRAMES_LISTED = 10_000
-_AWAIT_SECONDS = 0.3
+_AWAIT_SECONDS = 0.75
 
 
 def show_inspect(choices: Choices) -> None:
