@@ -19,6 +19,9 @@ _IOU_SPREAD = 0.1
 _PART_INSIDE = 0.85
 _PART_PENALTY = 0.5
 _LARGEST_PENALTY = 0.9
+_SMALL_HEIGHT = 24
+_RANK_DECAY = 0.2
+_RUNNER_UP_DECAY = 0.2
 
 
 def merge_boxes(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
@@ -36,6 +39,20 @@ def merge_boxes(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     xyxy, iou = xyxy[kept], iou[kept][:, kept]
     scores = scores * (1 - _penalties(xyxy, iou, scores))[:, None]
     order = _best_first(scores)[:MOST_BOXES]
+    return xyxy[order], scores[order]
+
+
+def discount_doubtful(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Lower the merged scores that are least often right, and sort the boxes again.
+
+    These are tiny boxes, which datasets seldom label, boxes far down their frame's list, and a
+    box's runner-up classes. One threshold then reaches the same coverage with fewer boxes.
+    """
+    size = ((xyxy[:, 3] - xyxy[:, 1]) / _SMALL_HEIGHT).clamp(max=1).square()
+    rank = torch.arange(1, len(xyxy) + 1, device=xyxy.device) ** -_RANK_DECAY
+    lead = scores / scores.amax(1, keepdim=True).clamp(min=torch.finfo(scores.dtype).tiny)
+    scores = scores * (size * rank)[:, None] * lead**_RUNNER_UP_DECAY
+    order = _best_first(scores)
     return xyxy[order], scores[order]
 
 

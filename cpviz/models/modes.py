@@ -16,7 +16,7 @@ from cpviz.core.predictions import BoxPrediction, PixelPrediction, Prediction
 from cpviz.models.adapter import Adapter, BoxAdapter, Encoding
 from cpviz.models.batching import in_batches
 from cpviz.models.dropout import PictureStreams
-from cpviz.models.merging import merge_boxes
+from cpviz.models.merging import discount_doubtful, merge_boxes
 from cpviz.models.tiling import Window, from_tiles, tile_windows
 from cpviz.models.warps import Flip, Rotation, Warp
 
@@ -168,5 +168,5 @@ def _join_boxes(
     xyxy[:, 0::2].clamp_(0, size_hw[1])
     xyxy[:, 1::2].clamp_(0, size_hw[0])
     in_picture = (xyxy[:, 2:] > xyxy[:, :2]).all(1).nonzero()[:, 0]
-    merged = merge_boxes(xyxy[in_picture], scores[in_picture])
+    merged = discount_doubtful(*merge_boxes(xyxy[in_picture], scores[in_picture]))
     return BoxPrediction(*merged, torch.stack(embeddings[0]).mean(0))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from cpviz.models.merging import MOST_BOXES, merge_boxes
+from cpviz.models.merging import MOST_BOXES, discount_doubtful, merge_boxes
 
 BOX = [0.0, 0, 100, 100]
 
@@ -75,3 +75,11 @@ def test_cuda_agrees_with_the_cpu():
     xyxy, scores = crowd(200)
     on_gpu = merge_boxes(xyxy.cuda(), scores.cuda())
     torch.testing.assert_close(on_gpu, merge_boxes(xyxy, scores), check_device=False)
+
+
+def test_tiny_boxes_later_boxes_and_runner_up_classes_are_discounted():
+    tiny, scores = [0.0, 0, 30, 12], torch.tensor([[0.8, 0.025], [0.5, 0.0]])
+    xyxy, scores = discount_doubtful(torch.tensor([tiny, BOX]), scores)
+    assert xyxy.tolist() == [BOX, tiny]
+    assert scores.flatten().tolist() == pytest.approx([0.5 * 2**-0.2, 0, 0.8 / 4, 0.025 / 4 / 2])
+    assert discount_doubtful(torch.empty(0, 4), torch.empty(0, 3))[1].shape == (0, 3)
