@@ -24,7 +24,10 @@ def choice(kind: type[Choice], name: str) -> Choice:
 def as_tensor(values: Any) -> Tensor:
     if isinstance(values, Tensor):
         return values.detach()
-    return torch.from_numpy(np.require(values, requirements=["C", "W"]))
+    try:
+        return torch.from_numpy(np.require(values, requirements=["C", "W"]))
+    except (TypeError, ValueError) as error:
+        raise CpvizError("Pass arrays of numbers, with classes as indices, not names.") from error
 
 
 def checked_probabilities(values: Any, classes: int | None, class_axis: int) -> Tensor:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cpviz.api.arguments import choice
 from cpviz.api.predictor import Predictor
 from cpviz.conformal.calibrator import check_share
@@ -95,13 +97,12 @@ def evaluate(
     data: Data,
     task: str,
     *,
-    alphas: Sequence[float] = DEFAULT_ALPHAS,
+    alphas: Sequence[float] | float = DEFAULT_ALPHAS,
     progress: Progress = no_progress,
     **options: Any,
 ) -> list[Result]:
     """Calibrate on half of the frames and test on the rest. Options are those of `experiment`."""
-    for alpha in alphas:
-        check_share("α", alpha)
+    alphas = [check_share("α", alpha) for alpha in np.ravel(alphas).tolist()]
     asked = experiment(data, task, **options)
     if not asked.splits:
         raise CpvizError("The number of splits must be at least 1.")

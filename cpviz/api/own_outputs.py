@@ -62,8 +62,8 @@ def calibrate_probabilities(
     else:
         task, pairs = Task.SEGMENTATION, _paired(probabilities, labels)
     first = next(pairs)
-    names = tuple(classes or map(str, range(len(first[0]))))
-    if unknown := set(dynamic or ()) - set(names):
+    names = tuple(map(str, range(len(first[0])) if classes is None else classes))
+    if unknown := set(() if dynamic is None else dynamic) - set(names):
         raise CpvizError(f"The dynamic class '{min(unknown)}' is not one of the classes.")
     flags = tuple(
         task is Task.SEGMENTATION and (is_dynamic(name) if dynamic is None else name in dynamic)
@@ -89,7 +89,7 @@ def calibrate_boxes(
     A frame's prediction is `supervision.Detections`, or (n, 4) boxes with (n, classes) scores.
     Its truth is `supervision.Detections`, or (m, 4) boxes with (m,) class indices.
     """
-    scope = Scope(Task.DETECTION, OWN_MODEL, "", tuple(classes), (False,) * len(classes))
+    scope = Scope(Task.DETECTION, OWN_MODEL, "", tuple(map(str, classes)), (False,) * len(classes))
     rule = make_rule(scope.task, choice(Method, method), scope.classes, scope.dynamic)
     summaries = (
         summarise_boxes(*checked_boxes(boxes, len(classes)), _objects(truth, len(classes)))

@@ -9,12 +9,16 @@ import cpviz
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import Difficulty, Method, Mode, Shift
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import refuse_folder
 
 
 def calibrate(
     data: options.Data,
     task: options.TaskOption,
-    out: Annotated[Path, Option(help="The file to write.")] = Path("calibration.cpviz"),
+    out: Annotated[
+        Path | None, Option(help="The file to write. Default: calibration.cpviz.")
+    ] = None,
     model: options.Model = None,
     prompts: options.Prompts = None,
     mode: options.ModeOption = Mode.VANILLA,
@@ -36,6 +40,9 @@ def calibrate(
 ) -> None:
     """Calibrate on all frames, and save a file for `predict`."""
     asked = {name: value for name, value in locals().items() if name != "out"}
+    if out is None and (out := Path("calibration.cpviz")).exists():
+        raise CpvizError(f"{out} exists. Give --out another name, or that one to replace it.")
+    refuse_folder(out)
     with shown_progress() as progress:
         predictor = cpviz.calibrate(**asked, progress=progress)
     predictor.save(out)

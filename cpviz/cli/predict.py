@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cpviz
+from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import Method, Task
 from cpviz.core.errors import CpvizError
@@ -20,6 +21,7 @@ def predict(
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("predictions"),
     alpha: Annotated[float | None, Option(help="Default: the one saved in the file.")] = None,
     method: Annotated[Method | None, Option(help="Default: the one saved in the file.")] = None,
+    class_file: options.ClassFile = None,
 ) -> None:
     """Write masks, boxes and overlays for new pictures."""
     from cpviz.cli.prediction_files import write_predictions
@@ -37,7 +39,7 @@ def predict(
         raise CpvizError(f"{calibration} is a calibration for {predictor.stored.scope.task}.")
     predictor = predictor.using(method) if method else predictor
     alpha = check_share("α", predictor.stored.alpha if alpha is None else alpha)
-    dataset = open_dataset(images)
+    dataset = open_dataset(images, class_file=class_file)
     with shown_progress() as progress:
         written = write_predictions(predictor, dataset, alpha, out, progress)
     remark(written.skipped)

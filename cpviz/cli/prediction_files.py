@@ -33,8 +33,8 @@ class Written:
 def write_predictions(
     predictor: Predictor, dataset: Dataset, alpha: float, folder: Path, progress: Progress
 ) -> Written:
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / _INDEX).exists():
-        # Its masks/ or labels/ could be the user's own ground truth.
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        # Its masks/ could be the user's own ground truth, or results at another α.
         raise CpvizError(f"{folder} holds other files. Give --out a new or empty folder.")
     scope, written = predictor.stored.scope, Written()
     index: dict[str, Any] = {
@@ -43,7 +43,6 @@ def write_predictions(
         "classes": scope.classes,
         "frames": [],
     }
-    write_atomically(folder / _INDEX, json.dumps(index).encode())
     all_boxes: list[FrameBoxes] = []
     inspections = zip(_stems(dataset), predictor.inspect(dataset), strict=True)
     for done, (stem, inspection) in enumerate(inspections, 1):

@@ -7,9 +7,9 @@ from typer import Option
 
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
-from cpviz.core.choices import METHODS, Difficulty, Method, Mode, Task
+from cpviz.core.choices import METHODS, Difficulty, Method, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import home_dir
+from cpviz.core.storage import home_dir, refuse_folder
 
 
 def report(
@@ -40,6 +40,9 @@ def report(
     from cpviz.render.layers import ViewState
     from cpviz.render.report import write_report
 
+    if shift is Shift.ONLINE:
+        raise CpvizError("A report draws single frames, which 'online' has no threshold for.")
+    refuse_folder(out)
     state = ViewState(check_share("α", alpha))
     dataset = open_data(data, difficulty, class_file)
     task = task or (task_of_model(model) if model else Task.DETECTION if prompts else None)

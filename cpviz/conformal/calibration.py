@@ -19,6 +19,8 @@ from cpviz.conformal.shift import SHIFT_METHODS, ShiftMethod, Signals, State
 from cpviz.core.choices import Shift
 from cpviz.core.errors import CpvizError
 
+_ROWS_AT_ONCE = 256
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -48,6 +50,8 @@ class Reach:
     certified: bool
     ceiling: float
     """Their coverage at the loosest threshold."""
+    frames: int
+    """How many count towards the constraint that is shortest of them."""
     frames_needed: int | None
     """If not certified, how many frames would do; None if the ceiling is below 1 − α."""
     unmet: tuple[str, ...]
@@ -141,7 +145,9 @@ class Calibration:
         floors = (self.total_loss[..., -1] / self.units.clamp(min=1e-9)).cpu()
         ceiling = 1 - float(floors[0, 0])
         if not self.rule.guaranteed:
-            return Reach(ceiling >= 1 - alpha, ceiling, None, (), ())
+            return Reach(
+                ceiling >= 1 - alpha, ceiling, round(float(self.units[0, 0])), None, (), ()
+            )
         steps = self._steps(torch.tensor([[alpha]], dtype=torch.float64), torch.ones(1))
         dropped = self._dropped(steps)[..., 0, 0].cpu()
         unmet = (steps > self._chosen(steps))[..., 0, 0].cpu() & ~dropped
@@ -152,10 +158,12 @@ class Calibration:
             )
             for index in unmet[0].nonzero()[:, 0].tolist()
         ]
+        units = self.units[0].cpu()
         names = [each.name for each in constraints]
         return Reach(
             certified=not needs,
             ceiling=ceiling,
+            frames=round(float(units[unmet[0]].min() if needs else units[0])),
             frames_needed=None if None in needs else max(filter(None, needs), default=None),
             unmet=tuple(names[index] for index in unmet[0].nonzero()[:, 0]),
             fallback=tuple(names[index] for index in dropped.any(0).nonzero()[:, 0]),
@@ -193,16 +201,24 @@ def calibrate(
 
     method = SHIFT_METHODS[shift]
     state = method.fit(evidence.signals, test)
-    if method.steps:
-        steps = torch.arange(method.steps, device=totals.device)[None, None]
-        levels = _climb(rule, method, state, evidence.signals, steps)
-        counts = counts.gather(2, levels.expand(*totals.shape, -1))
     weight = _unit_shares(evidence)
     if (frame_weight := method.weights(state, evidence.signals)) is not None:
         weight = weight * frame_weight[:, None]
     conditions = torch.arange(int(evidence.condition.max()) + 1, device=totals.device)
     weight = (evidence.condition == conditions[:, None])[:, :, None] * weight
-    total_loss = torch.einsum("crk,rks->cks", weight / totals.clamp(min=1), counts)
+    scale = weight / totals.clamp(min=1)
+
+    def summed(rows: slice) -> Tensor:
+        losses = counts[rows]
+        if method.steps:
+            steps = torch.arange(method.steps, device=totals.device)[None, None]
+            levels = _climb(rule, method, state, evidence.signals[rows], steps)
+            losses = losses.gather(2, levels.expand(*losses.shape[:2], -1))
+        return torch.einsum("crk,rks->cks", scale[:, rows], losses)
+
+    total_loss = summed(slice(_ROWS_AT_ONCE))
+    for start in range(_ROWS_AT_ONCE, len(counts), _ROWS_AT_ONCE):
+        total_loss += summed(slice(start, start + _ROWS_AT_ONCE))
     # Rounding in the sum must not make the loss rise anywhere.
     total_loss = total_loss.flip(-1).cummax(-1).values.flip(-1)
     return Calibration(rule, shift, total_loss, weight.sum(1), state, confidence)

@@ -24,8 +24,9 @@ _FLAT = 1e-3
 
 def contrast(thumbnails: Tensor) -> Tensor:
     """(frames,) the mean step in brightness between neighbours of (frames, 3, h, w) uint8."""
-    grey = thumbnails.sum(1, dtype=torch.float32) / (3 * 255)
-    return (grey.diff(dim=1).abs().mean((1, 2)) + grey.diff(dim=2).abs().mean((1, 2))) / 2
+    greys = (some.sum(1, dtype=torch.float32) / (3 * 255) for some in thumbnails.split(256))
+    steps = [grey.diff(dim=1).abs().mean((1, 2)) + grey.diff().abs().mean((1, 2)) for grey in greys]
+    return torch.cat(steps) / 2
 
 
 def _faded(contrast: Tensor, enough: float, levels: float) -> Tensor:

@@ -53,6 +53,10 @@ def _interval(name: str, value: float, top: Tensor, bottom: Tensor) -> tuple[flo
     blocks = int((bottom > 0).sum())
     if blocks < 2:
         return None
+    if name.startswith(("coverage", "precision")) and value in (0, 1):
+        # Frames that all agree show no spread, so fall back on the exact bound for such a run.
+        unseen = 1 - 0.025 ** (1 / blocks)
+        return (1 - unseen, 1.0) if value else (0.0, unseen)
     residuals = top - bottom * top.sum() / bottom.sum()
     error = float(residuals.norm() / bottom.sum()) * (blocks / (blocks - 1)) ** 0.5
     half_width = _student_95(blocks - 1) * error

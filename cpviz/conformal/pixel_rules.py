@@ -19,7 +19,7 @@ from cpviz.conformal.grid import (
 )
 from cpviz.conformal.pixel_summary import read_tally
 from cpviz.conformal.rule import OVERALL, Constraint, Losses, Meter, Ratio, Rule, at_levels
-from cpviz.conformal.scores import Score, class_levels, top_and_entropy, top_class
+from cpviz.conformal.scores import Score, class_levels, raps_cutoff, top_and_entropy, top_class
 from cpviz.conformal.summary import Summary, beyond, histogram
 from cpviz.core.classes import VOID
 
@@ -121,6 +121,12 @@ class Sets(PixelRule):
                 for name, group in zip(classes, groups, strict=True)
             ]
         self.constraints = tuple(constraints)
+
+    def threshold(self, levels: Tensor) -> float:
+        loosest = levels.amax(1, keepdim=True)
+        if self.score is Score.RAPS:
+            return raps_cutoff(int(loosest.cpu().median()), len(self.classes))
+        return super().threshold(loosest)
 
     def cutoffs(self, levels: Tensor) -> Tensor:
         """(..., classes) the smallest probability at which each class enters a LAC set."""

@@ -75,7 +75,7 @@ class Rule(ABC):
         """(frames, 1 or constraints) how many levels looser each frame's thresholds should be."""
 
     def threshold(self, levels: Tensor) -> float:
-        """The overall threshold at the median of (frames, constraints) levels, as a score."""
+        """The threshold at the median of (frames, constraints) levels, as a score."""
         return float(probability_cutoff(levels[:, 0].cpu().median()))
 
     def published_levels(self, losses: Losses, alphas: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from enum import StrEnum
 import torch
 from torch import Tensor
 
-from cpviz.conformal.grid import probability_level, share_level
+from cpviz.conformal.grid import LOOSEST, probability_level, share_level
 
 RAPS_PENALTY = 0.01
 RAPS_FREE_RANKS = 5
@@ -29,6 +29,11 @@ def class_levels(probabilities: Tensor, score: Score) -> Tensor:
     else:
         levels = _ranked_levels(probabilities, score)
     return levels.clamp_(min=1).scatter_(-1, probabilities.argmax(-1, keepdim=True), 0)
+
+
+def raps_cutoff(level: int, classes: int) -> float:
+    """The largest penalised mass that a level admits."""
+    return (2 + RAPS_PENALTY * classes) ** (level / LOOSEST) - 1
 
 
 def _ranked_levels(probabilities: Tensor, score: Score) -> Tensor:

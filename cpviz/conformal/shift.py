@@ -30,7 +30,7 @@ class Signals:
     def __len__(self) -> int:
         return len(self.difficulty)
 
-    def __getitem__(self, frames: Tensor) -> "Signals":
+    def __getitem__(self, frames: Tensor | slice) -> "Signals":
         values = (getattr(self, field.name) for field in fields(self))
         return Signals(*(None if value is None else value[frames] for value in values))  # type: ignore[arg-type]
 

@@ -26,12 +26,18 @@ def home_dir() -> Path:
     return Path(os.environ.get("CPVIZ_HOME") or platformdirs.user_data_dir("cpviz"))
 
 
+def refuse_folder(path: Path) -> None:
+    if path.is_dir():
+        raise CpvizError(f"{path} is a folder. Give the name of a file to write.")
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block succeeds.
 
     A crash or a full disk leaves the old file whole. `durable` also survives a power cut.
     """
+    refuse_folder(path)
     scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

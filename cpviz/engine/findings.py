@@ -117,7 +117,9 @@ class Findings:
         ]
 
     def notes(self) -> list[str]:
-        return omission_notes(self.plan.excluded, self.plan.unmatched, self.skipped)
+        return omission_notes(
+            self.plan.excluded, self.plan.unmatched, self.skipped, subset=self.plan.subset
+        )
 
     def class_coverage(self, alpha: float) -> dict[str, tuple[float, int]]:
         """In the first split, each class's coverage and the number of test frames that hold it."""
@@ -177,6 +179,7 @@ class Findings:
             unmatched=self.plan.unmatched,
             excluded=self.plan.excluded,
             skipped=self.skipped,
+            subset=self.plan.subset,
         )
 
     def _source(self, split: Split) -> Source:
@@ -189,6 +192,7 @@ class Findings:
             bank=experiment.bank if self._shift is Shift.ADAPTIVE else (),
             independent=not self.plan.pools[0].kinship.has_neighbours,
             vae=experiment.vae,
+            unjudged=self.plan.scorer.labelling.unmatched,
         )
 
     def _rule(self, method: Method) -> Rule:

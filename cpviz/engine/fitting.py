@@ -22,7 +22,12 @@ _MOST_HEAD_FRAMES = 300
 
 
 def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int) -> Dataset:
-    """At most `count` of the entries, evenly spaced, so that every drive and class is seen."""
+    """At most `count` of the entries, evenly spaced, so that every drive and class is seen.
+
+    Of sequences it takes the first ones instead: frames between fitted ones could never be tested.
+    """
+    if any(entry.sequence for entry in entries):
+        return replace(dataset, entries=tuple(entries[:count]))
     chosen = np.arange(min(count, len(entries))) * len(entries) // min(count, len(entries) or 1)
     return replace(dataset, entries=tuple(entries[index] for index in chosen))
 

@@ -45,6 +45,11 @@ class Plan:
         return sum(pool.excluded for pool in self.pools)
 
     @property
+    def subset(self) -> int:
+        """How many of ImageNet's classes compete, if not all do."""
+        return len(self.scorer.labelling.subset or ())
+
+    @property
     def unmatched(self) -> tuple[str, ...]:
         names = (*self.scorer.labelling.unmatched, *self.test_scorer.labelling.unmatched)
         return tuple(dict.fromkeys(names))

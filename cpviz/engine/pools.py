@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from cpviz.conformal.splits import Kinship
+from cpviz.conformal.splits import GAP, Kinship
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.dataset import Dataset, Entry
@@ -56,28 +56,37 @@ def signature_of(entry: Entry) -> Signatures:
 def gather_pool(
     dataset: Dataset, task: Task, used: Signatures, limit: int | None, progress: Progress
 ) -> Pool:
-    """The first `limit` labelled, readable frames that show none of the `used` pictures."""
+    """The first `limit` labelled, readable frames that show none of the `used` pictures.
+
+    Their neighbours in a sequence are left out too.
+    """
     labelled = dataset.labelled(task)
-    if not labelled:
-        has = [str(other) for other in Task if dataset.labelled(other)]
-        raise CpvizError(
-            f"{dataset.name} has no labels for {task}"
-            + (f", only for {' and '.join(has)}." if has else ". Use `cpviz predict` on it.")
-        )
-    entries, signatures, unreadable, excluded = [], [], [], 0
+    if limit and task is Task.CLASSIFICATION:
+        # Class folders are listed class by class, so the first ones would be no sample.
+        labelled = tuple(labelled[at] for at in np.random.default_rng(0).permutation(len(labelled)))
+    usable: list[tuple[Entry, Signatures]] = []
+    unreadable, seen_elsewhere, read = [], [], 0
     with ThreadPoolExecutor(READERS) as readers:
         found = map_ahead(readers, partial(surviving, signature_of), labelled, 2 * READERS)
-        for done, (entry, signature) in enumerate(zip(labelled, found, strict=True), 1):
+        for read, (entry, signature) in enumerate(zip(labelled, found, strict=True), 1):
             if isinstance(signature, FrameError):
                 unreadable.append(str(signature))
             elif same_picture(signature, used).any():
-                excluded += 1
+                seen_elsewhere.append(entry)
             else:
-                entries.append(entry)
-                signatures.append(signature)
-            if len(entries) == limit:
+                usable.append((entry, signature))
+            if len(usable) == limit:
                 break
-            progress("Reading frames", done, len(labelled))
+            progress("Reading frames", read, len(labelled))
+    near = {
+        (entry.sequence, entry.position + step)
+        for entry in seen_elsewhere
+        for step in range(-GAP, GAP + 1)
+        if entry.sequence
+    }
+    kept = [each for each in usable if (each[0].sequence, each[0].position) not in near]
+    entries, signatures = [entry for entry, _ in kept], [signature for _, signature in kept]
+    excluded = read - len(unreadable) - len(kept)
     if not entries:
         causes = [f"{excluded} fitted the model or calibrate it"] * bool(excluded) + unreadable[:1]
         raise CpvizError(f"No frame of {dataset.name} can be used: {'; '.join(causes)}")

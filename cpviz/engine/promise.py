@@ -1,8 +1,10 @@
 """What may honestly be promised, in plain words. Every interface shows these sentences."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+from cpviz.conformal.box_rules import BoxSets
 from cpviz.conformal.calibration import Calibration, Reach
 from cpviz.conformal.shift import SHIFT_METHODS
 from cpviz.core.choices import Method, Shift, Task
@@ -12,11 +14,17 @@ from cpviz.weather import Weather
 
 class Standing(StrEnum):
     GUARANTEED = "Guaranteed"
+    MIX = "Guaranteed for the weather mix"
     BORROWED = "Not checked for these frames"
     NO_GUARANTEE = "No guarantee"
     WITHDRAWN = "Guarantee withdrawn"
     TOO_FEW = "Too few frames"
     UNREACHABLE = "Unreachable"
+
+
+MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡"}
+_CEILING_ERRORS = 1.645
+"""The ceiling must clear 1 − α by this many standard errors, or it may be above it by luck."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ def promise(
     standing, reason = (
         _shortfall(calibration, source, alpha, situation, reach)
         or _broken_assumption(calibration, source, situation, reach)
-        or (Standing.GUARANTEED, _conditions(calibration, source, situation))
+        or _conditions(calibration, source, situation)
     )
     return Promise(standing, _aim(task, method, calibration, alpha, reach), reason)
 
@@ -86,7 +94,10 @@ def _aim(task: Task, method: Method, calibration: Calibration, alpha: float, rea
         return f"on average at most {percent(alpha)} of {items} are kept and wrong"
     if task is Task.DETECTION:
         outer = ", and lie inside its outer box" if method is Method.MARGINS else ""
-        return f"on average at least {most} of a frame's objects get a box with their class{outer}"
+        return (
+            f"on average at least {most} of a frame's judged objects get a box with their class "
+            f"at IoU ≥ 0.5{outer}"
+        )
     names = {each.name for each in calibration.rule.constraints} - set(reach.fallback)
     each = ", on static and dynamic classes alike" if {"static", "dynamic"} <= names else ""
     if method is Method.CLASS_SETS:
@@ -106,16 +117,26 @@ def _shortfall(
             f"Even keeping every box covers {ceiling:.1%} of objects, which leaves no room for "
             f"this α. {raise_it}"
         )
-    if reach.certified or not calibration.rule.guaranteed:
+    if not calibration.rule.guaranteed:
         return None
+    if reach.certified:
+        error = math.sqrt(max(ceiling * (1 - ceiling), 0) / reach.frames)
+        if ceiling - _CEILING_ERRORS * error >= 1 - alpha:
+            return None
+        return Standing.TOO_FEW, (
+            f"Even keeping every box covers only {ceiling:.1%} of objects, too near the aim for "
+            f"{reach.frames} frames to show that it can be reached. Add frames or raise α."
+        )
     groups = [name for name in reach.unmet if name in ("static", "dynamic")]
-    holding = f" with {groups[-1]} classes" if groups and "overall" not in reach.unmet else ""
+    holding = " with objects" if isinstance(calibration.rule, BoxSets) else ""
+    if groups and "overall" not in reach.unmet:
+        holding = f" with {groups[-1]} classes"
     needed = f"at least {reach.frames_needed}" if reach.frames_needed else "more"
     share = situation.uncertified_splits
-    where = f"In {share:.0%} of the splits" if share < 1 else f"With {source.frames} frames"
+    where = f"In {share:.0%} of the splits, calibration" if share < 1 else "Calibration"
     return Standing.TOO_FEW, (
-        f"{where}, calibration cannot certify α = {alpha:g}, so nothing is ruled out. It needs "
-        f"{needed} labelled frames{holding}. Add frames or raise α."
+        f"{where} cannot certify α = {alpha:g}, so nothing is ruled out. It needs {needed} "
+        f"distinct labelled frames{holding}, and has {reach.frames}. Add frames or raise α."
     )
 
 
@@ -155,12 +176,15 @@ def _broken_assumption(
     return Standing.NO_GUARANTEE, reason
 
 
-def _conditions(calibration: Calibration, source: Source, situation: Situation) -> str:
+def _conditions(
+    calibration: Calibration, source: Source, situation: Situation
+) -> tuple[Standing, str]:
     chance = calibration.confidence
-    text = f"This holds for new frames like the {source.frames} that calibrated"
+    luck = f"with probability {percent(chance)} over" if chance else "averaged over"
+    text = f"This is for new frames like the {source.frames} that calibrated, {luck} their draw"
     if situation.weather and str(situation.weather) != source.weather:
-        text += (
-            f", averaged over simulated {', '.join(source.bank)} at severity "
-            f"{situation.weather.severity:g}; one kind alone is measured, not promised"
+        return Standing.MIX, (
+            f"{text}, in an even mix of simulated {', '.join(source.bank)} at severity "
+            f"{situation.weather.severity:g}. One kind alone is only measured."
         )
-    return text + (f", with probability {percent(chance)} over those frames." if chance else ".")
+    return Standing.GUARANTEED, f"{text}."

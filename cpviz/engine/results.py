@@ -32,6 +32,7 @@ class Result:
     excluded: int
     """Frames left out because they fitted the model or duplicate a calibration frame."""
     skipped: tuple[str, ...]
+    subset: int = 0
 
     def __getitem__(self, figure: str) -> float:
         return self.figures[figure].value
@@ -66,6 +67,7 @@ class Result:
             "vae": Path(experiment.vae).stem if uses_vae else None,
             "bank": list(experiment.bank) if experiment.chosen_shift is Shift.ADAPTIVE else [],
             "guaranteed": self.promise.holds,
+            "standing": str(self.promise.standing),
             "promise": str(self.promise),
             "alarm_rate": self.alarm_rate,
             "intervals": {name: figure.interval for name, figure in self.figures.items()},
@@ -76,16 +78,24 @@ class Result:
         }
 
     def notes(self) -> list[str]:
-        return omission_notes(self.excluded, self.unmatched, self.skipped, self.fallback)
+        return omission_notes(
+            self.excluded, self.unmatched, self.skipped, self.fallback, self.subset
+        )
 
 
 def omission_notes(
-    excluded: int, unmatched: Sequence[str], skipped: Sequence[str], fallback: Sequence[str] = ()
+    excluded: int,
+    unmatched: Sequence[str],
+    skipped: Sequence[str],
+    fallback: Sequence[str] = (),
+    subset: int = 0,
 ) -> list[str]:
     """What was left out of the figures, in words."""
     notes = []
     if excluded:
-        notes.append(f"Frames left out, as they fitted the model or also calibrate: {excluded}.")
+        notes.append(f"Frames left out for fitting the model or repeating calibration: {excluded}.")
+    if subset:
+        notes.append(f"The model chooses among the data's {subset} ImageNet classes only.")
     if unmatched:
         notes.append(f"Not judged, as the model lacks them: {', '.join(unmatched[:30])}.")
     if fallback:

@@ -64,6 +64,8 @@ class Source:
     """False if the frames include neighbours in a sequence."""
     vae: str = "conv"
     credit: str = ""
+    unjudged: tuple[str, ...] = ()
+    """Classes of the data that the model lacks."""
 
     def __str__(self) -> str:
         weather = f" in {self.weather}" if self.weather else ""

@@ -93,9 +93,10 @@ class Scorer:
     ) -> Iterator[tuple[int, Record | FrameError]]:
         """Yield (index into `shots`, record or why it cannot be had), cached ones first."""
         missing: list[tuple[int, str]] = []
-        identity = self.identity()
+        # A frame comes in several weathers, and hashing it once is enough.
+        key_of = partial(self._key, self.identity(), fingerprints={})
         for index, shot in enumerate(shots):
-            key = surviving(partial(self._key, identity), shot)
+            key = surviving(key_of, shot)
             if isinstance(key, FrameError):
                 yield index, key
             elif (record := _stored_record(key, keep_predictions)) is not None:
@@ -110,7 +111,7 @@ class Scorer:
         yield from zip((index for index, _ in missing), results, strict=True)
 
     def key(self, shot: Shot) -> str:
-        return self._key(self.identity(), shot)
+        return self._key(self.identity(), shot, {})
 
     def identity(self) -> str:
         """All that decides a record, apart from the shot."""
@@ -121,11 +122,13 @@ class Scorer:
             (self.labelling.class_map, self.labelling.subset),
         )
 
-    def _key(self, identity: str, shot: Shot) -> str:
+    def _key(self, identity: str, shot: Shot, fingerprints: dict[str, str]) -> str:
         entry = shot.entry
+        if entry.name not in fingerprints:
+            fingerprints[entry.name] = entry.fingerprint()
         weather = shot.weather and (str(shot.weather), RENDERER_VERSION)
         seeds = (entry.name, entry.sequence, entry.position)
-        return cache_key(identity, entry.fingerprint(), weather, seeds)
+        return cache_key(identity, fingerprints[entry.name], weather, seeds)
 
     def _seed(self, name: str) -> int:
         return xxhash.xxh32_intdigest(repr((self.setup.seed, name)).encode())

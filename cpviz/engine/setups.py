@@ -6,7 +6,7 @@ from cpviz.core.choices import DEFAULT_MODELS, Mode, Task
 from cpviz.models.registry import ModelCard, describe
 
 PIPELINE_VERSION = 1
-"""Raise it when the same model and picture would give other scores or another summary."""
+"""Raise it when the same model and picture would give other scores, summary or difficulty."""
 
 
 @dataclass(frozen=True)

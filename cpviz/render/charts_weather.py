@@ -4,7 +4,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cpviz.core.choices import Shift
-from cpviz.engine.promise import Standing
+from cpviz.engine.promise import MARKS, Standing
 from cpviz.engine.results import Result
 from cpviz.engine.weather_grid import WeatherGrid
 from cpviz.render.charts_style import (
@@ -26,7 +26,6 @@ SHIFT_NAMES = {
     Shift.WQLCP: "WQLCP",
     Shift.WEIGHTED: "Weighted",
 }
-MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡"}
 
 _COLUMNS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
 _DARKEST_SHORTFALL = 0.1

@@ -32,7 +32,7 @@ class Theme:
     """For the lines and bars of a chart, in order."""
 
     def standing(self, standing: Standing) -> str:
-        if standing is Standing.GUARANTEED:
+        if standing in (Standing.GUARANTEED, Standing.MIX):
             return self.good
         return self.bad if standing in (Standing.WITHDRAWN, Standing.UNREACHABLE) else self.warning
 

@@ -35,7 +35,7 @@ def write_sweep(preset: Preset, outcomes: Sequence[Outcome], folder: Path) -> No
         texts[f"{name}.md"] = tables.to_markdown(table) + "\n"
         texts[f"{name}.tex"] = tables.to_latex(table) + "\n"
         page.append(f"## {title}\n\n{texts[f'{name}.md']}")
-    texts["tables.md"] = "\n".join(page)
+    texts["tables.md"] = "\n".join([*page, tables.LEGEND]) + "\n"
     for name, text in texts.items():
         # The byte-order mark makes spreadsheets read α as α.
         write_atomically(

@@ -8,9 +8,12 @@ import pandas as pd
 from tabulate import tabulate
 
 from cpviz.core.choices import Task
+from cpviz.engine.promise import MARKS
 
 Rows = Sequence[Mapping[str, Any]]
 _CONDITION = "tested on"
+_UNMET = "not certified"
+LEGEND = "† The target is unreachable. ‡ There are too few frames to certify it."
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -34,7 +37,12 @@ def to_markdown(table: pd.DataFrame) -> str:
 def to_latex(table: pd.DataFrame) -> str:
     cells = table.map(_cell_text).to_numpy()
     latex = tabulate(cells, list(table.columns), "latex_booktabs", disable_numparse=True)
-    return latex.replace("α", r"$\alpha$").replace("β", r"$\beta$").replace("†", r"$\dagger$")
+    return (
+        latex.replace("α", r"$\alpha$")
+        .replace("β", r"$\beta$")
+        .replace("†", r"\dag{}")
+        .replace("‡", r"\ddag{}")
+    )
 
 
 def _cell_text(cell: object) -> str:
@@ -73,7 +81,7 @@ def paper_tables(rows: Rows) -> dict[str, pd.DataFrame]:
     groups = ["kept_static", "kept_dynamic", "coverage_static", "coverage_dynamic"]
     tables = {
         "Table 1. Segmentation in clear weather": _by_target(clear, who, pixel_figures),
-        "Table 2. Segmentation in adverse weather": _by_target(
+        "Table 2. Segmentation, calibrated and tested in adverse weather": _by_target(
             adverse, [_CONDITION, *who], pixel_figures
         ),
         "Table 3. Static and dynamic pixels in clear weather": _by_row(
@@ -113,11 +121,15 @@ def slides_tables(rows: Rows) -> dict[str, pd.DataFrame]:
     return tables
 
 
+def _mark(row: Mapping[str, Any]) -> str:
+    return f" {MARKS[row['standing']]}" if row["standing"] in MARKS else ""
+
+
 def _prepared(rows: Rows) -> pd.DataFrame:
     def extra(row: Mapping[str, Any]) -> dict[str, str]:
         cost = row.get("boxes_per_frame", row.get("set_size", float("nan")))
         coverage = row.get("coverage", float("nan"))
-        mark = " †" if row.get("unreachable") else ""
+        mark = _mark(row)
         variant = row["shift"]
         if row["calibration_weather"] == row["weather"] != "clear":
             variant = "recalibrated"
@@ -129,6 +141,7 @@ def _prepared(rows: Rows) -> pd.DataFrame:
             "α": f"{row['alpha']:g}",
             "target": f"{100 * (1 - row['alpha']):g}%",
             "variant": variant,
+            "mark": mark.strip(),
             "cell": f"{coverage:.3f} / {cost:.{2 if cost < 10 else 1}f}{mark}",
         }
 
@@ -143,16 +156,26 @@ def _spread(results: pd.DataFrame, index: list[str], column: str, value: str) ->
 def _by_target(results: pd.DataFrame, index: list[str], figures: list[str]) -> pd.DataFrame:
     present = [name for name in figures if name in results]
     long = results.melt([*index, "target"], present)
+    if not len(long):
+        return long
     long["column"] = long.variable.astype(str).str.replace("_", " ") + " at " + long.target
-    return _by_rule(_spread(long, index, "column", "value"), index) if len(long) else long
+    marked = results.assign(
+        note=(results.target + " " + results.mark).where(results.mark != "", "")
+    )
+    notes = marked.groupby(index, sort=False).note.agg(lambda each: ", ".join(filter(None, each)))
+    table = _spread(long, index, "column", "value").merge(notes.rename(_UNMET).reset_index())
+    return _by_rule(table, index)
 
 
 def _by_row(results: pd.DataFrame, index: list[str], figures: list[str]) -> pd.DataFrame:
-    table = results[[*index, "α", *(name for name in figures if name in results)]]
+    table = results[[*index, "α", *(name for name in figures if name in results), "mark"]]
+    table = table.rename(columns={"mark": _UNMET})
     table = table.dropna(axis="columns", how="all") if len(table) else table
     return _by_rule(table, index).rename(columns=lambda name: name.replace("_", " "))
 
 
 def _by_rule(table: pd.DataFrame, index: list[str]) -> pd.DataFrame:
     """Keep each rule's modes together, in their given order."""
+    if len(table) and not table[_UNMET].any():
+        table = table.drop(columns=_UNMET)
     return table.sort_values(index[:-1], kind="stable").reset_index(drop=True)

@@ -79,3 +79,21 @@ def test_own_boxes_go_in_and_out_as_supervision_detections():
 def test_bad_maps_name_the_cause(maps, change, cause):
     with pytest.raises(cpviz.CpvizError, match=cause):
         cpviz.calibrate_probabilities(*change(*maps))
+
+
+def test_a_ceiling_below_the_aim_is_seldom_called_guaranteed():
+    box = np.array([[0, 0, 10, 10]], np.float32)
+    found, missed, truth = (box, [[0.5]]), (box + 50, [[0.5]]), (box, [0])
+    random, guaranteed = np.random.default_rng(0), 0
+    for _ in range(40):
+        seen = [found if draw < 0.88 else missed for draw in random.random(60)]
+        guaranteed += cpviz.calibrate_boxes(seen, [truth] * 60, classes=["car"]).promise().holds
+    assert guaranteed <= 4
+
+
+def test_class_names_may_be_an_array_but_labels_must_be_indices():
+    probabilities, names = np.full((30, 2), 0.5), np.array(["cat", "dog"])
+    predictor = cpviz.calibrate_probabilities(probabilities, np.arange(30) % 2, classes=names)
+    assert predictor.apply(probabilities).classes == ("cat", "dog")
+    with pytest.raises(cpviz.CpvizError, match="indices, not names"):
+        cpviz.calibrate_probabilities(probabilities, names.repeat(15))

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,8 @@ def test_evaluate_prints_a_table_with_the_promise(run, streets):
         (("--test-data", "nowhere"), "nowhere does not exist"),
         (("--prompt", "road"), "takes no prompts"),
         (("--model", "nonsense"), "There is no model 'nonsense'"),
-        (("--task", "classification"), "is a model for segmentation"),
+        (("--task", "classification"), "no labels for classification"),
+        (("--task", "detection"), "is a model for segmentation"),
     ],
 )
 def test_bad_options_name_the_cause(run, streets, words, cause):
@@ -150,6 +152,7 @@ def test_a_sweep_writes_the_papers_tables_and_resumes_without_the_cache(
     assert list(first["mode"][:4]) == ["vanilla", "mc-dropout", "tta", "hybrid"]
     rows = json.loads((tmp_path / "out/results.json").read_text())
     assert first["kept at 80%"][0] == pytest.approx(rows[0]["kept"])
+    assert first["not certified"][4] == "80% ‡, 90% ‡, 95% ‡"
     model_runs.clear()
     monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / "empty"))
     run(*words)
@@ -199,3 +202,11 @@ def test_the_report_holds_the_dashboards_notes_as_text(run, streets, tmp_path, m
     Notebook(tmp_path / "notes", dataset).save(dataset.entries[3], "<b>kerb</b>", "fog:2", {})
     run("report", streets, "--model", tiny_model(Task.SEGMENTATION), "--out", tmp_path / "r.html")
     assert "&lt;b&gt;kerb&lt;/b&gt;" in (tmp_path / "r.html").read_text()
+
+
+def test_calibrate_never_replaces_a_file_unasked(run, streets, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("calibration.cpviz").write_text("mine")
+    assert "exists" in run("calibrate", streets, *model_for(Task.SEGMENTATION))
+    assert "is a folder" in run("calibrate", streets, *model_for(Task.SEGMENTATION), "--out", ".")
+    assert Path("calibration.cpviz").read_text() == "mine"

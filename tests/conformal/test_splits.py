@@ -47,3 +47,9 @@ def test_an_interval_is_students_over_frames_however_often_they_are_tested():
     assert totals.figures(0)["coverage"].interval == pytest.approx(
         (0.75 - half_width, 0.75 + half_width), abs=1e-4
     )
+
+
+def test_frames_that_are_all_covered_still_leave_doubt():
+    totals = FigureTotals(torch.arange(15))
+    totals.add(torch.arange(15), {"coverage": Ratio(torch.ones(1, 15), torch.ones(1, 15))})
+    assert totals.figures(0)["coverage"].interval == pytest.approx((0.782, 1), abs=1e-3)

@@ -135,6 +135,7 @@ def test_adaptive_is_the_default_off_the_pool_and_counts_copies_once(streets, mo
     found = result(experiment(streets, weather=FOG))
     assert (found.row()["shift"], found.n_calibration) == ("adaptive", 6)
     assert len(model_runs) == 6 * 6 + 6
+    assert found.promise.standing is Standing.MIX
     assert result(experiment(streets, weather=FOG), 0.1).promise.standing is Standing.TOO_FEW
     assert experiment(streets, weather=FOG, calibration_weather=FOG).chosen_shift is Shift.NONE
     assert experiment(streets, weather=FOG, method=Method.ENTROPY).chosen_shift is Shift.NONE
@@ -144,7 +145,7 @@ def test_adaptive_is_the_default_off_the_pool_and_counts_copies_once(streets, mo
     ("options", "holds"),
     [
         ({}, True),
-        ({"weather": FOG}, True),
+        ({"weather": FOG}, False),
         ({"weather": FOG, "calibration_weather": FOG}, True),
         ({"weather": FOG, "shift": Shift.NONE}, False),
         ({"calibration_weather": FOG}, False),
@@ -227,3 +228,15 @@ def test_a_study_on_the_gpu_agrees_with_the_cpu(streets, monkeypatch, task):
             name: each.value for name, each in findings.results([0.3])[0].figures.items()
         }
     assert figures["cuda"] == pytest.approx(figures["cpu"], rel=0.03, abs=0.005)
+
+
+def test_a_limit_samples_every_class_folder(tmp_path):
+    study = Study(experiment(write_class_folders(tmp_path), Task.CLASSIFICATION, limit=10))
+    assert {entry.name.split("/")[0] for entry in study.plan.entries} == {"cat", "dog", "fox"}
+
+
+def test_neighbours_of_a_fitted_frame_are_left_out_too():
+    frames = [Frame(str(at), photo(at), np.zeros((48, 64), np.int16)) for at in range(40)]
+    drive = dataset_from_frames(frames, mask_classes=["road"], sequence="drive")
+    plan = Study(Experiment(drive, Setup(Task.SEGMENTATION, tiny_model(Task.SEGMENTATION)))).plan
+    assert (plan.excluded, plan.entries[0].position) == (11, 11)

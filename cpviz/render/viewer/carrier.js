@@ -8,5 +8,6 @@ export default function ({ data, parentElement }) {
   const key = new TextDecoder().decode(data.subarray(0, KEY_LENGTH));
   shelf.set(parentElement, { key, bytes: data.subarray(KEY_LENGTH) });
   dispatchEvent(new Event(SHELF_EVENT));
-  return () => shelf.delete(parentElement);
+  // Streamlit may clean up between two quick updates, while the element is still in use.
+  return () => parentElement.isConnected || shelf.delete(parentElement);
 }

@@ -25,5 +25,5 @@ export default function ({ data, parentElement, setTriggerValue }) {
   viewer.report = setTriggerValue;
   viewer.setTheme(isDark(parentElement.host) ? "dark" : "light");
   viewer.receive(data);
-  return () => viewer.lifetime.abort();
+  return () => parentElement.isConnected || viewer.lifetime.abort();
 }
