@@ -96,7 +96,13 @@ def test_eight_visitors_get_what_each_would_get_alone(
     visits = [(list(Mode)[n % 4], prompts[n % 3], weather) for n, weather in enumerate(weathers)]
     shared = serving([street], tiny_models, CPVIZ_SHARED="1", CPVIZ_CACHE=str(tmp_path / "shared"))
     with shared as server, ExitStack() as browsers:
-        pages = [browsers.enter_context(watched_page(chromium)) for _ in visits]
+        # Without a GPU, eight large pages that animate while they load leave the server no time.
+        light = {"viewport": {"width": 640, "height": 400}, "reduced_motion": "reduce"}
+        pages = [browsers.enter_context(watched_page(chromium, **light)) for _ in visits]
+        for page in pages:
+            page.goto(server.url(limit=10, task="segmentation", mode="mc-dropout"))
+            await_frame(page)
+            await_idle(page)
         for page, (mode, words, weather) in zip(pages, visits, strict=True):
             asked = {"mode": mode, "detector_prompts": ",".join(words), "weather": weather}
             page.goto(server.url(limit=10, shift="none", alpha=0.4, **asked), wait_until="commit")

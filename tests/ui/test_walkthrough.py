@@ -24,7 +24,7 @@ _CURVE_FRAMES = """(earlier) => {
 }"""
 
 
-def walk(page, folder, frames, frame):
+def walk_into_fog(page, folder, frames, frame):
     page.get_by_role("textbox", name="Path").fill(str(folder))
     page.keyboard.press("Enter")
     page.get_by_role("heading", name=folder.name).wait_for()
@@ -38,13 +38,18 @@ def walk(page, folder, frames, frame):
     await_frame(page, frame)
     page.get_by_role("button", name="Entropy").click()
     expect(page).to_have_url(re.compile("layers=entropy"))
-    for option in ("Fog", "TTA"):
-        earlier, deadline = heatmap(page), time.monotonic() + PATIENCE_SECONDS
-        press(page, option)
-        while heatmap(page) == earlier:
-            assert time.monotonic() < deadline, f"{option} left the heatmap as it was."
-            page.wait_for_timeout(250)
+    switch_to(page, "Fog")
 
+
+def switch_to(page, option):
+    earlier, deadline = heatmap(page), time.monotonic() + PATIENCE_SECONDS
+    press(page, option)
+    while heatmap(page) == earlier:
+        assert time.monotonic() < deadline, f"{option} left the heatmap as it was."
+        page.wait_for_timeout(250)
+
+
+def move_alpha(page):
     changing = [figure(page, "segmentation", "kept"), figure(page, "detection", "boxes_per_frame")]
     slider = page.get_by_role("slider", name="α")
     for each in changing:
@@ -84,11 +89,16 @@ def detectable(tiny_models, tmp_path):
 
 def test_with_tiny_models_on_generated_scenes(server, page, detectable):
     page.goto(server.url("data", pixel_rule="abstain", difficulty="all"))
-    walk(page, detectable, 48, "000005_10")
+    walk_into_fog(page, detectable, 48, "000005_10")
+    switch_to(page, "TTA")
+    move_alpha(page)
 
 
 @pytest.mark.weights
 def test_with_the_real_models_on_kitti(real_data, page):
     with serving() as server:
         page.goto(server.url("data"))
-        walk(page, real_data / "kitti_semantics", 120, "000005_10")
+        walk_into_fog(page, real_data / "kitti_semantics", 120, "000005_10")
+        # α moves first: TTA would need minutes to calibrate, while vanilla's calibration ships.
+        move_alpha(page)
+        switch_to(page, "TTA")
