@@ -57,7 +57,8 @@ def run() -> Iterator[Row]:
         for frames in SIZES:
             with ProcessPoolExecutor(1, context) as fresh:
                 seconds, peak, records = fresh.submit(_evaluate, folder, model, frames).result()
-            note = f"{1000 * seconds / frames:.1f} ms a frame; peak {peak:,.0f} MB; records {records:,.0f} MB"
+            note = f"{1000 * seconds / frames:.1f} ms a frame; peak {peak:,.0f} MB"
+            note += f"; records {records:,.0f} MB"
             yield Row(f"Evaluate {frames:,} frames", "", None, seconds, note)
         os.environ["CPVIZ_CACHE"] = str(folder / f"cache-{SIZES[0]}")
         words = ("evaluate", data, "--task", "segmentation", "--model", model, "--limit", SIZES[0])

@@ -153,6 +153,6 @@ def _predictor(
         calibration = calibrate(rule, evidence, confidence=confidence)
     no_signatures = np.zeros((0, SIGNATURE_BYTES), np.uint8)
     stored = StoredCalibration(
-        scope, Source("your data", frames), {method: calibration}, None, no_signatures
+        scope, Source("your data", frames), {method: calibration.cpu()}, None, no_signatures
     )
     return Predictor(replace(stored, alpha=alpha))

@@ -1,7 +1,7 @@
 """From the losses of calibration frames to thresholds at any α."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -84,6 +84,10 @@ class Calibration:
     def _failure(self) -> float | None:
         """The chance left to each constraint, so that all hold together."""
         return None if self.confidence is None else (1 - self.confidence) / self.units.numel()
+
+    def cpu(self) -> "Calibration":
+        state = {name: value.cpu() for name, value in self.state.items()}
+        return replace(self, total_loss=self.total_loss.cpu(), units=self.units.cpu(), state=state)
 
     def levels(self, alphas: Sequence[float], signals: Signals) -> Tensor:
         """(alphas, frames, constraints) the threshold of each frame."""

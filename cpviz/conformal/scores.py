@@ -55,13 +55,15 @@ _CPU_BLOCK = 1 << 18
 
 
 def _blockwise(work: Callable[[Tensor], Tensor], probabilities: Tensor) -> Tensor:
-    frames, classes, pixels = probabilities.shape
-    step = max(1, _CPU_BLOCK // (frames * classes)) if probabilities.is_cpu else pixels
+    frames, classes, _ = probabilities.shape
+    step = max(1, _CPU_BLOCK // (frames * classes))
     return torch.cat([work(block) for block in probabilities.split(step, dim=2)], 1)
 
 
 def pixel_entropy(probabilities: Tensor) -> Tensor:
     """(frames, pixels) nats, from (frames, classes, pixels)."""
+    if not probabilities.is_cpu:
+        return torch.special.entr(probabilities).sum(1)
     return _blockwise(lambda p: p.clamp(min=1e-30).log_().mul_(p).sum(1), probabilities).neg_()
 
 

@@ -26,6 +26,8 @@ _KIND, _VERSION = "calibration", 1
 
 @dataclass(frozen=True)
 class StoredCalibration:
+    """Small, and kept on the CPU beside the records that it is applied to."""
+
     scope: Scope
     source: Source
     calibrations: Mapping[Method, Calibration]
@@ -67,17 +69,14 @@ class StoredCalibration:
             )
 
     def levels(self, alphas: Sequence[float], record: Record) -> Tensor:
-        """(alphas, pictures, constraints) on the CPU, for `calibration.rule.decide`."""
+        """(alphas, pictures, constraints), for `calibration.rule.decide`."""
         calibration = self.calibration
-        device = calibration.total_loss.device
-        signals = Record.join([record], device).signals(
-            calibration.rule, calibration.shift, self.source.vae
-        )
-        return calibration.levels(alphas, signals).cpu()
+        signals = record.signals(calibration.rule, calibration.shift, self.source.vae)
+        return calibration.levels(alphas, signals)
 
     def measure(self, alphas: Sequence[float], record: Record) -> dict[str, Tensor]:
         """Each figure as (alphas, pictures); NaN where a picture has none."""
-        summary = record.summary.to("cpu")
+        summary = record.summary
         meter = self.calibration.rule.meter(summary)
         figures = meter(torch.arange(summary.frames), self.levels(alphas, record))
         return {
@@ -89,7 +88,7 @@ class StoredCalibration:
         """(pictures,) whether each lies outside all that was calibrated."""
         if self.alarm is None:
             return torch.zeros(record.summary.frames, dtype=torch.bool)
-        return self.alarm.fires(record.embedding).cpu()
+        return self.alarm.fires(record.embedding)
 
     def promise(self, alpha: float, situation: Situation) -> Promise:
         return promise(

@@ -77,12 +77,16 @@ class Findings:
     @cached_property
     def scored(self) -> Record:
         frames = np.flatnonzero(self._can_test).tolist()
-        return self._join((frame, self.experiment.weather) for frame in frames)
+        return Record.join([self._records[frame, self.experiment.weather] for frame in frames])
+
+    @cached_property
+    def _scored(self) -> Record:
+        return self.scored.to(self._device)
 
     @cached_property
     def curve(self) -> RiskCurve:
         """Over every scored frame, since a ranking needs no calibration."""
-        return risk_curve(self.rule, self.scored.summary)
+        return risk_curve(self.rule, self._scored.summary)
 
     def stored(self, methods: Sequence[Method] = ()) -> StoredCalibration:
         """The first split's calibration, for the experiment's method and any further `methods`."""
@@ -96,9 +100,9 @@ class Findings:
                 calibrations[method] = self._calibrate(rule, self._evidence_for(rule), split)
         signatures = plan.pools[0].signatures[split.calibration]
         scope = Scope.of(plan.scorer)
-        return StoredCalibration(
-            scope, self._source(split), calibrations, self._alarm(split), signatures
-        )
+        on_cpu = {method: each.cpu() for method, each in calibrations.items()}
+        alarm = Alarm(**{name: part.cpu() for name, part in vars(self._alarm(split)).items()})
+        return StoredCalibration(scope, self._source(split), on_cpu, alarm, signatures)
 
     def results(self, alphas: Sequence[float]) -> list[Result]:
         if not self.has_results:
@@ -123,11 +127,11 @@ class Findings:
 
     def class_coverage(self, alpha: float) -> dict[str, tuple[float, int]]:
         """In the first split, each class's coverage and the number of test frames that hold it."""
-        everything = torch.arange(self.scored.summary.frames, device=self._device)
+        everything = torch.arange(self._scored.summary.frames, device=self._device)
         rows = self._test_rows(self.splits[0])
         levels = everything.new_zeros(len(everything), len(self.rule.constraints))
         levels[rows] = self._levels(self._first_calibration, [alpha], rows)[0]
-        coverage: Ratio = self.rule.class_coverage(self.scored.summary, levels)
+        coverage: Ratio = self.rule.class_coverage(self._scored.summary, levels)
         shares, frames = (part[rows].sum(0).tolist() for part in coverage)
         found = zip(self.plan.scorer.labelling.classes, shares, frames, strict=True)
         return {name: (share / count, int(count)) for name, share, count in found if count}
@@ -200,7 +204,7 @@ class Findings:
         return make_rule(labelling.task, method, labelling.classes, labelling.dynamic)
 
     def _join(self, shots: Iterable[ShotId]) -> Record:
-        return Record.join([self._records[shot] for shot in shots], self._device)
+        return Record.join([self._records[shot] for shot in shots]).to(self._device)
 
     def _on_device(self, indices: np.ndarray) -> Tensor:
         return torch.as_tensor(indices, device=self._device)
@@ -213,7 +217,7 @@ class Findings:
     def _calibrating(self) -> Record:
         """Every copy of every frame that can calibrate, frame by frame."""
         if self.experiment.one_pool and self._copies == 1:
-            return self.scored
+            return self._scored
         frames = np.flatnonzero(self._can_calibrate).tolist()
         return self._join(shot for frame in frames for shot in self.plan.calibration_shots(frame))
 
@@ -232,11 +236,11 @@ class Findings:
 
     @cached_property
     def _test_signals(self) -> Signals:
-        return self.scored.signals(self.rule, self._shift, self.experiment.vae)
+        return self._scored.signals(self.rule, self._shift, self.experiment.vae)
 
     @cached_property
     def _meter(self) -> Meter:
-        return self.rule.meter(self.scored.summary)
+        return self.rule.meter(self._scored.summary)
 
     def _calibration_rows(self, split: Split) -> Tensor:
         first = (self._can_calibrate.cumsum() - 1)[split.calibration] * self._copies
@@ -256,7 +260,7 @@ class Findings:
 
     @cached_property
     def _test_losses(self) -> Losses:
-        return self.rule.losses(self.scored.summary)
+        return self.rule.losses(self._scored.summary)
 
     def _levels(self, calibration: Calibration, alphas: Sequence[float], rows: Tensor) -> Tensor:
         if self._shift is not Shift.ONLINE:
@@ -269,7 +273,7 @@ class Findings:
         """The coverage of the scored frames if every box is kept."""
         if self.experiment.setup.task is not Task.DETECTION:
             return None
-        rows = torch.arange(self.scored.summary.frames, device=self._device)
+        rows = torch.arange(self._scored.summary.frames, device=self._device)
         loosest = rows.new_full((1, len(rows), len(self.rule.constraints)), LOOSEST)
         covered, frames = self._meter(rows, loosest)["coverage"]
         return float(covered.sum() / frames.sum()) if frames.any() else None
@@ -282,7 +286,7 @@ class Findings:
     def _alarm_rate(self) -> float:
         splits = [each for each in self.splits if len(each.calibration) and len(each.test)]
         fired = [
-            self._alarm(split).fires(self.scored.embedding[self._test_rows(split)])
+            self._alarm(split).fires(self._scored.embedding[self._test_rows(split)])
             for split in splits[:_SPLITS_FOR_ALARM_RATE]
         ]
         return float(torch.cat(fired).float().mean())

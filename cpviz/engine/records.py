@@ -39,12 +39,15 @@ class Record:
         return Record(summary, prediction.embedding.cpu()[None], thumbnail(frame.image)[None])
 
     @staticmethod
-    def join(records: Sequence["Record"], device: torch.device | str = "cpu") -> "Record":
+    def join(records: Sequence["Record"]) -> "Record":
         return Record(
-            Summary.join([each.summary for each in records]).to(device),
-            torch.cat([each.embedding for each in records]).to(device),
+            Summary.join([each.summary for each in records]),
+            torch.cat([each.embedding for each in records]),
             torch.cat([each.thumbnail for each in records]),
         )
+
+    def to(self, device: torch.device) -> "Record":
+        return Record(self.summary.to(device), self.embedding.to(device), self.thumbnail)
 
     def signals(self, rule: Rule, shift: Shift, vae: str) -> Signals:
         reconstruction = None

@@ -105,9 +105,8 @@ class _Steered(StoredCalibration):
         record: Record,
     ) -> "_Steered":
         calibration = stored.calibration
-        record = Record.join([record], calibration.total_loss.device)
         signals = record.signals(calibration.rule, calibration.shift, stored.source.vae)
-        levels = threshold.follow(calibration.rule.losses(record.summary), signals).cpu()
+        levels = threshold.follow(calibration.rule.losses(record.summary), signals)
         state = {"alphas": torch.tensor(alphas, dtype=torch.float64), "levels": levels}
         steered = {stored.method: replace(calibration, shift=Shift.ONLINE, state=state)}
         return _Steered(stored.scope, stored.source, steered, stored.alarm, stored.signatures)

@@ -125,7 +125,7 @@ class WeatherGrid:
         order = stored.measure([alpha], record)["coverage"][0].argsort(stable=True)
         signals = {
             "Difficulty (adaptive)": stored.calibration.rule.difficulty(
-                record.summary, contrast(record.thumbnail).to(record.summary.device)
+                record.summary, contrast(record.thumbnail)
             )[:, 0],
             "Mean entropy": record.summary["frame.entropy"],
             "Feature distance (alarm)": stored.alarm.distances(record.embedding),

@@ -88,7 +88,7 @@ def _draw_pixels(
     prediction, rule = inspection.view.prediction, inspection.stored.calibration.rule
     assert isinstance(prediction, PixelPrediction) and isinstance(rule, PixelRule)
     height, width = picture.shape[:2]
-    probabilities = prediction.at((height, width)).cpu()
+    probabilities = prediction.at((height, width))
     decision = rule.decide(probabilities, inspection.levels([alpha])[0])
     top, abstained = decision.top.numpy(), decision.abstained.numpy()
     truth = np.full((height, width), VOID, np.int16)

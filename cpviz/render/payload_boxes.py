@@ -32,8 +32,8 @@ def box_payload(reading: Reading) -> dict[str, Any]:
         for match in summary["box.match"].tolist()
     ]
     payload = {
-        "xyxy": boxes.xyxy.cpu().numpy(),
-        "scores": boxes.scores.cpu().numpy(),
+        "xyxy": boxes.xyxy.numpy(),
+        "scores": boxes.scores.numpy(),
         "matches": matches if labelled else None,
         "objects": {"xyxy": summary["object.xyxy"].tolist(), "classes": true_classes},
         "few": STRONGEST_FEW,
@@ -42,7 +42,7 @@ def box_payload(reading: Reading) -> dict[str, Any]:
     if not isinstance(reading, Inspection):
         return payload
     rule, levels = box_rule(reading), reading.levels(ALPHAS)
-    outer = [rule.outer_boxes(boxes.xyxy.cpu(), each) for each in levels]
+    outer = [rule.outer_boxes(boxes.xyxy, each) for each in levels]
     widened = [each for each in outer if each is not None]
     return payload | {
         "cutoffs": probability_cutoff(levels[:, 0]).numpy(),

@@ -86,7 +86,7 @@ def _set_codes(
 
 def _grid(prediction: PixelPrediction, negligible: float) -> dict[str, Any]:
     """The model's own probabilities, for the tooltip and for the size of sets."""
-    probabilities = prediction.probabilities.cpu()
+    probabilities = prediction.probabilities
     if (excess := probabilities.numel() / _MOST_GRID_VALUES) > 1:
         size = [max(1, int(side / excess**0.5)) for side in probabilities.shape[1:]]
         probabilities = interpolate(probabilities[None], size, mode="area")[0]

@@ -86,7 +86,7 @@ def promise_key(inspection: Inspection) -> Hashable:
     return (
         (stored.scope, stored.source, stored.method, calibration.shift, calibration.confidence),
         (inspection.own_frames, inspection.shot.weather, inspection.alarm),
-        *(xxhash.xxh3_128_digest(each.cpu().numpy().tobytes()) for each in losses),
+        *(xxhash.xxh3_128_digest(each.numpy().tobytes()) for each in losses),
     )
 
 

@@ -219,7 +219,7 @@ def test_a_study_on_the_gpu_agrees_with_the_cpu(streets, monkeypatch, task):
         monkeypatch.setenv("CPVIZ_DEVICE", device)
         findings = Study(experiment(streets, task, Mode.TTA, weather=FOG)).run()
         stored = findings.stored()
-        assert stored.calibration.total_loss.device.type == device
+        assert findings._first_calibration.total_loss.device.type == device
         assert stored.measure([0.3], findings.scored)["coverage"].shape == (
             1,
             findings.scored.summary.frames,
