@@ -105,7 +105,8 @@ def _borrowed(choices: Choices, scorer: Scorer, source: str, slot: str) -> Calib
 
 
 def _shipped(choices: Choices, scorer: Scorer) -> Calibrated | None:
-    asked = choices.experiment(scorer.setup.task)
+    # An experiment needs labels, and only its rule, shift and confidence matter here.
+    asked = choices.experiment(scorer.setup.task, data=sources.open_source(sources.SCENES))
     stored = reference_calibration(Scope.of(scorer), asked.method, asked.shift)
     if stored is None or asked.confidence is not None:
         return None

@@ -44,6 +44,8 @@ def describe(choices: Choices, setting: str) -> str:
             names = (words.METHODS[choices.methods[task]] for task in choices.tasks)
             return ", ".join(dict.fromkeys(names))
         case "shift":
+            if not choices.dataset.labelled(choices.tasks[0]):
+                return words.SHIFTS[choices.shift or Shift.ADAPTIVE]
             return words.SHIFTS[choices.experiment(choices.tasks[0]).chosen_shift]
         case _:
             return choices.weather.describe().capitalize() if choices.weather else "Clear"
