@@ -21,7 +21,7 @@ from cpviz.core.choices import Method, Shift, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.predictions import BoxPrediction
 from cpviz.data.dataset import Dataset, Entry, Frame
-from cpviz.data.images import resize_labels
+from cpviz.data.images import nearest_indices
 from cpviz.data.layouts import open_dataset
 from cpviz.data.memory import dataset_from_frames
 from cpviz.engine.calibration_file import StoredCalibration
@@ -126,12 +126,8 @@ class Predictor:
             return self._pixel_sets(decision, promise, lambda array: array[..., 0, 0])
         if size_wh == working_wh:
             return self._pixel_sets(decision, promise)
-        nearest = resize_labels(
-            np.arange(np.prod(working_wh), dtype=np.int32).reshape(working_wh[::-1]), size_wh
-        )
-        return self._pixel_sets(
-            decision, promise, lambda array: array.reshape(*array.shape[:-2], -1)[..., nearest]
-        )
+        rows, columns = nearest_indices(working_wh, size_wh)
+        return self._pixel_sets(decision, promise, lambda array: array[..., rows, :][..., columns])
 
     def apply(self, output: Any, alpha: float | None = None) -> "sv.Detections | PixelSets":
         """Threshold one frame's output, or a batch of classified images."""
@@ -186,7 +182,7 @@ class Predictor:
             confidence,
             class_id,
             data=data,
-            metadata={"promise": promise},  # type: ignore[arg-type]
+            metadata={"promise": promise},
         )
 
 

@@ -40,8 +40,10 @@ def calibrate(
 ) -> None:
     """Calibrate on all frames, and save a file for `predict`."""
     asked = {name: value for name, value in locals().items() if name != "out"}
-    if out is None and (out := Path("calibration.cpviz")).exists():
-        raise CpvizError(f"{out} exists. Give --out another name, or that one to replace it.")
+    if out is None:
+        out = Path("calibration.cpviz")
+        if out.exists():
+            raise CpvizError(f"{out} exists. Give --out another name, or that one to replace it.")
     refuse_folder(out)
     with shown_progress() as progress:
         predictor = cpviz.calibrate(**asked, progress=progress)

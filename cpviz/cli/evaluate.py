@@ -43,9 +43,10 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print a JSON list, a row per α.")] = False,
 ) -> None:
     """Calibrate on half of the frames, and test on the rest."""
+    alphas = alphas or list(DEFAULT_ALPHAS)
     asked = {name: value for name, value in locals().items() if name != "as_json"}
     with shown_progress() as progress:
-        results = cpviz.evaluate(**asked | {"alphas": alphas or DEFAULT_ALPHAS}, progress=progress)
+        results = cpviz.evaluate(**asked, progress=progress)
     remark(dict.fromkeys(note for result in results for note in result.notes()))
     print(json.dumps([each.row() for each in results], indent=1) if as_json else _as_text(results))
 

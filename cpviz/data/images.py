@@ -66,14 +66,20 @@ def check_size(labels: object, labelled_wh: Sequence[float], size_wh: Size) -> N
         )
 
 
+def nearest_indices(old_wh: Size, new_wh: Size) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The old row for each new row, and the old column for each new column."""
+    columns, rows = (
+        ((np.arange(new) + 0.5) * old / new).astype(np.intp)
+        for old, new in zip(old_wh, new_wh, strict=True)
+    )
+    return rows, columns
+
+
 def resize_labels(labels: NDArray[np.int16], size_wh: Size) -> NDArray[np.int16]:
     """Nearest neighbour, since a blend of two classes is no class."""
     if labels.shape[::-1] == size_wh:
         return labels
-    rows, columns = (
-        ((np.arange(new) + 0.5) * old / new).astype(np.intp)
-        for old, new in zip(labels.shape, size_wh[::-1], strict=True)
-    )
+    rows, columns = nearest_indices((labels.shape[1], len(labels)), size_wh)
     return labels[rows][:, columns]
 
 

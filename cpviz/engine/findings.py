@@ -192,7 +192,7 @@ class Findings:
         return Source(
             dataset=experiment.data.name,
             frames=len(split.calibration),
-            weather=weather and str(weather),
+            weather=str(weather) if weather else None,
             bank=experiment.bank if self._shift is Shift.ADAPTIVE else (),
             independent=not self.plan.pools[0].kinship.has_neighbours,
             vae=experiment.vae,

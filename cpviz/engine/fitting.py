@@ -28,8 +28,10 @@ def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int) -> Datas
     """
     if any(entry.sequence for entry in entries):
         return replace(dataset, entries=tuple(entries[:count]))
-    chosen = np.arange(min(count, len(entries))) * len(entries) // min(count, len(entries) or 1)
-    return replace(dataset, entries=tuple(entries[index] for index in chosen))
+    count = min(count, len(entries))
+    return replace(
+        dataset, entries=tuple(entries[at * len(entries) // count] for at in range(count))
+    )
 
 
 def fit_head_on(dataset: Dataset, seed: int, progress: Progress) -> Head:
