@@ -37,8 +37,6 @@ class Experiment:
         check_shift(rule, self.chosen_shift, self.confidence)
         if self.splits < 0 or (self.limit is not None and self.limit < 1):
             raise CpvizError("The number of splits and the limit on frames must be at least 1.")
-        for dataset in filter(None, (self.data, self.test_data)):
-            require_labels(dataset, self.setup.task)
         if not self.bank:
             raise CpvizError(f"Leave at least one kind of weather to calibrate in: {KINDS}.")
 
@@ -72,11 +70,16 @@ class Experiment:
         )
         return (self.calibration_weather, *copies)
 
-
-def require_labels(dataset: Dataset, task: Task) -> None:
-    if not any(task in entry.labelled for entry in dataset.entries):
-        has = [str(other) for other in Task if dataset.labelled(other)]
-        raise CpvizError(
-            f"{dataset.name} has no labels for {task}"
-            + (f", only for {' and '.join(has)}." if has else ". Use `cpviz predict` on it.")
-        )
+    def require_labels(self) -> None:
+        task = self.setup.task
+        for dataset in filter(None, (self.data, self.test_data)):
+            if not any(task in entry.labelled for entry in dataset.entries):
+                has = [str(other) for other in Task if dataset.labelled(other)]
+                raise CpvizError(
+                    f"{dataset.name} has no labels for {task}"
+                    + (
+                        f", only for {' and '.join(has)}."
+                        if has
+                        else ". Use `cpviz predict` on it."
+                    )
+                )

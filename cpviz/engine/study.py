@@ -76,6 +76,7 @@ class Study:
 
 def _plan(experiment: Experiment, progress: Progress) -> Plan:
     data, test_data, setup = experiment.data, experiment.test_data, experiment.setup
+    experiment.require_labels()
     progress("Finding the model", 0, 1)
     card = setup.card()
     fitted_on = card.fitted_on

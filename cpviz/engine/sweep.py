@@ -30,6 +30,8 @@ def run_sweep(
     cluster: Executor | None = None,
 ) -> list[Outcome]:
     """Finished experiments are kept in `folder`, since a big sweep outgrows the bounded cache."""
+    for experiment in experiments:
+        experiment.require_labels()
     outcomes = []
     for number, experiment in enumerate(experiments, 1):
 

@@ -13,7 +13,8 @@ from cpviz.models.checkpoints import VOCABULARIES, has_any
 @contextmanager
 def loading(folder: Path) -> Iterator[None]:
     """Silence transformers' progress bars and reports, and turn its errors into a CpvizError."""
-    from transformers.utils import logging
+    import torch
+from transformers.utils import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -36,7 +37,8 @@ def load_pretrained(model_class: Any, folder: Path, runtime: Runtime, **options:
     with loading(folder):
         model, report = model_class.from_pretrained(
             folder,
-            dtype=runtime.dtype,
+            # transformers makes this torch's default, in every thread, while it loads.
+            dtype=torch.float32,
             use_safetensors=True,
             local_files_only=True,
             trust_remote_code=False,
@@ -51,7 +53,7 @@ def load_pretrained(model_class: Any, folder: Path, runtime: Runtime, **options:
                 f"The model in {folder} lacks {len(missing)} weights, such as {missing[0]}, so its "
                 "output would be random. Give a checkpoint that was trained for this task."
             )
-        return model.to(runtime.device).eval().requires_grad_(False)
+        return model.to(runtime.device, runtime.dtype).eval().requires_grad_(False)
 
 
 def load_tokenizer(tokenizer_class: Any, folder: Path) -> Any:

@@ -69,7 +69,9 @@ def calibration_for(choices: Choices, task: Task, slot: str = "calibration") -> 
         found = _own(choices, scorer, slot)
     else:
         preface += f"{choices.dataset.name} has no labels for {task}. "
-        found = _shipped(choices, scorer) or _borrowed(choices, scorer, sources.SCENES, slot)
+        found = shipped_calibration(choices, scorer) or _borrowed(
+            choices, scorer, sources.SCENES, slot
+        )
     return replace(found, origin=preface + found.origin)
 
 
@@ -81,7 +83,7 @@ def _own(choices: Choices, scorer: Scorer, slot: str) -> Calibrated:
         pool = findings.plan.entries if choices.limit else choices.dataset.labelled(task)
         own = frozenset(entry.name for entry in pool)
         return Calibrated(scorer, stored, f"Calibrated on {stored.source}.", study, findings, own)
-    shipped = _shipped(choices, scorer)
+    shipped = shipped_calibration(choices, scorer)
     if study.job.error or study.job.finished:
         other = shipped or _borrowed(choices, scorer, sources.SCENES, f"{slot}-borrowed")
         cause = study.job.error or "No frame could be scored."
@@ -104,9 +106,8 @@ def _borrowed(choices: Choices, scorer: Scorer, source: str, slot: str) -> Calib
     return Calibrated(scorer, None, origin, study)
 
 
-def _shipped(choices: Choices, scorer: Scorer) -> Calibrated | None:
-    # An experiment needs labels, and only its rule, shift and confidence matter here.
-    asked = choices.experiment(scorer.setup.task, data=sources.open_source(sources.SCENES))
+def shipped_calibration(choices: Choices, scorer: Scorer) -> Calibrated | None:
+    asked = choices.experiment(scorer.setup.task)
     stored = reference_calibration(Scope.of(scorer), asked.method, asked.shift)
     if stored is None or asked.confidence is not None:
         return None

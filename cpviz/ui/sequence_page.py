@@ -14,9 +14,7 @@ from cpviz.data.dataset import Entry
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.jobs import Job
 from cpviz.engine.promise import percent
-from cpviz.engine.references import reference_calibration
 from cpviz.engine.results import omission_notes
-from cpviz.engine.scope import Scope
 from cpviz.engine.timeline import Drive, Moment, sequences_of
 from cpviz.render.charts_sequence import timeline_chart, timeline_table
 from cpviz.render.film import Film
@@ -25,7 +23,7 @@ from cpviz.render.layers import ALPHAS, ViewState
 from cpviz.render.scene import Preview, Reading, Scene
 from cpviz.ui import address, sources
 from cpviz.ui.background import Run, start, watch
-from cpviz.ui.calibrations import Calibrated, calibration_for
+from cpviz.ui.calibrations import Calibrated, calibration_for, shipped_calibration
 from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import (
     PATIENCE_SECONDS,
@@ -75,10 +73,8 @@ def show_sequence(choices: Choices) -> None:
 def _calibration(choices: Choices, task: Task) -> Calibrated:
     """Unless one is chosen, from other frames than those that play, wherever that can be had."""
     if not choices.calibrate_on:
-        scorer, asked = choices.scorer(task), choices.experiment(task)
-        stored = reference_calibration(Scope.of(scorer), asked.method, asked.shift)
-        if stored and asked.confidence is None:
-            return Calibrated(scorer, stored, f"The shipped calibration, on {stored.source}.")
+        if shipped := shipped_calibration(choices, choices.scorer(task)):
+            return shipped
         if choices.dataset.generated:
             choices = replace(choices, calibrate_on=sources.SCENES)
     return calibration_for(choices, task)
