@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Runtime
 from cpviz.models.checkpoints import VOCABULARIES, has_any
@@ -13,8 +15,7 @@ from cpviz.models.checkpoints import VOCABULARIES, has_any
 @contextmanager
 def loading(folder: Path) -> Iterator[None]:
     """Silence transformers' progress bars and reports, and turn its errors into a CpvizError."""
-    import torch
-from transformers.utils import logging
+    from transformers.utils import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
