@@ -88,7 +88,8 @@ def detectable(tiny_models, tmp_path):
 
 
 def test_with_tiny_models_on_generated_scenes(server, page, detectable):
-    page.goto(server.url("data", pixel_rule="abstain", difficulty="all"))
+    # A random model is so unsure that sets, or a threshold made for all weather, keep no pixel.
+    page.goto(server.url("data", pixel_rule="abstain", shift="none", difficulty="all"))
     walk_into_fog(page, detectable, 48, "000005_10")
     switch_to(page, "TTA")
     move_alpha(page)
