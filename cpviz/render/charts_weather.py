@@ -4,7 +4,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from cpviz.core.choices import Shift
-from cpviz.engine.promise import MARKS, Standing
+from cpviz.engine.promise import MARKS
 from cpviz.engine.results import Result
 from cpviz.engine.weather_grid import WeatherGrid
 from cpviz.render.charts_style import (
@@ -175,7 +175,7 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
 
 def _shade(result: Result | None) -> float:
     """1 on target, and from 0 down to -1 as coverage falls short. 0.5 is no success to show."""
-    if result is None or result.promise.standing is Standing.TOO_FEW:
+    if result is None:
         return 0.5
     if (shortfall := 1 - result.alpha - result["coverage"]) > 0:
         return -min(1, shortfall / _DARKEST_SHORTFALL)

@@ -129,7 +129,7 @@ def _result(findings: Findings, alpha: float) -> Result:
 def _in_words(result: Result) -> str:
     if "coverage" not in result.figures:
         return "none of them holds anything to judge yet."
-    if result.promise.standing is Standing.TOO_FEW:
+    if result.promise.standing is Standing.TOO_FEW and result.threshold == 0:
         return f"too few to certify α = {result.alpha:g}, so nothing is ruled out."
     coverage = f"{result['coverage']:.1%}"
     if result.experiment.setup.task is Task.DETECTION:
