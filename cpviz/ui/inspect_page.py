@@ -19,7 +19,8 @@ from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import current_theme, show_chart
 from cpviz.ui.inspect_exports import export_menu
 from cpviz.ui.messages import caption, empty_state, finding, reporting
-from cpviz.ui.staging import Staged, prefetch, remember_view, stage, step_frames, view_state
+from cpviz.ui.staging import Staged, prefetch, stage, step_frames
+from cpviz.ui.view_address import remember_view, view_state
 from cpviz.ui.viewer import viewer
 
 _MOST_FRAMES_LISTED = 10_000

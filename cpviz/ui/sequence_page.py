@@ -35,7 +35,7 @@ from cpviz.ui.exhibits import (
     show_chart,
 )
 from cpviz.ui.messages import caption, empty_state, reporting
-from cpviz.ui.staging import remember_view, view_state
+from cpviz.ui.view_address import remember_view, view_state
 from cpviz.ui.viewer import viewer
 
 

@@ -1,4 +1,4 @@
-"""From the choices to a scene in the viewer, and from the viewer back to the address."""
+"""From the choices to a scene in the viewer."""
 
 import functools
 import time
@@ -16,15 +16,13 @@ from cpviz.data.dataset import Entry
 from cpviz.engine.jobs import Job
 from cpviz.engine.scoring import Scorer, Shot, View
 from cpviz.engine.setups import Setup
-from cpviz.render.layers import DEFAULT_LAYERS, Layer, ViewState
 from cpviz.render.payload import scene_payload
 from cpviz.render.scene import Measured, Preview, Reading, Scene
 from cpviz.ui import address
 from cpviz.ui.background import Run, start
 from cpviz.ui.calibrations import Calibrated, calibration_for
-from cpviz.ui.choices import DEFAULT_ALPHA, Choices
+from cpviz.ui.choices import Choices
 
-_NO_LAYERS = "none"
 _QUICK_MODEL_SECONDS = 0.15
 _DRAWING_SECONDS = 0.2
 _PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
@@ -87,35 +85,11 @@ def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
     ]
 
 
-def view_state(choices: Choices) -> ViewState:
-    usual = ViewState()
-    return ViewState(
-        choices.alpha,
-        address.parsed("layers", usual.layers, _layers),
-        address.parsed("opacity", usual.opacity, address.between(0, 1)),
-        address.parsed("wipe", usual.wipe, address.between(0, 1)),
-    )
-
-
-def remember_view(state: ViewState) -> None:
-    usual = ViewState()
-    address.write(
-        alpha=None if state.alpha == DEFAULT_ALPHA else state.alpha,
-        layers=None if state.layers == DEFAULT_LAYERS else ",".join(state.layers) or _NO_LAYERS,
-        opacity=None if state.opacity == usual.opacity else round(state.opacity, 2),
-        wipe=None if state.wipe == usual.wipe else round(state.wipe, 3),
-    )
-
-
 def step_frames(choices: Choices, steps: int) -> None:
     """From the frame in the address, which is ahead of `choices` while keys come quickly."""
     names = [entry.name for entry in choices.dataset.entries]
     frame = address.parsed("frame", 0, names.index) + steps
     address.write(frame=names[min(max(frame, 0), len(names) - 1)])
-
-
-def _layers(text: str) -> tuple[Layer, ...]:
-    return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
 
 
 def _ends_soon(run: Run[None]) -> bool:

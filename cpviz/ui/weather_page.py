@@ -42,7 +42,7 @@ from cpviz.ui.exhibits import (
 )
 from cpviz.ui.messages import caption, empty_state
 from cpviz.ui.shell import one_task
-from cpviz.ui.staging import remember_view, view_state
+from cpviz.ui.view_address import remember_view, view_state
 from cpviz.ui.viewer import viewer
 from cpviz.weather import Weather
 
