@@ -152,7 +152,8 @@ class Calibration:
             return Reach(
                 ceiling >= 1 - alpha, ceiling, round(float(self.units[0, 0])), None, (), ()
             )
-        steps = self._steps(torch.tensor([[alpha]], dtype=torch.float64), torch.ones(1))
+        mass = torch.tensor([self._method.usual_test_mass])
+        steps = self._steps(torch.tensor([[alpha]], dtype=torch.float64), mass)
         dropped = self._dropped(steps)[..., 0, 0].cpu()
         unmet = (steps > self._chosen(steps))[..., 0, 0].cpu() & ~dropped
         constraints = self.rule.constraints

@@ -4,6 +4,7 @@ A method may give each frame its own *ladder* from the calibrated step to a leve
 calibration frames, or loosen the threshold afterwards. The calibrator itself never changes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import torch
@@ -34,6 +35,11 @@ class Signals:
         values = (getattr(self, field.name) for field in fields(self))
         return Signals(*(None if value is None else value[frames] for value in values))  # type: ignore[arg-type]
 
+    @staticmethod
+    def join(parts: Sequence["Signals"]) -> "Signals":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Signals(*(None if each[0] is None else torch.cat(each) for each in columns))  # type: ignore[arg-type]
+
     def required(self, name: str) -> Tensor:
         value: Tensor | None = getattr(self, name)
         if value is None:
@@ -49,6 +55,7 @@ class ShiftMethod:
     uses_vae = False
     steps: int | None = None
     """The length of the ladder; None if steps are simply levels."""
+    usual_test_mass = 1.0
 
     def fit(self, calibration: Signals, test: Signals | None) -> State:
         return {}
@@ -63,7 +70,7 @@ class ShiftMethod:
 
     def test_mass(self, state: State, signals: Signals) -> Tensor:
         """The weight of each test frame, or one weight for all."""
-        return torch.ones(1)
+        return torch.tensor([self.usual_test_mass])
 
     def loosen(self, state: State, levels: Tensor, alphas: Tensor, signals: Signals) -> Tensor:
         """Adjust (alphas, frames, constraints) levels."""
@@ -112,11 +119,10 @@ class Rlscp(ShiftMethod):
 class Wqlcp(Rlscp):
     """RLSCP with a weighted quantile. The test loss in the weights' denominator cancels."""
 
+    usual_test_mass = 0.0
+
     def weights(self, state: State, signals: Signals) -> Tensor:
         return signals.required("reconstruction") / state["calibration_losses"].mean()
-
-    def test_mass(self, state: State, signals: Signals) -> Tensor:
-        return torch.zeros(1)
 
 
 class Sscp(ShiftMethod):

@@ -186,7 +186,8 @@ def _shade(result: Result | None) -> float:
 def _cell_text(result: Result) -> str:
     coverage = f"{100 * result['coverage']:.1f}".replace("100.0", "100")
     mark = MARKS.get(result.promise.standing, "▾" if _shade(result) < 0 else "")
-    return f"<b>{coverage}</b>{mark}<br><span style='font-size:10px'>{cost_of(result):#.3g}</span>"
+    cost = f"{cost_of(result):#.3g}".removesuffix(".")
+    return f"<b>{coverage}</b>{mark}<br><span style='font-size:10px'>{cost}</span>"
 
 
 def _cell_hover(result: Result) -> str:

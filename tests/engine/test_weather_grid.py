@@ -55,17 +55,28 @@ def test_methods_that_do_not_fit_the_rule_are_left_out(experiment):
     assert list(grid.variants) == [Shift.NONE, Shift.ADAPTIVE, Shift.WEIGHTED]
 
 
+def test_sets_of_every_class_are_marked_and_are_no_success(experiment):
+    grid = WeatherGrid(experiment)
+    grid.fill([0.05])
+    on_target = summary_table(grid, 0.05)["Cells on target"]
+    texts = weather_grid_chart(grid, 0.05, FOG).data[1].text[::3]
+    for shift, count, text in zip(SHIFTS, on_target, texts, strict=True):
+        result = grid.results(shift, 0.05)[FOG]
+        # WQLCP gives the test frame no weight, so it rules classes out however few calibrate.
+        trivial = shift is not Shift.WQLCP
+        assert (result["set_size"] == pytest.approx(19)) == trivial
+        assert ("nothing is ruled out" in str(result.promise)) == trivial
+        assert ("‡" in text) == (count == "0 of 3") == trivial
+
+
 def test_the_charts_show_the_grid(experiment):
     grid = WeatherGrid(experiment)
     grid.fill([0.4])
-    grid.fill([0.05])
     plain = {weather: each["coverage"] for weather, each in grid.results(Shift.NONE, 0.4).items()}
     cells = weather_grid_chart(grid, 0.4, FOG).data[1]
     assert cells.customdata == ("clear", "fog:3", "night:5") * 5
     assert cells.text[1].startswith(f"<b>{100 * plain[FOG]:.1f}</b>")
-    assert "‡" in weather_grid_chart(grid, 0.05, FOG).data[1].text[0]
     assert summary_table(grid, 0.4)["Lowest coverage"][0] == min(plain.values())
-    assert set(summary_table(grid, 0.05)["Cells on target"]) == {"0 of 3"}
     signals = signals_table(grid, 0.4)
     assert signals["coverage lost"].tolist() == [plain[None] - each for each in plain.values()]
     assert len(shift_signals_chart(signals).data) == 3 * 4
