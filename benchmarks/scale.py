@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks.timing import Row, best_time
 from cpviz.core.choices import Task
+from cpviz.core.storage import cache_dir
 from cpviz.data.layouts import open_dataset
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.setups import Setup
@@ -31,10 +32,10 @@ def _evaluate(folder: Path, model: str, frames: int) -> tuple[float, float, floa
     experiment = Experiment(
         open_dataset(folder / "data"), Setup(Task.SEGMENTATION, model), limit=frames
     )
-    findings = Study(experiment).run()
-    findings.results([0.2, 0.1, 0.05])
+    Study(experiment).run().results([0.2, 0.1, 0.05])
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / 1024, len(findings.scored.to_bytes()) / 2**20
+    records = (cache_dir() / "records").glob("*/*")
+    return seconds, peak / 1024, sum(each.stat().st_size for each in records) / 2**20
 
 
 def _python(*words: object) -> float:

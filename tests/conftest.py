@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,15 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.cuda)])
+def gpu(request):
+    """Runs a test on the real "cuda", and on a pretended one that every machine has."""
+    from tests.pretend_gpu import PretendGpu
+
+    with PretendGpu() if request.param == "pretend" else nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Risk–coverage curves. They describe the model's ranking, and need no calibration."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -32,19 +33,25 @@ class RiskCurve:
         return float((widths * self.risk).sum() + 1 - widths.sum())
 
 
-def risk_curve(rule: Rule, summary: Summary) -> RiskCurve:
+def risk_curve(rule: Rule, summaries: Iterable[Summary]) -> RiskCurve:
+    x_name = "coverage" if isinstance(rule, BoxSets) else "kept"
+    top, bottom = torch.stack([_sums(rule, x_name, each) for each in summaries]).sum(0).cpu()
+    x, risk = top / bottom
+    defined = risk.isfinite() & x.isfinite()
+    return RiskCurve(x_name, x[defined], risk[defined])
+
+
+def _sums(rule: Rule, x_name: str, summary: Summary) -> Tensor:
+    """(2, 2, levels) the numerators and then the denominators of x and of the risk."""
     ranking: Rule
     if isinstance(rule, BoxSets):
-        ranking, x_name = (rule if len(rule.constraints) == 1 else BoxSets()), "coverage"
+        ranking = rule if len(rule.constraints) == 1 else BoxSets()
     else:
-        ranking, x_name = Entropy([""] * summary.classes, [False] * summary.classes), "kept"
+        ranking = Entropy([""] * summary.classes, [False] * summary.classes)
     measure = ranking.meter(summary)
     frames = torch.arange(summary.frames, device=summary.device)
     points = []
     for levels in torch.arange(LEVELS, device=summary.device).split(_LEVELS_AT_ONCE):
         figures = measure(frames, levels[:, None, None].expand(-1, summary.frames, 1))
-        pairs = (figures[x_name], figures["risk"])
-        points.append(torch.stack([top.sum(1) / bottom.sum(1) for top, bottom in pairs]))
-    x, risk = torch.cat(points, 1).cpu()
-    defined = risk.isfinite() & x.isfinite()
-    return RiskCurve(x_name, x[defined], risk[defined])
+        points.append(torch.stack([torch.stack(figures[name]) for name in (x_name, "risk")], 1))
+    return torch.cat(points, 2).sum(-1)

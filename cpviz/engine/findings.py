@@ -14,13 +14,14 @@ from cpviz.conformal.curves import RiskCurve, risk_curve
 from cpviz.conformal.figures import FigureTotals
 from cpviz.conformal.grid import LOOSEST
 from cpviz.conformal.online import online_levels
-from cpviz.conformal.rule import Losses, Meter, Ratio, Rule
+from cpviz.conformal.rule import Losses, Meter, Rule
 from cpviz.conformal.rules import make_rule
 from cpviz.conformal.shift import Signals
 from cpviz.conformal.splits import Split
 from cpviz.core.choices import Method, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Entry
+from cpviz.engine.batches import Batches
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.plan import Plan, ShotId
 from cpviz.engine.promise import Situation, promise
@@ -70,23 +71,19 @@ class Findings:
         return self._rule(self.experiment.method)
 
     @property
-    def scored_entries(self) -> list[Entry]:
-        """The frames scored in the test weather, in the order of `scored`."""
-        return [self.plan.entries[frame] for frame in np.flatnonzero(self._can_test)]
+    def scored(self) -> int:
+        """How many frames are scored in the test weather."""
+        return len(self._scored)
 
     @cached_property
-    def scored(self) -> Record:
+    def _scored(self) -> Batches:
         frames = np.flatnonzero(self._can_test).tolist()
-        return Record.join([self._records[frame, self.experiment.weather] for frame in frames])
-
-    @cached_property
-    def _scored(self) -> Record:
-        return self.scored.to(self._device)
+        return self._batches((frame, self.experiment.weather) for frame in frames)
 
     @cached_property
     def curve(self) -> RiskCurve:
         """Over every scored frame, since a ranking needs no calibration."""
-        return risk_curve(self.rule, self._scored.summary)
+        return risk_curve(self.rule, (batch.summary for batch in self._scored))
 
     def stored(self, methods: Sequence[Method] = ()) -> StoredCalibration:
         """The first split's calibration, for the experiment's method and any further `methods`."""
@@ -127,14 +124,23 @@ class Findings:
 
     def class_coverage(self, alpha: float) -> dict[str, tuple[float, int]]:
         """In the first split, each class's coverage and the number of test frames that hold it."""
-        everything = torch.arange(self._scored.summary.frames, device=self._device)
         rows = self._test_rows(self.splits[0])
-        levels = everything.new_zeros(len(everything), len(self.rule.constraints))
+        levels = rows.new_zeros(self.scored, len(self.rule.constraints))
         levels[rows] = self._levels(self._first_calibration, [alpha], rows)[0]
-        coverage: Ratio = self.rule.class_coverage(self._scored.summary, levels)
+        coverage = self._scored.class_coverage(self.rule, levels)
         shares, frames = (part[rows].sum(0).tolist() for part in coverage)
         found = zip(self.plan.scorer.labelling.classes, shares, frames, strict=True)
         return {name: (share / count, int(count)) for name, share, count in found if count}
+
+    def frame_coverage(self, alpha: float) -> list[tuple[Entry, float]]:
+        """The first split's test frames that hold something to cover, from the least covered."""
+        split = self.splits[0]
+        rows = self._test_rows(split)
+        levels = self._levels(self._first_calibration, [alpha], rows)
+        shares, counts = (part[0].tolist() for part in self._meter(rows, levels)["coverage"])
+        found = zip(split.test.tolist(), shares, counts, strict=True)
+        judged = [(self.plan.entries[frame], share) for frame, share, count in found if count]
+        return sorted(judged, key=lambda pair: pair[1])
 
     def _result(
         self,
@@ -203,8 +209,8 @@ class Findings:
         labelling = self.plan.scorer.labelling
         return make_rule(labelling.task, method, labelling.classes, labelling.dynamic)
 
-    def _join(self, shots: Iterable[ShotId]) -> Record:
-        return Record.join([self._records[shot] for shot in shots]).to(self._device)
+    def _batches(self, shots: Iterable[ShotId]) -> Batches:
+        return Batches([self._records[shot] for shot in shots], self._device)
 
     def _on_device(self, indices: np.ndarray) -> Tensor:
         return torch.as_tensor(indices, device=self._device)
@@ -214,17 +220,15 @@ class Findings:
         return len(self.plan.calibration_shots(0))
 
     @cached_property
-    def _calibrating(self) -> Record:
+    def _calibrating(self) -> Batches:
         """Every copy of every frame that can calibrate, frame by frame."""
-        if self.experiment.one_pool and self._copies == 1:
-            return self._scored
         frames = np.flatnonzero(self._can_calibrate).tolist()
-        return self._join(shot for frame in frames for shot in self.plan.calibration_shots(frame))
+        return self._batches(each for at in frames for each in self.plan.calibration_shots(at))
 
     def _evidence_for(self, rule: Rule) -> Evidence:
         unit = self._on_device(self.plan.pools[0].kinship.unit[self._can_calibrate])
         return Evidence(
-            rule.losses(self._calibrating.summary),
+            self._calibrating.losses(rule),
             self._calibrating.signals(rule, self._shift, self.experiment.vae),
             unit.repeat_interleave(self._copies),
             torch.arange(self._copies, device=self._device).repeat(len(unit)),
@@ -240,7 +244,7 @@ class Findings:
 
     @cached_property
     def _meter(self) -> Meter:
-        return self.rule.meter(self._scored.summary)
+        return self._scored.meter(self.rule)
 
     def _calibration_rows(self, split: Split) -> Tensor:
         first = (self._can_calibrate.cumsum() - 1)[split.calibration] * self._copies
@@ -260,7 +264,7 @@ class Findings:
 
     @cached_property
     def _test_losses(self) -> Losses:
-        return self.rule.losses(self._scored.summary)
+        return self._scored.losses(self.rule)
 
     def _levels(self, calibration: Calibration, alphas: Sequence[float], rows: Tensor) -> Tensor:
         if self._shift is not Shift.ONLINE:
@@ -273,7 +277,7 @@ class Findings:
         """The coverage of the scored frames if every box is kept."""
         if self.experiment.setup.task is not Task.DETECTION:
             return None
-        rows = torch.arange(self._scored.summary.frames, device=self._device)
+        rows = torch.arange(self.scored, device=self._device)
         loosest = rows.new_full((1, len(rows), len(self.rule.constraints)), LOOSEST)
         covered, frames = self._meter(rows, loosest)["coverage"]
         return float(covered.sum() / frames.sum()) if frames.any() else None

@@ -46,14 +46,9 @@ class Subject:
     def telling_frames(self, alpha: float, worst: int) -> Iterator[Pick]:
         """A test frame of median coverage, and then those of the lowest."""
         findings = self.findings
-        tested = {findings.plan.entries[frame].name for frame in findings.splits[0].test}
-        coverage = self.stored.measure([alpha], findings.scored)["coverage"][0].tolist()
-        found = zip(coverage, findings.scored_entries, strict=True)
-        # A frame with nothing to cover has NaN, which fails the comparison.
-        judged = [(share, entry) for share, entry in found if entry.name in tested and share >= 0]
-        ranked = sorted(judged, key=lambda pair: pair[0])
+        ranked = findings.frame_coverage(alpha)
         for kind, pairs in (("Typical", ranked[len(ranked) // 2 :][:1]), ("Hard", ranked[:worst])):
-            for share, entry in pairs:
+            for entry, share in pairs:
                 yield Pick(
                     Shot(entry, findings.experiment.weather),
                     f"{kind} for {self.stored.scope.task}",

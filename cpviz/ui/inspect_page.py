@@ -117,7 +117,7 @@ def _curve(calibrated: Calibrated, alpha: float) -> None:
     result = _result(findings, alpha)
     frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
     finding(frames, _in_words(result))
-    curves = {f"{len(findings.scored_entries)} frames scored": findings.curve}
+    curves = {f"{findings.scored} frames scored": findings.curve}
     show_chart(risk_coverage_chart(curves, result, current_theme()), f"Risk–coverage of {task}")
     _notes(result.notes())
 

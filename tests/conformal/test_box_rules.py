@@ -89,4 +89,4 @@ def test_best_match_takes_the_higher_quantile_of_pooled_objects():
 
 def test_objects_that_are_never_found_count_as_full_risk():
     summary = summarise_boxes(XYXY[:1], SCORES[:1], TRUTH)
-    assert risk_curve(BoxSets(), summary).aurc == pytest.approx(0.5)
+    assert risk_curve(BoxSets(), [summary]).aurc == pytest.approx(0.5)

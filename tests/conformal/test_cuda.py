@@ -15,7 +15,7 @@ from cpviz.core.choices import Shift
 from tests.conformal import test_box_rules, test_pixel_rules
 from tests.conformal.simulated import correlated_boxes, evidence_of, noisy_pixels, overall
 
-pytestmark = pytest.mark.cuda
+pytestmark = pytest.mark.usefixtures("gpu")
 RULES = {**test_pixel_rules.RULES, "box sets": BoxSets(), "margins": Margins()}
 
 
@@ -40,7 +40,7 @@ def findings(rule, shift, device):
     assert levels.device.type == calibration.total_loss.device.type == device
     assert calibration.reach(0.2).certified
     return overall(rule.meter(summary)(torch.arange(40, device=device), levels)) | {
-        "aurc": risk_curve(rule, summary).aurc,
+        "aurc": risk_curve(rule, [summary]).aurc,
         "by class": float(rule.class_coverage(summary, levels[0]).numerator.mean()),
         "alarm": float(Alarm.fit(noise, evidence.unit).p_values(1 - noise).mean()),
     }
@@ -53,6 +53,16 @@ def findings(rule, shift, device):
 def test_figures_equal_the_cpus(name, shift):
     on_cpu = findings(RULES[name], shift, "cpu")
     assert findings(RULES[name], shift, "cuda") == pytest.approx(on_cpu, abs=2e-3)
+
+
+def test_misplaced_tensors_are_refused():
+    values, index = torch.ones(3), torch.arange(3)
+    with pytest.raises(RuntimeError, match="device"):
+        values.cuda() + values
+    with pytest.raises(RuntimeError, match="device"):
+        values[index.cuda()]
+    with pytest.raises(TypeError, match="numpy"):
+        values.cuda().numpy()
 
 
 def test_box_summaries_equal_the_cpus():

@@ -134,6 +134,6 @@ def test_aurc_matches_the_sorted_definition():
     order = torch.special.entr(probabilities).sum(1).flatten().argsort()
     wrong = (probabilities.argmax(1) != truth).flatten()[order]
     exact = float((wrong.cumsum(0) / torch.arange(1, len(wrong) + 1)).mean())
-    curve = risk_curve(RULES["sets"], summarise_pixels(probabilities, truth))
+    curve = risk_curve(RULES["sets"], [summarise_pixels(probabilities, truth)])
     assert curve.aurc == pytest.approx(exact, abs=2e-3)
     assert (float(curve.x[-1]), float(curve.risk[-1])) == pytest.approx((1, wrong.numpy().mean()))

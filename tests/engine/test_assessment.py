@@ -22,7 +22,7 @@ def test_figures_grow_to_those_of_the_whole_study(experiment, monkeypatch):
     monkeypatch.setattr(Pace, "due", True)
     seen = []
     watch_study(experiment, no_progress, lambda findings: seen.append(Assessment(findings, [0.4])))
-    assert [len(each.findings.scored_entries) for each in seen] == [2, 3, 4, 5, 6]
+    assert [each.findings.scored for each in seen] == [2, 3, 4, 5, 6]
     whole = Study(experiment).run(every_frame=True).results([0.4, 0.3])
     assert [seen[-1].at(each.alpha).row() for each in whole] == [each.row() for each in whole]
 

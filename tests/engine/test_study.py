@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+import torch
 
 from cpviz.core.choices import METHODS, Method, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
@@ -14,10 +15,13 @@ from cpviz.core.storage import cache_dir
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
 from cpviz.data.memory import dataset_from_frames
+from cpviz.engine import batches
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.promise import Standing
+from cpviz.engine.scoring import Shot
 from cpviz.engine.setups import Setup
 from cpviz.engine.study import Study
+from cpviz.models.adapter import Runtime
 from cpviz.weather import Weather
 from tests.models import tiny
 from tests.streets import photo, tiny_model, write_class_folders, write_streets
@@ -38,6 +42,16 @@ def result(asked, alpha=0.3):
     return Study(asked).run().results([alpha])[0]
 
 
+def all_figures(findings, alpha=0.3):
+    [found] = findings.results([alpha])
+    return [
+        *(each.value for each in found.figures.values()),
+        *(found.aurc, found.alarm_rate, found.ceiling),
+        *(share for share, _ in findings.class_coverage(alpha).values()),
+        *sorted(share for _, share in findings.frame_coverage(alpha)),
+    ]
+
+
 def test_alpha_split_and_rule_never_rerun_the_model(streets, model_runs):
     first = result(experiment(streets))
     assert len(model_runs) == 12
@@ -45,6 +59,17 @@ def test_alpha_split_and_rule_never_rerun_the_model(streets, model_runs):
         result(experiment(streets, method=method, splits=5), alpha=0.2)
     assert result(experiment(streets)).row() == first.row()
     assert len(model_runs) == 12
+
+
+@pytest.mark.parametrize(
+    ("task", "shift"),
+    [(Task.SEGMENTATION, Shift.ADAPTIVE), (Task.SEGMENTATION, Shift.WQLCP), (Task.DETECTION, None)],
+)
+def test_the_size_of_batches_changes_no_figure(streets, monkeypatch, task, shift):
+    asked = experiment(streets, task, shift=shift, splits=3)
+    at_once = all_figures(Study(asked).run())
+    monkeypatch.setattr(batches, "BATCH", 5)
+    assert all_figures(Study(asked).run()) == pytest.approx(at_once, abs=1e-5)
 
 
 def test_a_changed_image_label_or_mode_is_scored_anew(streets, model_runs):
@@ -220,14 +245,38 @@ def test_a_study_on_the_gpu_agrees_with_the_cpu(streets, monkeypatch, task):
         findings = Study(experiment(streets, task, Mode.TTA, weather=FOG)).run()
         stored = findings.stored()
         assert findings._first_calibration.total_loss.device.type == device
-        assert stored.measure([0.3], findings.scored)["coverage"].shape == (
-            1,
-            findings.scored.summary.frames,
-        )
+        entry, coverage = findings.frame_coverage(0.3)[0]
+        record = findings.plan.scorer.view(Shot(entry, FOG)).record
+        assert float(stored.measure([0.3], record)["coverage"]) == pytest.approx(coverage, abs=0.01)
         figures[device] = {
             name: each.value for name, each in findings.results([0.3])[0].figures.items()
         }
     assert figures["cuda"] == pytest.approx(figures["cpu"], rel=0.03, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "shift"),
+    [
+        (Task.SEGMENTATION, Method.CLASS_SETS, Shift.ADAPTIVE),
+        (Task.SEGMENTATION, Method.ABSTAIN, Shift.WEIGHTED),
+        (Task.SEGMENTATION, Method.SETS, Shift.WQLCP),
+        (Task.DETECTION, Method.MARGINS, Shift.ONLINE),
+        (Task.DETECTION, Method.SETS, Shift.ADAPTIVE),
+    ],
+)
+def test_findings_on_the_gpu_equal_the_cpus(streets, monkeypatch, gpu, task, method, shift):
+    asked = experiment(streets, task, method=method, shift=shift, weather=FOG)
+    record = Study(asked).plan.scorer.view(Shot(asked.data.entries[0])).record
+
+    def figures(device):
+        runtime = Runtime(torch.device(device), torch.float32)
+        monkeypatch.setattr("cpviz.engine.findings.pick_runtime", lambda: runtime)
+        findings = Study(asked).run()
+        assert findings._first_calibration.total_loss.device.type == device
+        stored = findings.stored()
+        return [*all_figures(findings), *stored.levels([0.3], record).flatten().tolist()]
+
+    assert figures("cuda") == pytest.approx(figures("cpu"), abs=2e-3)
 
 
 def test_a_limit_samples_every_class_folder(tmp_path):
