@@ -30,9 +30,9 @@ def as_tensor(values: Any) -> Tensor:
         raise CpvizError("Pass arrays of numbers, with classes as indices, not names.") from error
 
 
-def checked_probabilities(values: Any, classes: int | None, class_axis: int) -> Tensor:
+def checked_probabilities(values: Any, classes: int, class_axis: int) -> Tensor:
     probabilities = as_tensor(values).float()
-    if classes is not None and probabilities.shape[class_axis] != classes:
+    if probabilities.shape[class_axis] != classes:
         raise CpvizError(
             f"The probabilities have shape {tuple(probabilities.shape)}, and there are {classes} "
             "classes. Pass (classes, h, w) for a frame, or (images, classes)."
@@ -68,6 +68,12 @@ def checked_xyxy(values: Any) -> Tensor:
     return xyxy
 
 
+def checked_pair(boxes: Any, second: str) -> tuple[Any, Any]:
+    if not isinstance(boxes, tuple | list) or len(boxes) != 2:
+        raise CpvizError(f"Pass `supervision.Detections`, or a pair of (n, 4) boxes and {second}.")
+    return boxes[0], boxes[1]
+
+
 def checked_boxes(boxes: Any, classes: int) -> tuple[Tensor, Tensor]:
     """From `supervision.Detections`, or a pair of (n, 4) boxes and (n, classes) scores."""
     if hasattr(boxes, "xyxy"):
@@ -79,7 +85,8 @@ def checked_boxes(boxes: Any, classes: int) -> tuple[Tensor, Tensor]:
             class_id = checked_classes(boxes.class_id, classes)
             scores[torch.arange(len(xyxy)), class_id] = as_tensor(boxes.confidence).float()
     else:
-        xyxy, scores = checked_xyxy(boxes[0]), as_tensor(boxes[1]).float()
+        corners, values = checked_pair(boxes, "(n, classes) scores")
+        xyxy, scores = checked_xyxy(corners), as_tensor(values).float()
         scores = scores if scores.numel() else scores.reshape(0, classes)
     if scores.shape != (len(xyxy), classes) or not ((scores >= 0) & (scores <= 1)).all():
         raise CpvizError(

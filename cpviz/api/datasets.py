@@ -65,9 +65,16 @@ def experiment(
     class_file: str | Path | None = None,
     test_class_file: str | Path | None = None,
     seed: int = 0,
+    **unknown: Any,
 ) -> Experiment:
     """The options that `evaluate` and `calibrate` share with the command line."""
-
+    if unknown:
+        raise CpvizError(
+            f"There is no option '{min(unknown)}'. `evaluate` takes alphas, `calibrate` takes "
+            "alpha, and the manual lists the rest."
+        )
+    if test_class_file and test_data is None:
+        raise CpvizError(f"{test_class_file} is a class file for test data. Give that data too.")
     level = choice(Difficulty, difficulty)
     if isinstance(prompts, str):
         raise CpvizError(f"Give the prompts as a list, such as [{prompts!r}].")
@@ -120,6 +127,8 @@ def calibrate(
 ) -> Predictor:
     """Calibrate on all of the frames. Options are those of `experiment`."""
     check_share("α", alpha)
+    if for_tests := options.keys() & {"weather", "test_data", "test_class_file", "splits"}:
+        raise CpvizError(f"`calibrate` tests nothing, so give {min(for_tests)} to `evaluate`.")
     asked = experiment(data, task, **options, splits=0)
     if asked.chosen_shift is Shift.ONLINE:
         raise CpvizError("'online' needs each frame's labels, so use it with `evaluate`.")

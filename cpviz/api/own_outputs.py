@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cpviz.api.arguments import (
     as_tensor,
     checked_boxes,
     checked_classes,
+    checked_pair,
     checked_probabilities,
     checked_xyxy,
     choice,
@@ -27,14 +29,12 @@ from cpviz.conformal.rules import make_rule
 from cpviz.conformal.shift import Signals
 from cpviz.conformal.summary import Summary
 from cpviz.core.choices import Method, Task
-from cpviz.core.classes import VOID, is_dynamic
+from cpviz.core.classes import USUAL_VOID_ID, VOID, is_dynamic
 from cpviz.core.errors import CpvizError
 from cpviz.core.objects import UNKNOWN_OCCLUSION, Objects
 from cpviz.data.signature import SIGNATURE_BYTES
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.scope import Scope, Source
-
-_USUAL_VOID = 255
 
 
 def calibrate_probabilities(
@@ -52,17 +52,19 @@ def calibrate_probabilities(
     For segmentation, pass (classes, h, w) maps and (h, w) masks in which −1 or 255 is void.
     For classification, pass an (images, classes) array and an (images,) array.
     """
-    if getattr(probabilities, "ndim", None) == 2:
-        # One frame whose pixels are the images.
-        task, frames = (
-            Task.CLASSIFICATION,
-            [(as_tensor(probabilities).T[:, None], as_tensor(labels)[None])],
-        )
-        pairs = iter(frames)
-    else:
-        task, pairs = Task.SEGMENTATION, _paired(probabilities, labels)
+    pairs = _paired(probabilities, labels)
     first = next(pairs)
-    names = tuple(map(str, range(len(first[0])) if classes is None else classes))
+    shape = tuple(as_tensor(first[0]).shape)
+    if len(shape) not in (1, 3):
+        raise CpvizError(
+            f"The first probabilities have shape {shape}. Pass a (classes, h, w) map for each "
+            "frame, or one (images, classes) array."
+        )
+    task = Task.SEGMENTATION if len(shape) == 3 else Task.CLASSIFICATION
+    frames: Iterable[tuple[Any, Any]] = chain([first], pairs)
+    if task is Task.CLASSIFICATION:
+        frames = [_as_one_frame(frames)]
+    names = tuple(map(str, range(shape[0]) if classes is None else classes))
     if unknown := set(() if dynamic is None else dynamic) - set(names):
         raise CpvizError(f"The dynamic class '{min(unknown)}' is not one of the classes.")
     flags = tuple(
@@ -70,7 +72,7 @@ def calibrate_probabilities(
         for name in names
     )
     rule = make_rule(task, choice(Method, method), names, flags)
-    summaries = (_summarise_frame(rule, len(names), *pair) for pair in chain([first], pairs))
+    summaries = (_summarise_frame(rule, len(names), *pair) for pair in frames)
     scope = Scope(task, OWN_MODEL, "", names, flags)
     return _predictor(scope, Method(method), rule, summaries, alpha, confidence)
 
@@ -110,9 +112,17 @@ def _paired(outputs: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any
         raise CpvizError(f"Pass one label for each frame's output; only {count} pair up.")
 
 
+def _as_one_frame(images: Iterable[tuple[Any, Any]]) -> tuple[Tensor, Tensor]:
+    """Classified images as the pixels of one row."""
+    rows, labels = zip(*((as_tensor(row), as_tensor(label)) for row, label in images), strict=True)
+    if len({row.shape for row in rows}) > 1 or any(label.ndim for label in labels):
+        raise CpvizError("Pass (images, classes) probabilities and (images,) class indices.")
+    return torch.stack(rows, 1)[:, None], torch.stack(labels)[None]
+
+
 def _summarise_frame(rule: Rule, classes: int, probabilities: Any, labels: Any) -> Summary:
     maps = checked_probabilities(probabilities, classes, 0)
-    void = (VOID, _USUAL_VOID) if classes <= _USUAL_VOID else (VOID,)
+    void = (VOID, USUAL_VOID_ID) if classes <= USUAL_VOID_ID else (VOID,)
     truth = checked_classes(labels, classes, void).to(maps.device)
     if maps.ndim != 3 or maps.shape[1:] != truth.shape or not truth.numel():
         raise CpvizError(
@@ -126,7 +136,8 @@ def _summarise_frame(rule: Rule, classes: int, probabilities: Any, labels: Any) 
 
 
 def _objects(truth: Any, classes: int) -> Objects:
-    xyxy, class_id = (truth.xyxy, truth.class_id) if hasattr(truth, "xyxy") else truth
+    pair = (truth.xyxy, truth.class_id) if hasattr(truth, "xyxy") else truth
+    xyxy, class_id = checked_pair(pair, "(n,) class indices")
     xyxy = checked_xyxy(xyxy).cpu().numpy()
     class_id = checked_classes([] if class_id is None else class_id, classes).cpu().numpy()
     if class_id.shape != (len(xyxy),):

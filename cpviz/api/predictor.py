@@ -11,18 +11,21 @@ import numpy as np
 import PIL.Image
 import torch
 from numpy.typing import NDArray
+from PIL.ImageOps import exif_transpose
 from torch import Tensor
 
 from cpviz.api.arguments import as_tensor, checked_boxes, checked_probabilities, choice
 from cpviz.conformal.box_rules import BoxDecision, BoxSets
+from cpviz.conformal.calibrator import check_share
 from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
 from cpviz.conformal.shift import Signals
-from cpviz.core.choices import Method, Shift, Task
+from cpviz.core.choices import Method, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.predictions import BoxPrediction
+from cpviz.data.box_export import FrameBoxes
 from cpviz.data.dataset import Dataset, Entry, Frame
-from cpviz.data.images import nearest_indices
-from cpviz.data.layouts import open_dataset
+from cpviz.data.images import nearest_indices, to_rgb
+from cpviz.data.layouts import open_pictures
 from cpviz.data.memory import dataset_from_frames
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.inspection import Inspection
@@ -54,6 +57,8 @@ class PixelSets:
         """A mask for each class, of the pixels that were kept."""
         import supervision as sv
 
+        if self.top.ndim != 2:
+            raise CpvizError("Classified images have no masks. Use `top` and `sets`.")
         class_id = np.unique(self.top[~self.abstained])
         masks = (self.top == class_id[:, None, None]) & ~self.abstained
         names = np.array(self.classes)[class_id]
@@ -82,14 +87,15 @@ class Predictor:
     def predict(self, image: Any, alpha: float | None = None) -> "sv.Detections | PixelSets":
         """Run the calibrated model on a file, a PIL image or a uint8 (h, w, 3) RGB array."""
         if isinstance(image, str | Path):
-            dataset = open_dataset(image)
+            dataset = open_pictures(image)
             if len(dataset) != 1:
                 raise CpvizError(f"{image} holds {len(dataset)} frames. Pass one picture.")
+        elif isinstance(image, list | tuple):
+            raise CpvizError(f"Pass one picture at a time, not a {type(image).__name__}.")
         else:
-            pixels = np.asarray(
-                image.convert("RGB") if isinstance(image, PIL.Image.Image) else image
-            )
-            dataset = dataset_from_frames([Frame("image", pixels)])
+            if isinstance(image, PIL.Image.Image):
+                image = to_rgb(exif_transpose(image))
+            dataset = dataset_from_frames([Frame("image", np.asarray(image))])
         [inspection] = self.inspect(dataset)
         if isinstance(inspection, FrameError):
             raise inspection
@@ -116,8 +122,7 @@ class Predictor:
         alpha = self._alpha(alpha)
         frame, prediction = inspection.view.frame, inspection.view.prediction
         decision, promise = inspection.decide(alpha), inspection.promise(alpha)
-        working_wh = frame.image.shape[1], frame.image.shape[0]
-        size_wh = frame.original_wh or working_wh
+        working_wh, size_wh = frame.working_wh, frame.file_wh
         if isinstance(decision, BoxDecision):
             assert isinstance(prediction, BoxPrediction)
             scale = np.divide(size_wh * 2, working_wh * 2, dtype=np.float32)
@@ -132,7 +137,7 @@ class Predictor:
     def apply(self, output: Any, alpha: float | None = None) -> "sv.Detections | PixelSets":
         """Threshold one frame's output, or a batch of classified images."""
         scope, calibration = self.stored.scope, self.stored.calibration
-        if scope.model != OWN_MODEL or calibration.shift is not Shift.NONE:
+        if scope.model != OWN_MODEL:
             raise CpvizError(f"This calibration is for {scope.model}. Pass a picture to `predict`.")
         levels = calibration.levels([self._alpha(alpha)], Signals(torch.zeros(1)))[0, 0]
         rule, promise, classes = calibration.rule, self.promise(alpha), len(scope.classes)
@@ -153,7 +158,7 @@ class Predictor:
         )
 
     def _alpha(self, alpha: float | None) -> float:
-        return self.stored.alpha if alpha is None else alpha
+        return check_share("α", self.stored.alpha if alpha is None else alpha)
 
     def _pixel_sets(
         self, decision: PixelDecision, promise: Promise, shaped: Any = np.asarray
@@ -184,6 +189,13 @@ class Predictor:
             data=data,
             metadata={"promise": promise},
         )
+
+
+def boxes_to_export(inspection: Inspection, retained: "sv.Detections") -> FrameBoxes:
+    """What `Predictor.output` gave for this frame, ready for `kitti_text` and `coco_json`."""
+    file_name, size_wh = inspection.shot.entry.file_name, inspection.view.frame.file_wh
+    names = list(retained.data["class_name"])
+    return FrameBoxes(file_name, size_wh, retained.xyxy, names, retained.confidence)
 
 
 def load(path: str | Path) -> Predictor:

@@ -1,6 +1,8 @@
 """The command line. Commands import the engine only when they run, so that help is instant."""
 
 import sys
+from io import TextIOWrapper
+from typing import cast
 
 import typer
 
@@ -22,7 +24,9 @@ for command in (
 
 
 def main() -> None:
+    # Results speak of α, which Windows cannot write to a pipe.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="cpviz")
-    except CpvizError as error:
+    except (CpvizError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -9,8 +9,6 @@ import cpviz
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import Difficulty, Method, Mode, Shift
-from cpviz.core.errors import CpvizError
-from cpviz.core.storage import refuse_folder
 
 
 def calibrate(
@@ -40,11 +38,7 @@ def calibrate(
 ) -> None:
     """Calibrate on all frames, and save a file for `predict`."""
     asked = {name: value for name, value in locals().items() if name != "out"}
-    if out is None:
-        out = Path("calibration.cpviz")
-        if out.exists():
-            raise CpvizError(f"{out} exists. Give --out another name, or that one to replace it.")
-    refuse_folder(out)
+    out = options.output_file(out, "calibration.cpviz")
     with shown_progress() as progress:
         predictor = cpviz.calibrate(**asked, progress=progress)
     predictor.save(out)

@@ -15,6 +15,10 @@ def remark(lines: Iterable[str]) -> None:
         print(line, file=sys.stderr)
 
 
+def counted_frames(count: int) -> str:
+    return "1 frame" if count == 1 else f"{count} frames"
+
+
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
     """A bar on a terminal, and an occasional line in a log."""

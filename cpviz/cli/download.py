@@ -1,5 +1,6 @@
 """`cpviz download`"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,6 @@ import typer
 from typer import Argument, Option
 
 from cpviz.cli.console import remark, shown_progress
-from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 
 
@@ -19,12 +19,10 @@ def download(
     ] = False,
 ) -> None:
     """Fetch KITTI from its official address. Run it again to resume."""
-    from cpviz.data.download import DOWNLOADS, LICENCE
+    from cpviz.data.download import LICENCE, find_download
     from cpviz.data.download import download as fetch
 
-    if name not in DOWNLOADS:
-        raise CpvizError(f"There is no download '{name}'. Choose from: {', '.join(DOWNLOADS)}.")
-    chosen = DOWNLOADS[name]
+    chosen = find_download(name)
     remark([f"KITTI {name}: {chosen.description}, {chosen.size / 1e9:.1f} GB.", LICENCE])
     if not accept_licence:
         typer.confirm("Accept the licence and download?", abort=True, err=True)
@@ -34,4 +32,4 @@ def download(
             out or home_dir() / "downloads",
             on_progress=lambda done, total: progress("Downloading, MB", done >> 20, total >> 20),
         )
-    print(f"Open it with: cpviz --data {folder}")
+    print(f"Open it with: cpviz --data {shlex.quote(str(folder))}")

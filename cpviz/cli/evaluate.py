@@ -63,8 +63,9 @@ def _as_text(results: list["Result"]) -> str:
     names = dict.fromkeys(name for result in results for name in result.figures)
     table = [[name, *(cell(result, name) for result in results)] for name in names]
     heading = (
-        "{model}, {mode}, method {method}, shift {shift}: {n_calibration} calibration frames, "
-        "{n_test} test frames in {weather} weather, AURC {aurc:.3f}. Brackets are 95% intervals."
+        "{model} on {data}, {mode}, method {method}, shift {shift}: {n_calibration} calibration "
+        "frames, {n_test} test frames in {weather} weather, {n_skipped} skipped. AURC {aurc:.3f}. "
+        "Brackets are 95% intervals."
     )
     return "\n\n".join(
         [

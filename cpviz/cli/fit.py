@@ -1,5 +1,6 @@
 """`cpviz fit`"""
 
+import shlex
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Annotated
 from typer import Option
 
 from cpviz.cli import options
-from cpviz.cli.console import shown_progress
+from cpviz.cli.console import counted_frames, remark, shown_progress
 from cpviz.core.choices import Task
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.storage import require_writable
 
 
 class Part(StrEnum):
@@ -43,6 +45,8 @@ def fit(
     """Fit a segmentation head or a VAE to your data."""
     from cpviz.data.layouts import open_dataset
     from cpviz.engine.fitting import fit_head_on, fit_vae_on, spread_over
+    from cpviz.engine.pipelining import surviving
+    from cpviz.engine.results import omission_notes
     from cpviz.models.head import save_head
     from cpviz.models.vae import save_vae
     from cpviz.models.vae_training import DEFAULT_STEPS
@@ -51,9 +55,12 @@ def fit(
     if out.exists():
         # Calibrations made with the old weights would stop working.
         raise CpvizError(f"{out} exists. Remove it, or give --out another name.")
+    require_writable(out)
     dataset = open_dataset(data, class_file=class_file)
     entries = dataset.labelled(Task.SEGMENTATION) if part is Part.HEAD else dataset.entries
     chosen = spread_over(dataset, entries, frames or -(-len(entries) // 4))
+    loaded = (surviving(type(entry).load, entry) for entry in chosen.entries)
+    remark(omission_notes(0, (), [str(each) for each in loaded if isinstance(each, FrameError)]))
     with shown_progress() as progress:
         if part is Part.HEAD:
             head = fit_head_on(chosen, seed, progress)
@@ -65,4 +72,5 @@ def fit(
             )
             save_vae(replace(vae, credit=credit, licence=licence), out)
             used, option = len(vae.fitted_on), "--vae"
-    print(f"Fitted on {used} frames, which will never calibrate or test. Use it as {option} {out}")
+    print(f"Fitted on {counted_frames(used)}, which will never calibrate or test.")
+    print(f"Use it as {option} {shlex.quote(str(out))}")

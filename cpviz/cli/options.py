@@ -6,8 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cpviz.core.choices import Difficulty, Method, Mode, Shift, Task
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import require_writable
 
-Data = Annotated[Path, Argument(help="A dataset's folder or zip.", show_default=False)]
+Data = Annotated[Path, Argument(help="A dataset's folder, zip or COCO file.", show_default=False)]
 TaskOption = Annotated[Task, Option("--task", help="What the model does.")]
 Model = Annotated[
     str | None,
@@ -53,3 +55,11 @@ ClassFile = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="Decides splits, weather and dropout.")]
 Credit = Annotated[str, Option("--credit", help="Whose data this is, to be kept in the file.")]
+
+
+def output_file(out: Path | None, default: str) -> Path:
+    """Only a file that --out names is replaced."""
+    if out is None and Path(default).exists():
+        raise CpvizError(f"{default} exists. Give --out another name, or that one to replace it.")
+    require_writable(path := out or Path(default))
+    return path

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import cpviz
-from cpviz.cli import options
-from cpviz.cli.console import remark, shown_progress
+from cpviz.cli.console import counted_frames, remark, shown_progress
 from cpviz.core.choices import Method, Task
 from cpviz.core.errors import CpvizError
 
@@ -21,12 +20,11 @@ def predict(
     out: Annotated[Path, Option(help="The folder to write to.")] = Path("predictions"),
     alpha: Annotated[float | None, Option(help="Default: the one saved in the file.")] = None,
     method: Annotated[Method | None, Option(help="Default: the one saved in the file.")] = None,
-    class_file: options.ClassFile = None,
 ) -> None:
     """Write masks, boxes and overlays for new pictures."""
     from cpviz.cli.prediction_files import write_predictions
     from cpviz.conformal.calibrator import check_share
-    from cpviz.data.layouts import open_dataset
+    from cpviz.data.layouts import open_pictures
     from cpviz.engine.references import default_reference
 
     if calibration:
@@ -39,10 +37,11 @@ def predict(
         raise CpvizError(f"{calibration} is a calibration for {predictor.stored.scope.task}.")
     predictor = predictor.using(method) if method else predictor
     alpha = check_share("α", predictor.stored.alpha if alpha is None else alpha)
-    dataset = open_dataset(images, class_file=class_file)
+    dataset = open_pictures(images)
     with shown_progress() as progress:
         written = write_predictions(predictor, dataset, alpha, out, progress)
     remark(written.skipped)
-    print(f"Wrote {written.frames} frames to {out}. Skipped: {len(written.skipped)}.")
+    skipped = f"Skipped: {len(written.skipped)}."
+    print(f"Wrote {counted_frames(written.frames)} of {dataset.name} to {out}. {skipped}")
     for promise, frames in written.promises.items():
-        print(f"{frames} frames, α = {alpha:g}. {promise}")
+        print(f"{counted_frames(frames)}, α = {alpha:g}. {promise}")

@@ -4,18 +4,17 @@ import io
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from cpviz.api.predictor import PixelSets, Predictor
+from cpviz.api.predictor import PixelSets, Predictor, boxes_to_export
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.core.storage import write_atomically
+from cpviz.core.storage import require_writable, write_atomically
 from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.data.dataset import Dataset
-from cpviz.data.images import IMAGE_SUFFIXES
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.progress import Progress
 from cpviz.render.overlays import draw_overlay
@@ -36,6 +35,7 @@ def write_predictions(
     if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
         # Its masks/ could be the user's own ground truth, or results at another α.
         raise CpvizError(f"{folder} holds other files. Give --out a new or empty folder.")
+    require_writable(folder / _INDEX)
     scope, written = predictor.stored.scope, Written()
     index: dict[str, Any] = {
         "task": scope.task,
@@ -69,18 +69,11 @@ def write_predictions(
 
 
 def _stems(dataset: Dataset) -> list[str]:
-    """Names without the picture's suffix, unless that would give two frames one file."""
-    names = [PurePosixPath(entry.name) for entry in dataset.entries]
-    stems = [str(n.with_suffix("") if n.suffix.lower() in IMAGE_SUFFIXES else n) for n in names]
-    uses = Counter(stem.casefold() for stem in stems)
-    chosen = (
-        stem if uses[stem.casefold()] == 1 else str(name)
-        for stem, name in zip(stems, names, strict=True)
-    )
-    # Names can come from inside a label file, and must not lead out of the folder.
+    """Frames' names, unless a disk that ignores letter case would give two of them one file."""
+    uses = Counter(entry.name.casefold() for entry in dataset.entries)
     return [
-        "/".join(part for part in PurePosixPath(each).parts if part not in ("/", ".."))
-        for each in chosen
+        entry.name if uses[entry.name.casefold()] == 1 else entry.file_name
+        for entry in dataset.entries
     ]
 
 
@@ -99,11 +92,7 @@ def _frame_files(
         np.savez_compressed(sets := io.BytesIO(), sets=output.sets, top=output.top.astype(kind))
         files |= {"masks/{}.png": _png(mask), "sets/{}.npz": sets.getvalue()}
         return files, {"kept": float(1 - output.abstained.mean())}
-    frame = inspection.view.frame
-    size_wh = frame.original_wh or (frame.image.shape[1], frame.image.shape[0])
-    boxes = FrameBoxes(
-        frame.name, size_wh, output.xyxy, list(output.data["class_name"]), output.confidence
-    )
+    boxes = boxes_to_export(inspection, output)
     all_boxes.append(boxes)
     rows = [
         {"xyxy": xyxy, "score": score, "set": classes[class_set].tolist()}

@@ -9,7 +9,7 @@ from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import METHODS, Difficulty, Method, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import home_dir, refuse_folder
+from cpviz.core.storage import home_dir
 
 
 def report(
@@ -17,7 +17,7 @@ def report(
     task: Annotated[
         Task | None, Option(help="Default: the model's, or each that DATA has labels for.")
     ] = None,
-    out: Annotated[Path, Option(help="The file to write.")] = Path("report.html"),
+    out: Annotated[Path | None, Option(help="The file to write. Default: report.html.")] = None,
     model: options.Model = None,
     prompts: options.Prompts = None,
     mode: options.ModeOption = Mode.VANILLA,
@@ -42,7 +42,7 @@ def report(
 
     if shift is Shift.ONLINE:
         raise CpvizError("A report draws single frames, which 'online' has no threshold for.")
-    refuse_folder(out)
+    out = options.output_file(out, "report.html")
     state = ViewState(check_share("α", alpha))
     dataset = open_data(data, difficulty, class_file)
     task = task or (task_of_model(model) if model else Task.DETECTION if prompts else None)

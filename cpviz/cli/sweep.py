@@ -10,6 +10,7 @@ from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import DEFAULT_ALPHAS, Difficulty, Mode, Preset, Task
 from cpviz.core.errors import CpvizError
+from cpviz.core.storage import require_writable
 
 _PRESETS = (
     "modes: the first paper's tables with the default models; paper: with its own models; "
@@ -54,9 +55,12 @@ def sweep(
     from cpviz.weather import Weather
 
     alphas = [check_share("α", alpha) for alpha in alphas or DEFAULT_ALPHAS]
+    require_writable(out / "results.json")
     datasets = dict.fromkeys(Task, open_data(data, difficulty, class_file))
     if detection_data:
         datasets[Task.DETECTION] = open_test_data(detection_data, difficulty, None, class_file)
+        if not datasets[Task.DETECTION].labelled(Task.DETECTION):
+            raise CpvizError(f"{detection_data} has no boxes. Give --detection-data other data.")
     tasks = task or [each for each, dataset in datasets.items() if dataset.labelled(each)]
     if not tasks:
         raise CpvizError(f"{data} has no labels. A sweep needs masks, boxes or class folders.")

@@ -1,12 +1,15 @@
 """Class lists, and matching one list to another by name."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from cpviz.core.errors import CpvizError
 
 VOID = -1
 """The class of a pixel or an object that is not judged."""
+USUAL_VOID_ID = 255
+"""What most masks hold in its place."""
 
 CITYSCAPES_STATIC = (
     "road", "sidewalk", "building", "wall", "fence", "pole", "traffic light", "traffic sign",
@@ -29,9 +32,17 @@ _SYNONYMS = {
 }
 
 
+def spelling(name: str) -> str:
+    """What two ways of typing one name have in common.
+
+    >>> spelling("Traffic_Light ")
+    'traffic light'
+    """
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
 def _plain(name: str) -> str:
-    words = re.sub(r"[\s_-]+", " ", name.casefold()).strip()
-    return re.sub(r"^(a photo of )?(an? |the )?", "", words)
+    return re.sub(r"^(a photo of )?(an? |the )?", "", spelling(name))
 
 
 def _meaning(name: str) -> str:

@@ -29,9 +29,15 @@ def load_tensor_file(
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("cpviz", "{}"))
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError, ValueError) as error:
-        raise CpvizError(f"Cannot read the {kind} {path}: {error}.") from error
-    if header.get("kind") != kind:
+    except OSError as error:
+        reason = error if path.is_file() else "there is no such file"
+        raise CpvizError(f"Cannot read the {kind} {path}: {reason}. Check the path.") from error
+    except (SafetensorError, ValueError) as error:
+        raise CpvizError(
+            f"Cannot read the {kind} {path}: it is cut short, or is another kind of file."
+        ) from error
+    is_ours = isinstance(header, dict) and isinstance(header.get("version"), int)
+    if not is_ours or header.get("kind") != kind:
         raise CpvizError(f"{path} is not a cpviz {kind}.")
     if header["version"] > version:
         raise CpvizError(

@@ -3,25 +3,27 @@
 import lzma
 import re
 import shutil
-import uuid
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import cache_dir
-from cpviz.data.fingerprints import content_hash, file_stamp
 from cpviz.data.folders import is_litter
 from cpviz.data.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES
 
 _MAX_STEPS = 32
+_MADE_ON_UNIX = 3
+_NAME_IS_UTF8 = 1 << 11
 
 
 class DamagedArchive(CpvizError):
     """The bytes are not the zip that was written."""
+
+
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
 
 
 def inner_path(name: str) -> Path | None:
@@ -31,22 +33,6 @@ def inner_path(name: str) -> Path | None:
     if absolute or ".." in steps or "\0" in name or len(steps) > _MAX_STEPS:
         raise CpvizError(f"The name {name!r} does not stay inside its folder. Rename the file.")
     return Path(*steps) if steps and not any(map(is_litter, steps)) else None
-
-
-@contextmanager
-def building(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `folder` once the block succeeds."""
-    scratch = folder.with_name(f".{uuid.uuid4().hex}")
-    try:
-        scratch.mkdir(parents=True)
-        yield scratch
-        scratch.rename(folder)
-    except OSError as error:
-        # Another thread or process may have built the same folder first.
-        if not folder.is_dir():
-            raise CpvizError(f"Cannot write {folder}: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def unpack(
@@ -64,7 +50,7 @@ def unpack(
             # zipfile never reads past a member's stated size, so this sum binds.
             size = sum(member.file_size for member in members)
             _check_limits(name, len(members), size, max_bytes, folder)
-            paths = [(member, inner_path(member.filename)) for member in members]
+            paths = [(member, inner_path(_name_of(member))) for member in members]
             for member, path in paths:
                 on_file()
                 if path and not member.filename.endswith(("/", "\\")):
@@ -81,6 +67,13 @@ def unpack(
     return size
 
 
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 names without saying so, and zipfile then takes them for DOS's."""
+    if member.create_system == _MADE_ON_UNIX and not member.flag_bits & _NAME_IS_UTF8:
+        return member.orig_filename.encode("cp437").decode(errors="replace")
+    return member.filename
+
+
 def _check_limits(name: str, entries: int, size: int, max_bytes: int, folder: Path) -> None:
     if entries > MAX_ARCHIVE_ENTRIES or size > max_bytes:
         raise CpvizError(
@@ -90,17 +83,3 @@ def _check_limits(name: str, entries: int, size: int, max_bytes: int, folder: Pa
         )
     if size > shutil.disk_usage(folder).free:
         raise CpvizError(f"{name} needs {size / 1024**3:.1f} GiB in {folder.parent}. Free space.")
-
-
-def unpacked_copy(archive: Path) -> Path:
-    """The archive's content in the cache, unpacked again whenever the file has changed."""
-    copies = cache_dir() / "archives" / content_hash(str(archive))
-    copy = copies / content_hash(file_stamp(archive))
-    if not copy.is_dir():
-        for outdated in copies.glob("[0-9a-f]*"):
-            if outdated != copy:
-                shutil.rmtree(outdated, ignore_errors=True)
-        with building(copy) as scratch:
-            (scratch / archive.stem).mkdir()
-            unpack(archive, str(archive), scratch / archive.stem)
-    return copy / archive.stem

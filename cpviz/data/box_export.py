@@ -3,13 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpviz.core.classes import VOID, match_classes
-from cpviz.data.dataset import Frame
 from cpviz.data.images import Size
 from cpviz.data.kitti_labels import KITTI_CLASSES
 
@@ -29,21 +27,6 @@ class FrameBoxes:
     """One for each box."""
     scores: ArrayLike | None = None
     """Predictions have them; true boxes do not."""
-
-    @classmethod
-    def on_frame(
-        cls,
-        frame: Frame,
-        xyxy: ArrayLike,
-        class_names: Sequence[str],
-        scores: ArrayLike | None = None,
-        file_name: str | None = None,
-    ) -> Self:
-        """From boxes in the pixels of `frame.image`, which may have been scaled down."""
-        working_wh = frame.image.shape[1], frame.image.shape[0]
-        size_wh = frame.original_wh or working_wh
-        in_file = np.reshape(xyxy, (-1, 4)) * np.divide(size_wh * 2, working_wh * 2)
-        return cls(file_name or frame.name, size_wh, in_file, class_names, scores)
 
     def rows(self) -> Iterator[tuple[str, list[float], float | None]]:
         corners = np.asarray(self.xyxy, np.float64).reshape(-1, 4).clip(0, self.size_wh * 2)

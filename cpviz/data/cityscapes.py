@@ -14,6 +14,7 @@ from cpviz.data.masks import (
     CITYSCAPES_TRAIN_IDS,
     MaskFile,
 )
+from cpviz.data.questions import ask_if_train_ids, legend_for_masks
 
 _LEGEND_OF_ENDING = {
     "labelids": CITYSCAPES_IDS,
@@ -39,25 +40,39 @@ def _read(images: Folder, labels: Folder | None, request: Request) -> Dataset:
     steps = request.subfolder_of(images, labels) or images.preferred_steps()
     chosen = Folder(images.path.joinpath(*steps))
     # The test split's masks are published blank.
-    files = labels.all_files() if labels and steps[:1] != ("test",) else []
+    files = (
+        [f for f in labels.all_files() if labels.path / "test" not in f.parents] if labels else []
+    )
     named = {
         name.groups(): file for file in files if (name := _LABEL_NAME.fullmatch(file.stem.lower()))
     }
+    asked = request.legend
+    # A class file says which of a frame's masks it describes.
+    endings = sorted(
+        _LEGEND_OF_ENDING.items(),
+        key=lambda each: (each[1] != asked, each[1].colours != bool(asked and asked.colours)),
+    )
     found = []
     for image in chosen.all_files():
         key = image.stem.lower().partition("_leftimg8bit")[0]
         masks = (
-            MaskFile(named[key, ending], request.legend or legend)
-            for ending, legend in _LEGEND_OF_ENDING.items()
+            MaskFile(named[key, ending], asked or legend)
+            for ending, legend in endings
             if (key, ending) in named
         )
         instance = named.get((key, "instanceids"))
         boxes = InstanceFile(instance, CITYSCAPES_STEP, request.difficulty) if instance else None
         found.append(FrameFiles(image, next(masks, None), boxes))
+    chosen_masks = [files.mask for files in found if isinstance(files.mask, MaskFile)]
+    if labels and asked:
+        legend_for_masks([mask.path for mask in chosen_masks], asked, labels.path)
+    elif labels and request.wants_labels:
+        ids = [mask.path for mask in chosen_masks if mask.legend is CITYSCAPES_IDS]
+        ask_if_train_ids(ids, labels.path)
     return Dataset(
         "/".join((request.name, *steps)),
         "Cityscapes",
         file_entries(found, chosen.path),
-        (request.legend or CITYSCAPES_IDS).classes,
+        (asked or CITYSCAPES_IDS).classes,
         INSTANCE_CLASSES,
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cpviz.core.classes import VOID
+from cpviz.core.classes import USUAL_VOID_ID, VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.storage import write_atomically
 from cpviz.data.folders import Folder
@@ -18,9 +18,10 @@ from cpviz.data.masks import ENCODINGS, MAX_ID, Legend
 Value = int | str
 """What a label file holds: an id, or a colour as "#rrggbb"."""
 
-_FILE_NAMES = (
-    "classes.toml", "classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names",
-    "classes.names",
+_OWN_NAME = "classes.toml"
+_LIST_NAMES = (
+    "classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names",
+    "_darknet.labels", "labelmap.txt", "label_colors.txt", "class_dict.csv", "_classes.csv",
 )  # fmt: skip
 _VERSION = 1
 _TYPE_OF_KEY = {
@@ -28,7 +29,17 @@ _TYPE_OF_KEY = {
     "renames": dict,
 }  # fmt: skip
 _VOID_NAMES = ("void", "ignore", "unlabelled", "unlabeled", "dontcare")
-_USUAL_VOID_ID = 255
+_RGB = r"(?P<value>\d{1,3}(?:[ ,;\t]+\d{1,3}){2})"
+_ROW_FORMS = tuple(
+    map(
+        re.compile,
+        (
+            rf"(?P<name>[^:,;\t]+?) *[:,;\t] *{_RGB}(:.*)?",  # CVAT's labelmap.txt, class_dict.csv
+            rf"{_RGB}[ ,;\t]+(?P<name>[^\d,;][^,;]*)",  # CamVid's and CVAT's label_colors.txt
+            r"(?P<value>\d+) *[:,;\t] *(?P<name>[^,;\t]+)",  # Roboflow's _classes.csv
+        ),
+    )
+)
 _NAME_BESIDE_NUMBER = re.compile(r"\d+[\s,;:=]+\S.*|.*\S[\s,;:=]+(\d+|#[0-9a-fA-F]{6})")
 
 
@@ -70,12 +81,14 @@ class ClassFile:
         return Legend(classes, pairs, colours=any(isinstance(value, str) for value in self.names))
 
 
-def find_class_file(folders: Iterable[Folder]) -> Path | None:
-    return next(filter(None, (folder.file(*_FILE_NAMES) for folder in folders)), None)
+def find_class_file(folders: Iterable[Folder], *, lists: bool) -> Path | None:
+    """Our own file or, with `lists`, another tool's list of classes."""
+    names = (_OWN_NAME, *_LIST_NAMES) if lists else (_OWN_NAME,)
+    return next(filter(None, (folder.file(*names) for folder in folders)), None)
 
 
 def read_class_file(path: Path) -> ClassFile:
-    """Read our TOML, a YOLO data.yaml, or a plain list with one name a line."""
+    """Read our TOML, a YOLO data.yaml, a table of ids or colours, or one name a line."""
     parse = {".toml": _from_toml, ".yaml": _from_yaml, ".yml": _from_yaml}
     try:
         return parse.get(path.suffix.lower(), _from_lines)(read_text(path))
@@ -174,11 +187,23 @@ def _checked_value(raw: object) -> Value:
 
 def _from_lines(text: str) -> ClassFile:
     lines = [line.strip() for line in text.splitlines() if line.strip()]
+    for form in _ROW_FORMS:
+        rows = list(map(form.fullmatch, lines))
+        # The first line may be a heading.
+        if any(rows) and all(rows[1:]):
+            return _from_listed((row["name"], _table_value(row["value"])) for row in rows if row)
     if len(lines) == 1 and re.search("[,;\t]", lines[0]):
         raise ValueError("put each name on a line of its own")
     if len(lines) > 1 and all(_NAME_BESIDE_NUMBER.fullmatch(line) for line in lines[1:]):
         raise ValueError("its lines hold numbers, so give ids or colours in a classes.toml")
-    return _from_numbered(dict(enumerate(lines)))
+    return _from_listed((name, id_) for id_, name in enumerate(lines))
+
+
+def _table_value(text: str) -> Value:
+    numbers = list(map(int, re.findall(r"\d+", text)))
+    if numbers[1:] and max(numbers) > 255:
+        raise ValueError(f"'{text}' is no colour, whose numbers run from 0 to 255")
+    return "#" + bytes(numbers).hex() if numbers[1:] else numbers[0]
 
 
 def _from_yaml(text: str) -> ClassFile:
@@ -188,17 +213,24 @@ def _from_yaml(text: str) -> ClassFile:
         # Every scalar stays a string: a class may be called "no".
         table = yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise ValueError(" ".join(str(error).split())) from error
+        raise ValueError(
+            " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        ) from error
     listed = table.get("names") if isinstance(table, dict) else None
     names = dict(enumerate(listed)) if isinstance(listed, list) else listed
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
         raise ValueError("it needs a list of class names under 'names'")
-    return _from_numbered({int(number): name for number, name in names.items()})
+    if "kpt_shape" in table:
+        raise ValueError("its rows of keypoints would pass for polygons, so export boxes alone")
+    if not all(names.values()):
+        raise ValueError("one of its names is empty")
+    return _from_listed((name, int(number)) for number, name in names.items())
 
 
-def _from_numbered(listed: Mapping[int, str]) -> ClassFile:
-    names = _names((name, id_) for id_, name in listed.items())
+def _from_listed(listed: Iterable[tuple[str, Value]]) -> ClassFile:
+    names = _names(listed)
     if not any(names.values()):
         raise ValueError("it names no class")
-    names.setdefault(_USUAL_VOID_ID, None)
+    if all(isinstance(value, int) for value in names):
+        names.setdefault(USUAL_VOID_ID, None)
     return ClassFile(names)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import eq
 from os.path import commonpath
@@ -21,6 +21,7 @@ from cpviz.data.folders import Folder, split_rank
 from cpviz.data.found import Found, Request
 from cpviz.data.images import Size, check_size
 from cpviz.data.label_text import read_text, to_numbers
+from cpviz.data.loose import pictures
 from cpviz.data.paired import IMAGE_FOLDERS
 
 _LABEL_FOLDERS = ("annotations", "annotation", "labels")
@@ -52,31 +53,35 @@ class CocoLabels:
 
 
 def find_coco(root: Folder) -> Found | None:
-    pictures = [
+    folders = [
         folder
         for folder in root.folders
         if folder.name.lower() in (*IMAGE_FOLDERS, "data") or split_rank(folder.name) is not None
     ]
-    if not pictures and not root.images:
+    if not folders and not root.images:
         return None
     labels = root.child(*_LABEL_FOLDERS)
     files = [file for folder in (labels, root) if folder for file in folder.files([".json"])]
     files = [file for file in files if _looks_like_coco(file)]
-    return Found(root, [labels, *pictures], partial(_read, root, files)) if files else None
+    read = partial(_read, root, files)
+    return Found(root, [labels, *folders], read, takes_class_list=False) if files else None
 
 
 def coco_file(path: Path) -> Found:
     """The dataset of one annotation file."""
     root = Folder(path.parents[1] if path.parent.name.lower() in _LABEL_FOLDERS else path.parent)
-    return Found(root, [], partial(_read, root, [path]))
+    return Found(root, [], partial(_read, root, [path]), takes_class_list=False)
 
 
 def _looks_like_coco(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return bool(_COCO_KEY.search(file.read(_SNIFFED_BYTES)))
+            start = file.read(_SNIFFED_BYTES)
     except OSError as error:
         raise CpvizError(f"Cannot read {path}: {error.strerror}.") from error
+    keys = _COCO_KEY.findall(start)
+    # Label Studio puts a short file of categories alone beside YOLO labels.
+    return b"images" in keys if len(start) < _SNIFFED_BYTES else bool(keys)
 
 
 def _split_of(words: Sequence[str]) -> int | None:
@@ -87,21 +92,25 @@ def _split_of_file(file: Path) -> int | None:
     return _split_of(re.split(r"[_.-]", file.stem))
 
 
-def _choose(files: Sequence[Path], opened_split: int | None) -> Path:
+def _choose(files: Sequence[Path], opened_split: int | None) -> Path | None:
     """Boxes rather than captions, and the split that was opened or else the preferred one."""
     files = [file for file in files if file.name.startswith("instances")] or files
     ranks = {_split_of_file(file) for file in files}
     if None not in ranks:
-        wanted = opened_split if opened_split in ranks else min(ranks, key=lambda rank: rank or 0)
+        wanted = min(ranks, key=lambda rank: rank or 0) if opened_split is None else opened_split
         files = [file for file in files if _split_of_file(file) == wanted]
     if len(files) > 1:
         listed = ", ".join(map(str, files))
         raise CpvizError(f"There are several COCO files. Open one of them: {listed}.")
-    return files[0]
+    return files[0] if files else None
 
 
 def _read(root: Folder, files: Sequence[Path], request: Request) -> Dataset:
     file = _choose(files, _split_of(request.subfolder_of(root)))
+    if file is None:
+        opened = Folder(request.path)
+        unlabelled = replace(request, name=f"{request.name}/{opened.name}")
+        return pictures(opened, opened.all_files()).read(unlabelled)
     try:
         document = json.loads(read_text(file))
         classes, labels = _parse(document, file)
@@ -110,6 +119,12 @@ def _read(root: Folder, files: Sequence[Path], request: Request) -> Dataset:
     except (KeyError, TypeError, AttributeError) as error:
         lack = f"{error} is missing" if isinstance(error, KeyError) else "a list has another form"
         raise CpvizError(f"{file} is not a COCO file: {lack}. Export it again.") from error
+    kinds = {class_id for each in labels.values() for class_id, _ in each.rows}
+    if kinds == {VOID} and request.wants_labels:
+        raise CpvizError(
+            f"Every annotation in {file} is a crowd, and crowds are not judged. CVAT exports masks "
+            'so. If they are single objects, set "iscrowd" to 0.'
+        )
     images = root.all_files()
     namesakes = defaultdict(list)
     for image in images:

@@ -29,6 +29,15 @@ class Frame:
     original_wh: tuple[int, int] | None = None
     """The file's upright size, where `image` was scaled down. Labels are scaled with it."""
 
+    @property
+    def working_wh(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[0]
+
+    @property
+    def file_wh(self) -> tuple[int, int]:
+        """The size that results are exported at."""
+        return self.original_wh or self.working_wh
+
 
 @dataclass(frozen=True)
 class Entry(ABC):
@@ -42,6 +51,11 @@ class Entry(ABC):
     """The drive or video that it belongs to."""
     position: int
     """Its frame number in that sequence."""
+
+    @property
+    def file_name(self) -> str:
+        """What exported labels call the picture."""
+        return f"{self.name}.png"
 
     @abstractmethod
     def load(self) -> Frame:

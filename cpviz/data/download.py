@@ -9,10 +9,11 @@ from http import HTTPStatus
 from pathlib import Path
 
 import requests
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from cpviz.core.errors import CpvizError
-from cpviz.data.archives import DamagedArchive, building, unpack
+from cpviz.core.storage import building, writing_to
+from cpviz.data.archives import DamagedArchive, unpack
 
 OFFICIAL_URL = "https://s3.eu-central-1.amazonaws.com/avg-kitti/"
 LICENCE = (
@@ -87,22 +88,25 @@ DOWNLOADS = {
 }
 
 
+def find_download(name: str) -> Download:
+    if name not in DOWNLOADS:
+        raise CpvizError(f"There is no download '{name}'. Choose from {', '.join(DOWNLOADS)}.")
+    return DOWNLOADS[name]
+
+
 def download(
     name: str,
     folder: Path,
     *,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     cancelled: threading.Event | None = None,
-    base_url: str | None = None,
 ) -> Path:
     """Fetch, check and unpack one of DOWNLOADS into `folder`, and return the path to open.
 
     Show LICENCE first. Progress is in bytes. After any interruption the same call resumes.
     """
-    if name not in DOWNLOADS:
-        raise CpvizError(f"There is no download '{name}'. Choose from {', '.join(DOWNLOADS)}.")
     target = folder / f"kitti_{name}"
-    base_url = base_url or os.environ.get("CPVIZ_KITTI_URL") or OFFICIAL_URL
+    base_url = os.environ.get("CPVIZ_KITTI_URL") or OFFICIAL_URL
 
     def stop_if_cancelled() -> None:
         if cancelled and cancelled.is_set():
@@ -110,31 +114,32 @@ def download(
 
     parts = {
         archive: folder / f"{Path(archive.address).name}.part"
-        for archive in DOWNLOADS[name].archives
+        for archive in find_download(name).archives
     }
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / f".{target.name}.lock", timeout=0):
-            if target.is_dir() and any(target.iterdir()):
-                return target
-            done = dict.fromkeys(parts, 0)
-            sizes = {archive: archive.size for archive in parts}
-            for archive, part in parts.items():
+    with writing_to(folder), _sole_download(target):
+        if target.is_dir() and any(target.iterdir()):
+            return target
+        done = dict.fromkeys(parts, 0)
+        sizes = {archive: archive.size for archive in parts}
+        for archive, part in parts.items():
+            stop_if_cancelled()
+            for progress in _fetch(f"{base_url.rstrip('/')}/{archive.address}", part):
+                done[archive], sizes[archive] = progress
+                on_progress(sum(done.values()), sum(sizes.values()))
                 stop_if_cancelled()
-                for progress in _fetch(f"{base_url.rstrip('/')}/{archive.address}", part):
-                    done[archive], sizes[archive] = progress
-                    on_progress(sum(done.values()), sum(sizes.values()))
-                    stop_if_cancelled()
-            with building(target) as scratch:
-                for archive, part in parts.items():
-                    _unpack_checked(archive, part, scratch, stop_if_cancelled)
-            for part in parts.values():
-                part.unlink()
-    except Timeout as error:
-        raise CpvizError(f"KITTI {name} is already being downloaded. Wait for it.") from error
-    except OSError as error:
-        raise CpvizError(f"Cannot write to {folder}: {error.strerror}.") from error
+        with building(target, folder / f".{target.name}.unpacking") as scratch:
+            for archive, part in parts.items():
+                _unpack_checked(archive, part, scratch, stop_if_cancelled)
+        for part in parts.values():
+            part.unlink()
     return target
+
+
+def _sole_download(target: Path) -> AcquireReturnProxy:
+    try:
+        return FileLock(target.with_name(f".{target.name}.lock")).acquire(timeout=0)
+    except Timeout as error:
+        raise CpvizError(f"{target.name} is already being downloaded. Wait for it.") from error
 
 
 def _fetch(url: str, part: Path) -> Iterator[tuple[int, int]]:

@@ -3,8 +3,8 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 import numpy as np
@@ -43,6 +43,14 @@ class FrameFiles:
 class FileEntry(Entry):
     files: FrameFiles
 
+    @property
+    def file_name(self) -> str:
+        return str(PurePosixPath(self.name).with_name(printable(self.files.image.name)))
+
+    def bare(self) -> "FileEntry":
+        """The picture without its labels."""
+        return replace(self, labelled=frozenset(), files=FrameFiles(self.files.image))
+
     def load(self) -> Frame:
         image, original_wh = read_image(self.files.image)
         working_wh = image.shape[1], image.shape[0]
@@ -80,11 +88,12 @@ def file_entries(
 def frame_names(images: Sequence[Path], root: Path) -> list[str]:
     """Without the suffix, unless that is all that tells two files apart."""
     depth = len(root.parts)
-    names = [_printable("/".join(image.parts[depth:])) for image in images]
+    names = [printable("/".join(image.parts[depth:])) for image in images]
     stems = [name.rpartition(".")[0] for name in names]
     uses = Counter(stems)
     return [stem if uses[stem] == 1 else name for name, stem in zip(names, stems, strict=True)]
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
+    """A name from the file system, as the same text on every system."""
     return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()

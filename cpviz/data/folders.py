@@ -12,12 +12,17 @@ from cpviz.data.images import IMAGE_SUFFIXES
 
 _DIGITS = re.compile(r"([0-9]+)")
 _SPLITS_BY_PREFERENCE = (r"val(id(ation)?)?", r"train(ing)?", r"test(ing)?")
+_YEAR = r"(20[0-9][0-9])?"
+SPLIT_NAME = f"({'|'.join(_SPLITS_BY_PREFERENCE)}){_YEAR}"
 _MAX_DEPTH = 6
+_LITTER = (
+    "__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information",
+)  # fmt: skip
 
 
 def is_litter(name: str) -> bool:
     """Whether an operating system or a tool left this file or folder behind."""
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir", "lost+found")
+    return name.startswith(".") or name in _LITTER
 
 
 def natural_order(name: str) -> tuple[str, str]:
@@ -33,7 +38,7 @@ def pairing_key(stem: str) -> str:
 def split_rank(name: str) -> int | None:
     """How well a split suits calibration, 0 being best. None if the name is no split's."""
     for rank, pattern in enumerate(_SPLITS_BY_PREFERENCE):
-        if re.fullmatch(rf"{pattern}(20[0-9][0-9])?", name, re.IGNORECASE):
+        if re.fullmatch(pattern + _YEAR, name, re.IGNORECASE):
             return rank
     return None
 

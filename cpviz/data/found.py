@@ -17,8 +17,10 @@ class Request:
     name: str
     path: Path
     """The dataset's root, or one of its parts."""
-    difficulty: Difficulty
-    legend: Legend | None
+    difficulty: Difficulty = Difficulty.MODERATE
+    legend: Legend | None = None
+    wants_labels: bool = True
+    """If not, a reader asks no question about them."""
 
     def subfolder_of(self, *folders: Folder | None) -> tuple[str, ...]:
         """The steps to the path from the one of these parallel folders that holds it, if any."""
@@ -36,6 +38,8 @@ class Found:
     parts: Sequence[Folder | None]
     """The folders that it reads. Opening one of them opens the dataset."""
     read: Callable[[Request], Dataset]
+    takes_class_list: bool = True
+    """False where the labels name their own classes, or there are none."""
 
     def holds(self, path: Path) -> bool:
         return any(part and path.is_relative_to(part.path) for part in self.parts)

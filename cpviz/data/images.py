@@ -21,7 +21,10 @@ _FORMAT_OF_SUFFIX = {
     ".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".jfif": "JPEG", ".webp": "WEBP",
     ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF", ".ppm": "PPM", ".pgm": "PPM", ".gif": "GIF",
 }  # fmt: skip
-IMAGE_SUFFIXES = frozenset(_FORMAT_OF_SUFFIX)
+READABLE_SUFFIXES = tuple(sorted(_FORMAT_OF_SUFFIX))
+# Listed although they cannot be read, so that a phone's photos never go missing in silence.
+_PHONE_SUFFIXES = (".heic", ".heif", ".avif")
+IMAGE_SUFFIXES = frozenset((*READABLE_SUFFIXES, *_PHONE_SUFFIXES))
 # Pillow goes by content, and some of its other formats start outside programs.
 _FORMATS = tuple(dict.fromkeys(_FORMAT_OF_SUFFIX.values()))
 
@@ -37,14 +40,17 @@ def working_size(size_wh: Size) -> Size:
     return max(1, int(width * scale)), max(1, int(height * scale))
 
 
-def to_working_image(picture: PIL.Image.Image) -> Image:
-    """8-bit RGB at the working size."""
+def to_rgb(picture: PIL.Image.Image) -> PIL.Image.Image:
     if picture.mode.startswith("I"):
         picture = PIL.Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))
     if picture.mode == "P":
         picture = picture.convert("RGBA")
-    if picture.mode != "RGB":
-        picture = picture.convert("RGB")
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def to_working_image(picture: PIL.Image.Image) -> Image:
+    """8-bit RGB at the working size."""
+    picture = to_rgb(picture)
     size_wh = working_size(picture.size)
     if size_wh != picture.size:
         picture = picture.resize(size_wh, PIL.Image.Resampling.BILINEAR)
@@ -99,6 +105,8 @@ def open_upright(path: Path) -> Iterator[PIL.Image.Image]:
     except PIL.Image.DecompressionBombError as error:
         raise too_large from error
     except PIL.UnidentifiedImageError as error:
+        if path.suffix.lower() in _PHONE_SUFFIXES:
+            raise FrameError(f"cpviz cannot read {path}. Convert it to JPEG or PNG.") from error
         raise FrameError(f"{path} is not a picture. Replace or remove it.") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error

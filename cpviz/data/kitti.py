@@ -14,9 +14,10 @@ from cpviz.data.instances import INSTANCE_CLASSES, KITTI_STEP, InstanceFile
 from cpviz.data.kitti_labels import KittiRules, ObjectLabels
 from cpviz.data.label_text import read_text
 from cpviz.data.masks import CITYSCAPES_COLOURS, CITYSCAPES_IDS, MaskFile
-from cpviz.data.questions import ask_if_train_ids
+from cpviz.data.questions import ask_if_train_ids, legend_for_masks
 
 _MAPPING_FOLDERS = ("mapping", "../mapping", "../devkit_object/mapping")
+_MAPPING_FILES = ("train_rand.txt", "train_mapping.txt")
 
 
 def label_folder(split: Folder) -> Folder | None:
@@ -48,8 +49,11 @@ def _read_semantics(
     request: Request,
 ) -> Dataset:
     legend = request.legend or (CITYSCAPES_IDS if ids else CITYSCAPES_COLOURS)
-    masks = label_files((colours or ids) if legend.colours else (ids or colours), IMAGE_SUFFIXES)
-    if ids and not request.legend:
+    folder = (colours or ids) if legend.colours else (ids or colours)
+    masks = label_files(folder, IMAGE_SUFFIXES)
+    if folder and request.legend:
+        legend_for_masks(list(masks.values()), legend, folder.path)
+    elif ids and request.wants_labels:
         ask_if_train_ids(list(masks.values()), ids.path)
     instances = label_files(instance_folder, IMAGE_SUFFIXES)
     found = []
@@ -84,17 +88,20 @@ def _read_objects(images: Folder, folder: Folder | None, request: Request) -> Da
 
 def _places_in_drives(split: Path, keys: Sequence[str]) -> list[tuple[str | None, int]] | None:
     """Each frame's drive and frame number, if the devkit's mapping is there."""
-    folders = (split / name for name in _MAPPING_FOLDERS)
-    mapping = next((folder for folder in folders if (folder / "train_rand.txt").is_file()), None)
+    folders = (Folder(split / name) for name in _MAPPING_FOLDERS if (split / name).is_dir())
+    mapping = next((folder for folder in folders if folder.file(_MAPPING_FILES[0])), None)
     if mapping is None:
         return None
-    line_numbers = read_text(mapping / "train_rand.txt").replace(",", " ").split()
-    lines = read_text(mapping / "train_mapping.txt").splitlines()
+    order, drives = (
+        read_text(mapping.file(name) or mapping.path / name) for name in _MAPPING_FILES
+    )
+    line_numbers, lines = order.replace(",", " ").split(), drives.splitlines()
     rows = dict(enumerate(filter(None, map(str.split, lines)), 1))
     try:
         chosen = [rows[int(line_numbers[int(key or 0)])] for key in keys]
         return [(drive, int(frame)) for _, drive, frame in chosen]
     except (LookupError, ValueError) as error:
         raise CpvizError(
-            f"{mapping} does not list these frames. Restore it from KITTI's devkit, or remove it."
+            f"{mapping.path} does not list these frames. Restore it from KITTI's devkit, or "
+            "remove it."
         ) from error

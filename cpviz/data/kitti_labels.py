@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from cpviz.core.choices import Difficulty
-from cpviz.core.classes import VOID
+from cpviz.core.classes import VOID, spelling
 from cpviz.core.errors import FrameError
 from cpviz.core.objects import UNKNOWN_OCCLUSION
 from cpviz.data.boxes import Box, Corners, beyond, checked_corners
@@ -20,11 +20,10 @@ from cpviz.data.label_text import read_text, readable_rows, split_rows, to_numbe
 KITTI_CLASSES = ("Car", "Pedestrian", "Cyclist", "Truck", "Tram")
 _NEIGHBOURS = {
     "van": "car",
-    "person_sitting": "pedestrian",
-    "person": "pedestrian",
+    "person sitting": "pedestrian",
     "person (sitting)": "pedestrian",
 }
-_UNLABELLED = ("dontcare", "misc")
+_UNLABELLED = ("dontcare", "dont care", "misc")
 _COLUMNS = 15
 # Tracking grades truncation as none, partial or full, where the levels need a share.
 _SHARE_OF_GRADE = {1.0: 0.5, 2.0: 1.0}
@@ -42,14 +41,13 @@ class KittiRules:
         return cls(request.difficulty, request.legend.classes if request.legend else KITTI_CLASSES)
 
     def box(self, kind: str, xyxy: Corners, occlusion: float, truncation: float, place: str) -> Box:
-        names = [name.casefold().replace(" ", "_") for name in self.classes]
-        name = kind.casefold()
+        names, name = list(map(spelling, self.classes)), spelling(kind)
         counts_as = name if name in names else _NEIGHBOURS.get(name)
         if counts_as in names:
             too_hard = beyond(self.difficulty, xyxy[3] - xyxy[1], occlusion, truncation)
             level = int(occlusion) if occlusion in (0, 1, 2) else UNKNOWN_OCCLUSION
             return Box(xyxy, names.index(counts_as), too_hard or counts_as != name, level)
-        if name in (*_UNLABELLED, *_NEIGHBOURS, *map(str.casefold, KITTI_CLASSES)):
+        if name in (*_UNLABELLED, *_NEIGHBOURS, *map(spelling, KITTI_CLASSES)):
             return Box(xyxy, VOID)
         raise FrameError(
             f"{place}: '{kind}' is none of the classes {', '.join(self.classes)}. "
@@ -97,6 +95,9 @@ class TrackingLabels:
     def read(self, size_wh: Size) -> Iterator[Box]:
         for row in _rows_by_frame(read_text(self.path), self.path).get(self.frame, ()):
             kind, xyxy, occlusion, grade = _parse(row, leading=2)
+            # Tracking calls a seated person so. In other tools' KITTI rows it is anyone.
+            if spelling(kind) == "person" and "person" not in map(spelling, self.rules.classes):
+                kind = "Person_sitting"
             yield self.rules.box(kind, xyxy, occlusion, _SHARE_OF_GRADE.get(grade, grade), row[0])
 
 

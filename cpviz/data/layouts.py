@@ -1,27 +1,32 @@
 """Recognising what a folder or a file holds."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 from cpviz.core.choices import Difficulty, Task
+from cpviz.core.classes import spelling
 from cpviz.core.errors import CpvizError
-from cpviz.data.archives import unpacked_copy
+from cpviz.data.archives import is_zip
 from cpviz.data.cityscapes import find_cityscapes
 from cpviz.data.class_file import ClassFile, find_class_file, read_class_file
 from cpviz.data.coco import coco_file, find_coco
 from cpviz.data.dataset import Dataset
+from cpviz.data.file_entries import FileEntry, printable
+from cpviz.data.fingerprints import file_stamp
 from cpviz.data.folders import Folder, split_rank
 from cpviz.data.found import Found, Request
-from cpviz.data.images import IMAGE_SUFFIXES
+from cpviz.data.images import IMAGE_SUFFIXES, READABLE_SUFFIXES
 from cpviz.data.kitti import find_kitti_frames
 from cpviz.data.kitti_sequences import find_kitti_odometry, find_kitti_raw, find_kitti_tracking
 from cpviz.data.limits import MAX_FOLDERS
 from cpviz.data.loose import find_loose, pictures, videos
-from cpviz.data.paired import find_paired
+from cpviz.data.paired import find_paired, find_paired_splits
+from cpviz.data.split_lists import is_split_list
 from cpviz.data.video import VIDEO_SUFFIXES
+from cpviz.data.zip_copies import ZipCopy, ZippedEntry
 
 _FINDERS = (
     find_kitti_raw,
@@ -30,6 +35,7 @@ _FINDERS = (
     find_kitti_frames,
     find_cityscapes,
     find_coco,
+    find_paired_splits,
     find_paired,
 )
 _LEVELS_UP = 3
@@ -47,29 +53,85 @@ def open_dataset(
 
     Raises a ClassQuestion if the labels need a class file, and a CpvizError for other problems.
     """
-    opened = _existing(path)
-    if opened.is_file() and opened.suffix.lower() == ".zip":
-        opened = unpacked_copy(opened)
-    elif opened.is_file() and opened.suffix.lower() in (".yaml", ".yml"):
-        opened, class_file = opened.parent, class_file or opened
-    found = _find_in_folder(Folder(opened), path) if opened.is_dir() else _find_file(opened)
-    class_file = class_file or find_class_file(_class_file_folders(found, opened))
-    classes = read_class_file(Path(class_file)) if class_file else ClassFile()
-    name = _name(found.root.path) if opened.is_dir() or opened.suffix == ".json" else opened.stem
-    dataset = found.read(Request(name, opened, difficulty, classes.legend()))
-    if not dataset.entries:
-        raise CpvizError(f"{path} has the {dataset.layout} layout but no pictures. Add them.")
-    return replace(dataset, renames=classes.renames, dynamic=_dynamic(dataset, classes))
+    return _open(path, lambda opened: _read_labelled(opened, difficulty, class_file))
 
 
-def _existing(path: Path | str) -> Path:
+def open_pictures(path: Path | str) -> Dataset:
+    """As `open_dataset`, for what needs no labels: none is read, and none raises a question."""
+    return _open(path, _read_unlabelled)
+
+
+def _open(path: Path | str, read: Callable[[Path], Dataset]) -> Dataset:
+    def read_at(opened: Path) -> Dataset:
+        with _finding(path):
+            opened.stat()
+        if not (dataset := read(opened)).entries:
+            raise CpvizError(f"{path} has the {dataset.layout} layout but no pictures. Add them.")
+        return dataset
+
+    with _finding(path):
+        place = Path(path).expanduser().resolve()
+        zips = [each for each in (place, *place.parents) if is_zip(each) and each.is_file()]
+    if not zips:
+        return read_at(place)
+    copy = ZipCopy(zips[0], file_stamp(zips[0]))
+    with copy.reading() as content:
+        dataset = read_at(content / place.relative_to(copy.archive))
+    entries = tuple(ZippedEntry.of(entry, copy) for entry in dataset.entries)
+    # A split is named after the folder that holds it, and here that is the cache's.
+    name = dataset.name.replace(content.parent.name, copy.archive.stem)
+    return replace(dataset, name=name, entries=entries)
+
+
+@contextmanager
+def _finding(path: Path | str) -> Iterator[None]:
     try:
-        return Path(path).expanduser().resolve(strict=True)
+        yield
     except FileNotFoundError as error:
         raise CpvizError(f"{path} does not exist. Check the path.") from error
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise CpvizError(f"Cannot open {path}: {reason}. Check the path.") from error
+
+
+def _read_labelled(opened: Path, difficulty: Difficulty, class_file: Path | None) -> Dataset:
+    if opened.is_file() and opened.suffix.lower() in (".yaml", ".yml"):
+        opened, class_file = opened.parent, class_file or opened
+    found = _find(opened, look_above=True)
+    class_file = class_file or find_class_file(
+        _class_file_folders(found, opened), lists=found.takes_class_list
+    )
+    classes = read_class_file(Path(class_file)) if class_file else ClassFile()
+    dataset = found.read(Request(_name(found, opened), opened, difficulty, classes.legend()))
+    return replace(dataset, renames=classes.renames, dynamic=_dynamic(dataset, classes))
+
+
+def _read_unlabelled(opened: Path) -> Dataset:
+    found = _find(opened, look_above=False)
+    dataset = found.read(Request(_name(found, opened), opened, wants_labels=False))
+    entries = (each.bare() if isinstance(each, FileEntry) else each for each in dataset.entries)
+    return Dataset(dataset.name, dataset.layout, tuple(entries))
+
+
+def _find(path: Path, *, look_above: bool) -> Found:
+    if not path.is_dir():
+        return _find_file(path)
+    folder = Folder(path)
+    if found := _recognise(folder) or (_find_above(path) if look_above else None):
+        return found
+    below = list(_find_below(folder, _LEVELS_DOWN, count()))
+    if len(below) > 1:
+        names = [str(found.root.path.relative_to(path)) for found in below]
+        raise CpvizError(
+            f"{path} holds {len(below)} datasets. Open one of them: "
+            f"{', '.join(names[:_DATASETS_LISTED])}."
+        )
+    if found := below[0] if below else find_loose(folder):
+        return found
+    raise CpvizError(
+        f"{path} holds no pictures or videos. Choose a folder with files that end in "
+        f"{', '.join((*READABLE_SUFFIXES, *VIDEO_SUFFIXES))}."
+    )
 
 
 def _find_file(path: Path) -> Found:
@@ -80,26 +142,13 @@ def _find_file(path: Path) -> Found:
         return videos(Folder(path.parent), [path])
     if suffix == ".json":
         return coco_file(path)
+    if is_split_list(path):
+        for parent in path.parents[:_LEVELS_UP]:
+            if found := find_paired(Folder(parent)):
+                return found
     raise CpvizError(
-        f"{path} is not a picture, a video, a zip or a COCO file. Open the dataset's folder."
-    )
-
-
-def _find_in_folder(folder: Folder, typed: Path | str) -> Found:
-    if found := _recognise(folder) or _find_above(folder.path):
-        return found
-    below = list(_find_below(folder, _LEVELS_DOWN, count()))
-    if len(below) > 1:
-        names = [str(found.root.path.relative_to(folder.path)) for found in below]
-        raise CpvizError(
-            f"{typed} holds {len(below)} datasets. Open one of them: "
-            f"{', '.join(names[:_DATASETS_LISTED])}."
-        )
-    if found := below[0] if below else find_loose(folder):
-        return found
-    raise CpvizError(
-        f"{typed} holds no pictures or videos. Choose a folder with files that end in "
-        f"{', '.join((*sorted(IMAGE_SUFFIXES), *VIDEO_SUFFIXES))}."
+        f"{path} is not a picture, a zip, a COCO file or a video ({', '.join(VIDEO_SUFFIXES)}). "
+        "Convert it, or open the dataset's folder."
     )
 
 
@@ -142,10 +191,15 @@ def _class_file_folders(found: Found, opened: Path) -> list[Folder]:
     return [found.root, *above, *filter(None, found.parts)]
 
 
-def _name(root: Path) -> str:
-    if root.name == "training":
-        return root.parent.name
-    return root.name if split_rank(root.name) is None else f"{root.parent.name}/{root.name}"
+def _name(found: Found, opened: Path) -> str:
+    root = found.root.path
+    if opened.is_file() and opened.suffix.lower() in (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES):
+        steps = [opened.stem]
+    elif root.name == "training":
+        steps = [root.parent.name]
+    else:
+        steps = [root.name] if split_rank(root.name) is None else [root.parent.name, root.name]
+    return printable("/".join(steps))
 
 
 def _dynamic(dataset: Dataset, classes: ClassFile) -> frozenset[str] | None:
@@ -153,10 +207,10 @@ def _dynamic(dataset: Dataset, classes: ClassFile) -> frozenset[str] | None:
     if classes.dynamic is None:
         return None
     known = [name for task in Task for name in dataset.classes(task)]
-    marked = {name.casefold() for name in classes.dynamic}
-    if known and (unknown := marked - {name.casefold() for name in known}):
+    marked = set(map(spelling, classes.dynamic))
+    if known and (unknown := marked - set(map(spelling, known))):
         raise CpvizError(
             f"The class file marks {', '.join(sorted(unknown))} as dynamic, but {dataset.name} "
             f"has the classes {', '.join(dict.fromkeys(known[:40]))}. Correct it."
         )
-    return frozenset(name for name in known if name.casefold() in marked) or classes.dynamic
+    return frozenset(name for name in known if spelling(name) in marked) or classes.dynamic

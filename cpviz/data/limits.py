@@ -10,6 +10,8 @@ MAX_UPLOAD_FILES = 50_000
 MAX_ARCHIVE_BYTES = 32 * 1024**3
 """Once unpacked. KITTI's largest archive, tracking, holds about half of this."""
 MAX_ARCHIVE_ENTRIES = 200_000
+KEPT_UNPACKED_BYTES = 8 * 1024**3
+"""Of earlier zips, once another is unpacked. Those in use stay even past it."""
 MAX_VIDEO_FRAMES = 108_000
 """An hour at 30 frames a second."""
 MAX_FOLDERS = 30_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cpviz.data.dataset import Dataset
-from cpviz.data.file_entries import FrameFiles, file_entries, frame_names
+from cpviz.data.file_entries import FrameFiles, file_entries, frame_names, printable
 from cpviz.data.folders import Folder
 from cpviz.data.found import Found, Request
 from cpviz.data.video import VIDEO_SUFFIXES, video_entries
@@ -26,8 +26,8 @@ def pictures(root: Folder, images: Sequence[Path]) -> Found:
     """Pictures in two or more subfolders take the subfolder's name as their class."""
 
     def read(request: Request) -> Dataset:
-        depth = len(root.path.parts)
-        folders = [image.parts[depth] if image.parts[depth + 1 :] else None for image in images]
+        steps = (image.parts[len(root.path.parts) :] for image in images)
+        folders = [printable(first) if rest else None for first, *rest in steps]
         names = sorted({name for name in folders if name})
         classes = tuple(names) if len(names) > 1 else ()
         index: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
@@ -38,7 +38,7 @@ def pictures(root: Folder, images: Sequence[Path]) -> Found:
         layout = "Class folders" if classes else "Images"
         return Dataset(request.name, layout, file_entries(found, root.path), image_classes=classes)
 
-    return Found(root, [], read)
+    return Found(root, [], read, takes_class_list=False)
 
 
 def videos(root: Folder, files: Sequence[Path]) -> Found:
@@ -47,4 +47,4 @@ def videos(root: Folder, files: Sequence[Path]) -> Found:
         entries = tuple(entry for file, name in named for entry in video_entries(file, name))
         return Dataset(request.name, "Video", entries)
 
-    return Found(root, [], read)
+    return Found(root, [], read, takes_class_list=False)

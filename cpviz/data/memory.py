@@ -89,7 +89,7 @@ def _checked(frame: Frame, dataset: Dataset) -> Frame:
 
 
 def _at_working_size(frame: Frame) -> Frame:
-    original_wh = frame.image.shape[1], frame.image.shape[0]
+    original_wh = frame.working_wh
     size_wh = working_size(original_wh)
     if size_wh == original_wh:
         return frame

@@ -6,7 +6,8 @@ from itertools import count
 from pathlib import Path
 
 from cpviz.core.errors import CpvizError
-from cpviz.data.archives import building, inner_path, unpack
+from cpviz.core.storage import building
+from cpviz.data.archives import inner_path, is_zip, unpack
 from cpviz.data.fingerprints import content_hash
 from cpviz.data.limits import MAX_UPLOAD_BYTES, MAX_UPLOAD_FILES
 
@@ -20,7 +21,7 @@ def store_uploads(files: Iterable[tuple[str, bytes]], folder: Path) -> Path:
     into it together, so that pictures and labels may come in separate ones.
     """
     sent = [(path, content) for name, content in files if (path := inner_path(name))]
-    room = MAX_UPLOAD_BYTES - sum(len(content) for path, content in sent if not _is_zip(path))
+    room = MAX_UPLOAD_BYTES - sum(len(content) for path, content in sent if not is_zip(path))
     if not sent:
         raise CpvizError("The upload has no files. Choose pictures, a folder, a zip or a video.")
     if len(sent) > MAX_UPLOAD_FILES or room < 0:
@@ -34,17 +35,13 @@ def store_uploads(files: Iterable[tuple[str, bytes]], folder: Path) -> Path:
             # One level down, so that no other upload is ever beside the dataset.
             top = scratch / _NAME
             top.mkdir()
-            for path, content in sorted(sent, key=lambda file: not _is_zip(file[0])):
-                if _is_zip(path):
+            for path, content in sorted(sent, key=lambda file: not is_zip(file[0])):
+                if is_zip(path):
                     room -= unpack(io.BytesIO(content), path.name, top, max_bytes=room)
                 else:
                     (top / path).parent.mkdir(parents=True, exist_ok=True)
                     _unused(top / path).write_bytes(content)
     return stored / _NAME
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip"
 
 
 def _unused(path: Path) -> Path:

@@ -60,6 +60,8 @@ def test_own_boxes_go_in_and_out_as_supervision_detections():
     assert retained.data["class_set"].tolist() == [[False, True]]
     assert retained.metadata["promise"].holds
     assert len(predictor.apply(empty)) == 0
+    with pytest.raises(cpviz.CpvizError, match="or a pair of"):
+        cpviz.calibrate_boxes([seen], [xyxy[:1]], classes=["bus", "car"])
 
 
 @pytest.mark.parametrize(
@@ -68,6 +70,9 @@ def test_own_boxes_go_in_and_out_as_supervision_detections():
         (lambda p, m: (np.log(p), m), "softmax"),
         (lambda p, m: (p * np.nan, m), "add up to 1"),
         (lambda p, m: (p.transpose(0, 2, 3, 1), m), r"\(classes, h, w\)"),
+        (lambda p, m: (p[0], m[0]), "map for each frame"),
+        (lambda p, m: (p[..., 0, 0], m[:, 0]), r"\(images,\) class indices"),
+        (lambda p, m: (p[..., 0, 0].tolist(), [0, 1]), "only 2 pair up"),
         (lambda p, m: (p, m[:, :5]), "do not fit"),
         (lambda p, m: (p, m[:5]), "only 5 pair up"),
         (lambda p, m: (p[:5], m), "only 5 pair up"),

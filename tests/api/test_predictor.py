@@ -1,14 +1,17 @@
-import errno
 from dataclasses import replace
-from pathlib import Path
 
+import numpy as np
 import PIL.Image
 import pytest
 import supervision as sv
 
 import cpviz
+from cpviz.api.predictor import boxes_to_export
 from cpviz.core.choices import Mode, Task
 from cpviz.core.tensor_files import save_tensor_file
+from cpviz.data.layouts import open_pictures
+from tests.data.samples import picture, save
+from tests.data.test_images import save_turned
 from tests.models import tiny
 from tests.streets import tiny_model, write_streets
 
@@ -67,20 +70,35 @@ def test_a_large_picture_gets_output_at_its_own_size(streets):
     )
 
 
-def test_a_full_disk_leaves_the_saved_calibration_whole(streets, tmp_path, monkeypatch):
-    predictor, path = calibrated(streets, Task.SEGMENTATION, shift="none"), tmp_path / "saved.cpviz"
-    predictor.save(path)
-    saved = path.read_bytes()
+def test_boxes_are_exported_in_the_pixels_of_their_file(streets, tmp_path, monkeypatch):
+    predictor = calibrated(streets, Task.DETECTION, shift="none")
+    monkeypatch.setattr("cpviz.data.images.WORKING_PIXELS", 80 * 48)
+    [inspection] = predictor.inspect(open_pictures(save(tmp_path / "a.JPG")))
+    boxes = boxes_to_export(inspection, predictor.output(inspection))
+    assert (boxes.file_name, boxes.size_wh) == ("a.JPG", (160, 96))
+    retained = inspection.view.prediction.xyxy[inspection.decide(0.1).retained]
+    assert len(retained) and boxes.xyxy.tolist() == (2 * retained).tolist()
 
-    def half_written(self, content):
-        with self.open("wb") as file:
-            file.write(content[:10])
-        raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", half_written)
-    with pytest.raises(cpviz.CpvizError, match="No space left"):
-        predictor.save(path)
-    assert (path.read_bytes(), list(tmp_path.iterdir())) == (saved, [path])
+def test_a_pillow_image_gives_what_its_file_gives(streets, tmp_path):
+    predictor = calibrated(streets, Task.SEGMENTATION, shift="none")
+    sixteen_bits = save(tmp_path / "deep.png", picture()[..., 0] * np.uint16(257))
+    for path in (save_turned(tmp_path / "turned.png", 6), sixteen_bits):
+        with PIL.Image.open(path) as opened:
+            assert np.array_equal(predictor.predict(opened).top, predictor.predict(path).top)
+
+
+def test_mistaken_calls_name_the_cause(streets):
+    predictor = calibrated(streets, Task.SEGMENTATION, shift="none")
+    calls = {
+        "give weather to `evaluate`": lambda: cpviz.calibrate(streets, "detection", weather="fog"),
+        "no option 'alpha'": lambda: cpviz.evaluate(streets, "detection", alpha=0.1),
+        "α must lie between": lambda: predictor.promise(2),
+        "one picture at a time": lambda: predictor.predict([picture(), picture(size_wh=(3, 3))]),
+    }
+    for cause, call in calls.items():
+        with pytest.raises(cpviz.CpvizError, match=cause):
+            call()
 
 
 def test_files_that_are_no_calibration_of_this_release(tmp_path):

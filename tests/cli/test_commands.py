@@ -9,7 +9,6 @@ import PIL.Image
 import pytest
 
 import cpviz
-from cpviz.cli import main
 from cpviz.core.choices import Task
 from cpviz.data.layouts import open_dataset
 from cpviz.engine import presets
@@ -21,20 +20,6 @@ from tests.streets import tiny_model, write_class_folders, write_streets
 @pytest.fixture(scope="module")
 def streets(tmp_path_factory):
     return write_streets(tmp_path_factory.mktemp("streets"), 20)
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    """Returns standard output, or the error's message."""
-
-    def call(*words):
-        monkeypatch.setattr(sys, "argv", ["cpviz", *map(str, words)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        printed = capsys.readouterr()
-        return printed.out if not stop.value.code else f"{stop.value.code} {printed.err}"
-
-    return call
 
 
 def model_for(task):
@@ -76,6 +61,7 @@ def test_evaluate_prints_a_table_with_the_promise(run, streets):
         (("--weather", "hail:2"), "Unknown weather 'hail'"),
         (("--method", "best-match"), "does not apply to segmentation"),
         (("--test-data", "nowhere"), "nowhere does not exist"),
+        (("--test-classes", "a.txt"), "Give that data too"),
         (("--prompt", "road"), "takes no prompts"),
         (("--model", "nonsense"), "There is no model 'nonsense'"),
         (("--task", "classification"), "no labels for classification"),
@@ -121,6 +107,7 @@ def test_predict_writes_boxes_as_kitti_and_coco(run, streets, tmp_path):
     coco = json.loads((out / "boxes.coco.json").read_text())
     lines = (out / "labels/000001_10.txt").read_text().splitlines()
     assert len(frame["boxes"]) == len(coco["annotations"]) == len(lines) > 0
+    assert coco["images"][0]["file_name"] == "000001_10.png"
     assert set(frame["boxes"][0]) == {"xyxy", "score", "set", "outer_xyxy"}
 
 
@@ -190,6 +177,15 @@ def test_a_fitted_vae_remembers_its_frames(run, streets, tmp_path):
     )
 
 
+def test_fit_counts_and_names_the_frames_that_it_skips(run, tmp_path, monkeypatch):
+    (write_streets(tmp_path, 3) / "training/image_2/000002_10.png").write_text("no picture")
+    remarks = []
+    monkeypatch.setattr("cpviz.cli.fit.remark", remarks.extend)
+    words = ("--part", "conv-vae", "--steps", 1, "--frames", 3, "--out", tmp_path / "vae")
+    assert "2 frames" in run("fit", tmp_path, *words)
+    assert remarks[0] == "Frames skipped: 1." and "000002_10.png" in remarks[1]
+
+
 def test_download_shows_the_licence_and_waits_for_consent(run, monkeypatch, tmp_path):
     monkeypatch.setattr("typer.confirm", lambda *_, **__: sys.exit("declined"))
     assert "NonCommercial" in run("download", "--out", tmp_path)
@@ -204,9 +200,11 @@ def test_the_report_holds_the_dashboards_notes_as_text(run, streets, tmp_path, m
     assert "&lt;b&gt;kerb&lt;/b&gt;" in (tmp_path / "r.html").read_text()
 
 
-def test_calibrate_never_replaces_a_file_unasked(run, streets, tmp_path, monkeypatch):
+def test_no_file_is_replaced_unasked(run, streets, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("calibration.cpviz").write_text("mine")
     assert "exists" in run("calibrate", streets, *model_for(Task.SEGMENTATION))
     assert "is a folder" in run("calibrate", streets, *model_for(Task.SEGMENTATION), "--out", ".")
     assert Path("calibration.cpviz").read_text() == "mine"
+    Path("report.html").write_text("mine")
+    assert "exists" in run("report", streets, *model_for(Task.SEGMENTATION))

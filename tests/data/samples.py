@@ -30,6 +30,12 @@ def save(path, content=None, **options):
     return path
 
 
+def save_all(root, files):
+    for name, content in files.items():
+        save(root / name, content)
+    return root
+
+
 def png_bytes(seed=0):
     file = io.BytesIO()
     PIL.Image.fromarray(picture(seed)).save(file, "PNG")

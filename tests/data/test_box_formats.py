@@ -6,7 +6,6 @@ import pytest
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.data.class_file import ClassQuestion
-from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import (
     HEIGHT,
@@ -15,8 +14,8 @@ from tests.data.samples import (
     kitti_object,
     kitti_row,
     named_boxes,
-    picture,
     save,
+    save_all,
 )
 
 BOX = [40, 24, 120, 72]
@@ -41,12 +40,6 @@ def coco(*annotations, file_name="a.png"):
             "categories": [{"id": 9, "name": "bus"}, {"id": 3, "name": "car"}],
         }
     )
-
-
-def labelled(root, files):
-    for name, text in files.items():
-        save(root / name, text)
-    return root
 
 
 @pytest.mark.parametrize(
@@ -80,7 +73,7 @@ def labelled(root, files):
     ],
 )
 def test_every_form_gives_the_same_box(tmp_path, files):
-    dataset = open_dataset(labelled(tmp_path, files))
+    dataset = open_dataset(save_all(tmp_path, files))
     assert len(dataset) == 1
     assert named_boxes(dataset) == CAR
 
@@ -103,7 +96,7 @@ def test_every_form_gives_the_same_box(tmp_path, files):
     ],
 )
 def test_bad_labels_fail_their_frame(tmp_path, name, text, message):
-    labelled(tmp_path, {"images/a.png": None, f"labels/{name}": text, "classes.txt": "bus\ncar"})
+    save_all(tmp_path, {"images/a.png": None, f"labels/{name}": text, "classes.txt": "bus\ncar"})
     [entry] = open_dataset(tmp_path).entries
     with pytest.raises(FrameError, match=f"{name}.*{message}"):
         entry.load()
@@ -119,41 +112,41 @@ def test_bad_labels_fail_their_frame(tmp_path, name, text, message):
     ],
 )
 def test_a_bad_coco_file(tmp_path, text, message):
-    labelled(tmp_path, {"data/a.png": None, "data/a.json": text, "outside.png": None})
+    save_all(tmp_path, {"data/a.png": None, "data/a.json": text, "outside.png": None})
     with pytest.raises(CpvizError, match=message):
         open_dataset(tmp_path / "data/a.json")
 
 
 def test_opening_a_coco_split_reads_its_file(tmp_path):
     files = {"train/a.png": None, "val/a.png": b"", "train.json": coco({}), "val.json": coco()}
-    assert named_boxes(open_dataset(labelled(tmp_path, files) / "train")) == CAR
+    assert named_boxes(open_dataset(save_all(tmp_path, files) / "train")) == CAR
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.xml", ""), ("a.txt", "\n"), ("a.json", coco())])
 def test_empty_and_missing_labels(tmp_path, name, text):
     files = {"images/a.png": None, "images/b.png": None, f"labels/{name}": text}
-    empty, missing = (entry.load() for entry in open_dataset(labelled(tmp_path, files)).entries)
+    empty, missing = (entry.load() for entry in open_dataset(save_all(tmp_path, files)).entries)
     assert len(empty.objects) == 0
     assert missing.objects is None
 
 
 def test_difficult_objects_are_ignored_and_crowds_are_regions(tmp_path):
-    labelled(tmp_path / "v", {"a.png": None, "a.xml": voc(extra="<difficult>1</difficult>")})
+    save_all(tmp_path / "v", {"a.png": None, "a.xml": voc(extra="<difficult>1</difficult>")})
     assert named_boxes(open_dataset(tmp_path / "v")) == [("car", BOX, True)]
-    labelled(tmp_path / "c", {"a.png": None, "a.json": coco({"iscrowd": 1})})
+    save_all(tmp_path / "c", {"a.png": None, "a.json": coco({"iscrowd": 1}, {})})
     objects = first_frame(tmp_path / "c").objects
-    assert (len(objects), objects.dont_care_xyxy.tolist()) == (0, [BOX])
+    assert (len(objects), objects.dont_care_xyxy.tolist()) == (1, [BOX])
 
 
 @pytest.mark.parametrize("classes", [{}, {"classes.txt": "car"}], ids=["no list", "from 1"])
 def test_yolo_ids_that_no_list_explains_get_a_question(tmp_path, classes):
     with pytest.raises(ClassQuestion, match="hold the ids 1,") as asked:
-        open_dataset(labelled(tmp_path, {"a.png": None, "a.txt": YOLO_ROW, **classes}))
+        open_dataset(save_all(tmp_path, {"a.png": None, "a.txt": YOLO_ROW, **classes}))
     assert asked.value.values == (1,)
 
 
 def test_kitti_rows_in_a_labels_folder(tmp_path):
-    labelled(tmp_path, {"images/a.png": None, "labels/a.txt": kitti_row(xyxy=BOX)})
+    save_all(tmp_path, {"images/a.png": None, "labels/a.txt": kitti_row(xyxy=BOX)})
     assert named_boxes(open_dataset(tmp_path)) == [("Car", BOX, False)]
 
 
@@ -183,12 +176,5 @@ def test_exported_boxes_read_back(tmp_path, scores, columns):
     assert ("score" in document) == (scores is not None)
     from_kitti = open_dataset(kitti_object(tmp_path / "k", text))
     assert named_boxes(from_kitti) == [("Car", BOX, False), ("Pedestrian", BOX, False)]
-    from_coco = open_dataset(labelled(tmp_path / "c", {"a.png": None, "a.json": document}))
+    from_coco = open_dataset(save_all(tmp_path / "c", {"a.png": None, "a.json": document}))
     assert named_boxes(from_coco) == [*CAR, ("person", BOX, False)]
-
-
-def test_exports_are_in_the_files_own_pixels():
-    frame = Frame("a", picture(), original_wh=(10 * WIDTH, 10 * HEIGHT))
-    boxes = FrameBoxes.on_frame(frame, [[40, -5, 120, 72]], ["traffic light"], [0.5])
-    assert kitti_text(boxes).startswith("traffic_light -1 -1 -10 400.00 0.00 1200.00 720.00 ")
-    assert kitti_text(FrameBoxes.on_frame(frame, np.zeros((0, 4)), [], [])) == ""

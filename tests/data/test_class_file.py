@@ -26,6 +26,11 @@ def test_camvids_classes_all_have_a_cityscapes_class():
     assert VOID not in match_classes(legend.classes, CITYSCAPES)
 
 
+@pytest.mark.parametrize("name", ["Cafe\u0301 sign", "café\u00a0sign", "ｃａｆé_sign"])
+def test_a_name_matches_however_it_was_typed(name):
+    assert match_classes([name], ["car", "café sign"]) == [1]
+
+
 @pytest.mark.parametrize("text", ["names: [no, car]", "names:\n  0: no\n  1: 'car'\nnc: 2"])
 def test_yolo_yaml(tmp_path, text):
     assert read_class_file(save(tmp_path / "data.yaml", text)).legend().classes == ("no", "car")
@@ -49,9 +54,12 @@ def test_yolo_yaml(tmp_path, text):
         ("a.txt", "\n", "names no class"),
         ("a.txt", "road, car", "line of its own"),
         ("a.txt", "1 road\n2 car", "hold numbers"),
-        ("a.txt", "name,r,g,b\nroad,128,64,128", "hold numbers"),
+        ("a.txt", "name,id,group\nroad,7,0", "hold numbers"),
+        ("a.txt", "road,128,64,300", "from 0 to 255"),
         ("a.txt", "café".encode("latin-1"), "UTF-8"),
         ("a.yaml", "path: here", "under 'names'"),
+        ("a.yaml", "names:\n  0: car\n  1:", "is empty"),
+        ("a.yaml", "kpt_shape: [17, 2]\nnames: [person]", "keypoints"),
         ("a.yaml", "names: [a", "expected"),
     ],
 )

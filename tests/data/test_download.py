@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -8,7 +9,7 @@ from filelock import FileLock
 from cpviz.core.errors import CpvizError
 from cpviz.data.download import DOWNLOADS, Archive, Download, DownloadCancelled, download
 from cpviz.data.layouts import open_dataset
-from tests.data.samples import kitti_row, png_bytes, zip_bytes
+from tests.data.samples import kitti_row, png_bytes, save, zip_bytes
 
 IMAGES = zip_bytes({f"training/image_2/{number:06d}.png": png_bytes(number) for number in range(9)})
 LABELS = zip_bytes({"training/label_2/000000.txt": kitti_row()})
@@ -94,6 +95,20 @@ def test_a_wrong_checksum_costs_only_that_archive(tmp_path, mirror, monkeypatch)
     mirror.files["/labels.zip"] = LABELS
     assert open_dataset(download("object", tmp_path)).layout == "KITTI object"
     assert mirror.asked[2:] == [f"bytes={len(IMAGES)}-", None]
+
+
+def test_a_full_disk_while_unpacking_keeps_the_download(tmp_path, mirror, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "kitti_semantics").mkdir()
+    with monkeypatch.context() as patch, pytest.raises(CpvizError, match="No space left"):
+        patch.setattr("shutil.copyfileobj", fail)
+        download("semantics", tmp_path)
+    left_by_a_kill = save(tmp_path / ".kitti_semantics.unpacking/training/image_2/9.png")
+    assert len(open_dataset(download("semantics", tmp_path))) == 9
+    assert mirror.asked == [None, f"bytes={len(IMAGES)}-"]
+    assert not left_by_a_kill.exists()
 
 
 def test_refusals(tmp_path):

@@ -51,11 +51,10 @@ def test_an_empty_file_has_no_objects_and_a_missing_one_is_unlabelled(tmp_path):
 
 
 def test_neighbour_classes_and_unlabelled_regions(tmp_path):
-    kinds = ("Van", "Person_sitting", "Person", "Truck", "Tram", "Misc")
+    kinds = ("Van", "Person_sitting", "Truck", "Tram", "Misc")
     dataset = open_dataset(kitti_object(tmp_path, "".join(map(kitti_row, kinds)) + DONT_CARE))
     assert [(name, ignored) for name, _, ignored in named_boxes(dataset)] == [
         ("Car", True),
-        ("Pedestrian", True),
         ("Pedestrian", True),
         ("Truck", False),
         ("Tram", False),
@@ -124,7 +123,7 @@ def test_the_mapping_gives_drive_and_frame(tmp_path):
     kitti_object(tmp_path, "", "")
     save(tmp_path / "mapping/train_rand.txt", "3,1,2")
     rows = [f"2011_09_26 drive_{n} {n * 7:010d}" for n in (1, 2, 3)]
-    save(tmp_path / "mapping/train_mapping.txt", "\r\n".join(rows))
+    save(tmp_path / "mapping/train_mapping.TXT", "\r\n".join(rows))
     places = [(entry.sequence, entry.position) for entry in open_dataset(tmp_path).entries]
     assert places == [("drive_3", 21), ("drive_1", 7)]
     save(tmp_path / "mapping/train_rand.txt", "0,1")
@@ -200,6 +199,8 @@ def test_tracking(tmp_path):
     assert len(open_dataset(tmp_path / "image_02/0001")) == 1
     save(labels, rows.replace(" Car", " Van"))
     assert named_boxes(dataset) == [("Car", BOX, True)]
+    save(labels, rows.replace(" Car", " Person"))
+    assert named_boxes(dataset) == [("Pedestrian", BOX, True)]
 
 
 def tracklet(kind, first_frame, *positions):

@@ -9,6 +9,7 @@ from cpviz.core.errors import CpvizError
 from cpviz.data.layouts import open_dataset
 from cpviz.data.uploads import store_uploads
 from tests.data.samples import first_frame, kitti_row, picture, png_bytes, save, zip_bytes
+from tests.data.test_images import save_turned
 
 IMAGES = {"kitti/training/image_2/000000.png": png_bytes(), "__MACOSX/kitti/._x.png": b"litter"}
 LABELS = {"kitti\\training\\label_2\\000000.txt": kitti_row().encode(), "kitti/.DS_Store": b""}
@@ -32,6 +33,11 @@ def test_an_upload_opens_like_the_folder(tmp_path, files):
     dataset = open_dataset(store_uploads(files.items(), tmp_path))
     assert (dataset.name, dataset.layout, len(dataset)) == ("kitti", "KITTI object", 1)
     assert len(dataset.entries[0].load().objects) == 1
+
+
+def test_an_uploaded_photo_is_upright(tmp_path):
+    sent = [("photo.png", save_turned(tmp_path / "photo.png", 6).read_bytes())]
+    assert np.array_equal(first_frame(store_uploads(sent, tmp_path / "uploads")).image, picture())
 
 
 def test_uploads_stay_apart_and_namesakes_are_kept(tmp_path):
@@ -91,14 +97,6 @@ def test_a_full_disk_leaves_no_half_upload(tmp_path, monkeypatch):
     with pytest.raises(CpvizError, match="No space left"):
         store_uploads([("a.zip", zip_bytes(IMAGES))], tmp_path)
     assert not list(tmp_path.iterdir())
-
-
-def test_a_zip_on_disk_is_unpacked_again_when_it_changes(tmp_path):
-    path = tmp_path / "trip.zip"
-    for seed in (0, 1):
-        save(path, zip_bytes({"a.png": png_bytes(seed)}))
-        assert np.array_equal(first_frame(path).image, picture(seed))
-    assert open_dataset(path).name == "trip"
 
 
 def test_damaged_and_locked_zips(tmp_path):
