@@ -11,12 +11,11 @@ import pandas as pd
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.dataset import Entry
-from cpviz.data.signature import same_picture
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.mistakes import FOUND_OUTCOMES, OUTCOMES, Mistakes
 from cpviz.engine.pacing import Pace
 from cpviz.engine.pipelining import surviving
-from cpviz.engine.pools import signature_of
+from cpviz.engine.pools import was_fitted
 from cpviz.engine.progress import Progress, no_progress
 from cpviz.engine.records import Record
 from cpviz.engine.scope import Scope
@@ -201,7 +200,7 @@ def hunt_failures(
 
 def _records(scorer: Scorer, entry: Entry, weathers: Sequence[Weather | None]) -> list[Record]:
     """One for each weather, or none if the model was fitted on the frame."""
-    if same_picture(signature_of(entry), scorer.card.fitted_on).any():
+    if was_fitted(scorer.card, entry):
         return []
     records = {}
     for index, found in scorer.records([Shot(entry, weather) for weather in weathers]):

@@ -13,7 +13,7 @@ from cpviz.core.choices import Task
 from cpviz.core.predictions import BoxPrediction
 from cpviz.data.signature import same_picture
 from cpviz.engine.calibration_file import StoredCalibration
-from cpviz.engine.pools import signature_of
+from cpviz.engine.pools import signature_of, was_fitted
 from cpviz.engine.promise import Promise, Situation
 from cpviz.engine.scope import Scope
 from cpviz.engine.scoring import Scorer, Shot, View
@@ -41,12 +41,10 @@ class Inspection:
 
     @cached_property
     def role(self) -> Role:
-        signature = signature_of(self.shot.entry)
-        if same_picture(signature, self.scorer.card.fitted_on).any():
+        if was_fitted(self.scorer.card, self.shot.entry):
             return Role.FITTED
-        return (
-            Role.CALIBRATED if same_picture(signature, self.stored.signatures).any() else Role.NEW
-        )
+        calibrated = same_picture(signature_of(self.shot.entry), self.stored.signatures).any()
+        return Role.CALIBRATED if calibrated else Role.NEW
 
     @cached_property
     def alarm(self) -> bool:

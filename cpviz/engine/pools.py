@@ -16,6 +16,7 @@ from cpviz.engine.pipelining import map_ahead, surviving
 from cpviz.engine.progress import Progress
 from cpviz.engine.scoring import READERS
 from cpviz.engine.store import store
+from cpviz.models.registry import ModelCard
 
 Signatures = NDArray[np.uint8]
 _ROWS_AT_ONCE = 1024
@@ -51,6 +52,11 @@ def signature_of(entry: Entry) -> Signatures:
     signature = image_signature(entry.load().image)
     store("signatures").put(key, signature.tobytes())
     return signature
+
+
+def was_fitted(card: ModelCard, entry: Entry) -> bool:
+    """Whether the model was trained on this picture, and so looks better on it than it is."""
+    return bool(same_picture(signature_of(entry), card.fitted_on).any())
 
 
 def gather_pool(

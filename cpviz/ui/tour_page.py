@@ -8,6 +8,7 @@ import streamlit as st
 
 from cpviz.core.choices import Method, Shift, Task
 from cpviz.core.errors import CpvizError
+from cpviz.engine.pools import was_fitted
 from cpviz.engine.promise import percent
 from cpviz.engine.results import Result
 from cpviz.render.layers import ALPHAS, Layer, ViewState
@@ -102,6 +103,8 @@ def show_tour(choices: Choices) -> None:
     if not choices.dataset.labelled(_TASK):
         caption(f"{choices.dataset.name} has no masks, so the tour runs on the generated scenes.")
         choices = replace(choices, source=sources.SCENES)
+    if not address.read("frame"):
+        _pass_fitted_frames(choices)
     number = _choose_step()
     step, chosen = _STEPS[number - 1], _for_step(choices, _STEPS[number - 1])
     st.html(f'<p class="cp-story">{step.story}</p>')
@@ -136,6 +139,14 @@ def show_tour(choices: Choices) -> None:
         link("data", "Try it on your own frames :material/arrow_forward:")
     elif (study := calibrations[0].study) and study.job.finished:
         start_study("tour-next", "", _for_step(choices, _STEPS[number]).experiment(_TASK))
+
+
+def _pass_fitted_frames(choices: Choices) -> None:
+    """The model hardly errs on a frame that it was trained on."""
+    card, entries = choices.setups[_TASK].card(), choices.dataset.entries
+    fair = next((entry for entry in entries if not was_fitted(card, entry)), entries[0])
+    if fair is not entries[0]:
+        address.write(frame=fair.name)
 
 
 def _choose_step() -> int:

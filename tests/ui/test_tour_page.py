@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from cpviz.conformal.figures import Figure
+from cpviz.core.choices import Task
 from cpviz.ui.tour_page import verdict
+from tests.streets import tiny_model, write_streets
 from tests.ui.harness import button, open_page, rerun, settle, shown_text
 
 
@@ -17,6 +19,13 @@ def test_each_step_tells_what_was_measured():
     assert all(each.startswith("Measured on 22 test frames") for each in told)
     assert "wrong one" in told[0] and all("where 95% was asked for" in each for each in told[1:])
     assert "also in simulated fog" in shown_text(app) and button(app, "Next").disabled
+
+
+@pytest.mark.usefixtures("listed")
+def test_it_does_not_open_on_a_frame_that_fitted_the_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("CPVIZ_MODELS", tiny_model(Task.SEGMENTATION))
+    app = open_page("tour", data=write_streets(tmp_path / "streets", 6, first=0))
+    assert app.query_params["frame"] == "000001_10"
 
 
 @pytest.mark.parametrize(
