@@ -58,7 +58,8 @@ def chart(
         "height": height,
         "paper_bgcolor": _CLEAR,
         "plot_bgcolor": _CLEAR,
-        "margin": {"l": 8, "r": 16, "t": 28, "b": 8},
+        # Plotly draws a chart again for each margin that turns out too narrow.
+        "margin": {"l": 72, "r": 16, "t": 40, "b": 60},
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     }
     return go.Figure(list(traces), shared | layout)

@@ -46,17 +46,17 @@ def note_button(choices: Choices, task: Task, entry: Entry, weather: str = "") -
             # The whole page, since a list of bookmarks may lie outside this fragment.
             st.rerun()
 
-    with (
-        st.popover(
-            "Noted" if note else "Note",
-            key=key,
-            on_change="rerun",
-            icon=":material/bookmark_added:" if note else ":material/bookmark_border:",
-            type="tertiary",
-            help="Bookmark this frame, with or without a note.",
-        ),
-        st.form(f"{key}-form", border=False),
-    ):
+    popover = st.popover(
+        "Noted" if note else "Note",
+        key=key,
+        on_change="rerun",
+        icon=":material/bookmark_added:" if note else ":material/bookmark_border:",
+        type="tertiary",
+        help="Bookmark this frame, with or without a note.",
+    )
+    if not popover.open:
+        return
+    with popover, st.form(f"{key}-form", border=False):
         st.text_area(
             "Note",
             note.text if note else "",

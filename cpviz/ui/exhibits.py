@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from cpviz.render import palette
 from cpviz.render.tables import to_csv
 from cpviz.ui import address
 from cpviz.ui.choices import Choices
-from cpviz.ui.messages import caption, empty_state
+from cpviz.ui.messages import empty_state
 from cpviz.ui.shell import link
 
 Value = TypeVar("Value")
@@ -44,9 +45,7 @@ def title_row(title: str) -> DeltaGenerator:
 
 
 def heading(title: str, explanation: str) -> None:
-    with st.container(gap=None):
-        st.markdown(f"**{title}**")
-        caption(explanation)
+    st.html(f'<strong>{escape(title)}</strong><p class="cp-caption">{escape(explanation)}</p>')
 
 
 def needs_labels(choices: Choices, task: Task) -> bool:
@@ -72,6 +71,21 @@ def passing_choice(
         return by_text.get(text, options[0])
 
     return address.control(widget, label, name, options[0], parse, options=options, **settings)
+
+
+def choose_view(titles: Mapping[str, str], help_text: str) -> str:
+    """A page draws one of its views at a time, as each chart costs the browser tens of ms."""
+    return passing_choice(
+        st.segmented_control,
+        "View",
+        "view",
+        list(titles),
+        resets=["page"],
+        format_func=titles.get,
+        required=True,
+        label_visibility="collapsed",
+        help=help_text,
+    )
 
 
 def number_in_address(name: str, default: int, count: int) -> int:

@@ -30,6 +30,7 @@ from cpviz.ui.calibrations import calibration_for
 from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import (
     PATIENCE_SECONDS,
+    choose_view,
     csv_button,
     current_theme,
     heading,
@@ -118,17 +119,8 @@ def show_failures(choices: Choices) -> None:
         views = st.container(width="content")
         task = one_task(choices)
     with views:
-        view = passing_choice(
-            st.segmented_control,
-            "View",
-            "view",
-            [each for each in _VIEWS if each != "missed" or task is Task.DETECTION],
-            resets=["page"],
-            format_func=_VIEWS.get,
-            required=True,
-            label_visibility="collapsed",
-            help="Ways to look for failures.",
-        )
+        offered = [each for each in _VIEWS if each != "missed" or task is Task.DETECTION]
+        view = choose_view({each: _VIEWS[each] for each in offered}, "Ways to look for failures.")
     calibrated = calibration_for(choices, task)
     studies = [calibrated.study] if calibrated.study else []
     if calibrated.stored is None:

@@ -11,7 +11,6 @@ from cpviz.engine.assessment import table_rows
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.jobs import Job
 from cpviz.render.tables import paper_tables
-from cpviz.ui import address
 from cpviz.ui.background import start, watch
 from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import Request, latest, show_table
@@ -26,12 +25,6 @@ _Tables = tuple[int, dict[str, pd.DataFrame]]
 
 def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]) -> None:
     """They hold what is scored already, and are made anew when a job in `after` has finished."""
-    if not address.switch(
-        "Show the paper's tables",
-        "tables",
-        help="The tables of Liu and Mohanty on this data, with their rule and ours.",
-    ):
-        return
     experiments = _experiments(choices, shown)
     request = Request("tables", (experiments, shown.setup.card()))
     asked = request.made
@@ -53,7 +46,7 @@ def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]
     done = run.job.value[0] if run.job.value else 0
     with st.container(horizontal=True, vertical_alignment="center"):
         caption(
-            "The tables hold the modes that are scored so far. "
+            "Liu and Mohanty's tables, with their rule and ours, for the modes scored so far. "
             + ("" if choices.weather else "Choose a weather to add the adverse rows.")
         )
         if run.job.finished and done < len(experiments):

@@ -21,6 +21,7 @@ from cpviz.ui.background import Run, start, watch
 from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import (
     PATIENCE_SECONDS,
+    choose_view,
     csv_button,
     current_theme,
     heading,
@@ -34,6 +35,7 @@ from cpviz.ui.shell import one_task
 
 _SPLITS = 200
 _ALPHAS = (0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02)
+_VIEWS = {"curves": "Curves", "classes": "Classes", "splits": "Splits", "tables": "Paper's tables"}
 _SHARE = "{:.1%}".format
 _FIGURES = {
     "coverage": ("Coverage", _SHARE, "How often the truth is inside the output."),
@@ -46,16 +48,17 @@ _FIGURES = {
 
 
 def show_risk_coverage(choices: Choices) -> None:
-    with title_row("Is the promise kept, and at what cost?"):
+    with title_row("Is the promise kept?"):
         compare = address.switch(
             "Compare the four modes",
             "modes",
             help="Draw a curve for each. The other modes take about ten times as long to score.",
         )
+        view = choose_view(_VIEWS, "Ways to look at the same measurement.")
         task = one_task(choices)
     if needs_labels(choices, task):
         return
-    experiment = _experiment(choices, task)
+    experiment, alpha = _experiment(choices, task), choices.alpha
     key = ("assessment", experiment, experiment.setup.card())
     run = start("assessment", "Measuring", key, partial(_assess, experiment))
     run.job.wait(PATIENCE_SECONDS)
@@ -64,16 +67,26 @@ def show_risk_coverage(choices: Choices) -> None:
         modes = start("modes", "Other modes", ("modes", key), partial(_other_modes, experiment))
 
     def draw() -> None:
-        if (assessment := run.job.value) is not None:
-            _results(assessment, choices.alpha, modes.job.value or {} if modes else {})
-        elif run.running:
-            empty_state("Scoring the first frames", "The charts appear in a moment, and then grow.")
+        if (assessment := run.job.value) is None:
+            if run.running:
+                empty_state("Scoring the first frames", "The charts appear soon, and then grow.")
+            return
+        _headline(assessment.at(alpha))
+        match view:
+            case "curves":
+                _curves(assessment, alpha, modes.job.value or {} if modes else {})
+            case "classes":
+                _classes(assessment, alpha)
+            case "splits":
+                _splits(assessment.at(alpha))
+        _footer(assessment, alpha)
 
     runs: list[Run] = [run, *filter(None, [modes])]
     watch(runs, draw, seconds=2)
     if sources.is_calibration_file(choices.calibrate_on):
         caption("This page calibrates on the data's own labels, not on the chosen file.")
-    show_paper_tables(choices, experiment, after=[each.job.finished for each in runs])
+    if view == "tables":
+        show_paper_tables(choices, experiment, after=[each.job.finished for each in runs])
 
 
 def _experiment(choices: Choices, task: Task) -> Experiment:
@@ -114,19 +127,17 @@ def _other_modes(experiment: Experiment, job: Job[dict[Mode, RiskCurve]]) -> Non
             watch_study(other, partial(progress, mode), partial(report, mode))
 
 
-def _results(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCurve]) -> None:
-    result, findings, theme = assessment.at(alpha), assessment.findings, current_theme()
-    experiment = result.experiment
-    _headline(result)
+def _curves(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCurve]) -> None:
+    result, theme = assessment.at(alpha), current_theme()
+    setup = result.experiment.setup
     left, right = st.columns(2, gap="medium")
     with left:
-        boxes = experiment.setup.task is Task.DETECTION
+        more = "boxes finds more objects, but" if setup.task is Task.DETECTION else "pixels"
         heading(
             "Risk against coverage",
-            f"Keeping more {'boxes finds more objects, but' if boxes else 'pixels'} lets in more "
-            "errors. Lower is better; the dot is your α.",
+            f"Keeping more {more} lets in more errors. Lower is better; the dot is your α.",
         )
-        curves = {experiment.setup.mode: findings.curve, **others}
+        curves = {setup.mode: assessment.findings.curve, **others}
         named = {words.MODES[mode]: curve for mode, curve in curves.items()}
         show_chart(charts.risk_coverage_chart(named, result, theme), "Risk against coverage")
     with right:
@@ -136,31 +147,53 @@ def _results(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCur
         )
         chart = charts.promised_against_measured_chart(assessment.results, theme)
         show_chart(chart, "Promised against measured")
-    left, right = st.columns(2, gap="medium")
+
+
+def _classes(assessment: Assessment, alpha: float) -> None:
+    result, theme = assessment.at(alpha), current_theme()
+    experiment, grouped = result.experiment, "coverage_dynamic" in result.figures
+    left, *right = st.columns(1 + grouped, gap="medium")
     with left:
-        if "coverage_dynamic" in result.figures:
-            heading("Static and dynamic classes", "Dynamic ones are road users: people, vehicles.")
-            show_chart(charts.group_coverage_chart(result, theme), "Static and dynamic classes")
-        if experiment.splits > 1 and "coverage" in result.figures:
-            heading(
-                "The luck of the split",
-                "Other calibration frames give other results. The promise is about their mean.",
-            )
-            show_chart(charts.split_spread_chart(result, theme), "Spread over random splits")
-    with right:
-        remedy = not boxes and experiment.method is not Method.CLASS_SETS
+        pixels = experiment.setup.task is not Task.DETECTION
+        remedy = pixels and experiment.method is not Method.CLASS_SETS
         heading(
             "Coverage of each class",
             "In one split. An average can hide a weak class"
             + (f": try the rule “{words.METHODS[Method.CLASS_SETS]}”." if remedy else "."),
         )
-        by_class = findings.class_coverage(alpha)
+        by_class = assessment.findings.class_coverage(alpha)
         chart = charts.class_coverage_chart(by_class, alpha, result.fallback, theme)
         show_chart(chart, "Coverage of each class")
+    if grouped:
+        with right[0]:
+            heading("Static and dynamic classes", "Dynamic ones are road users: people, vehicles.")
+            show_chart(charts.group_coverage_chart(result, theme), "Static and dynamic classes")
+
+
+def _splits(result: Result) -> None:
+    if len(result.figures["coverage"].by_split if "coverage" in result.figures else ()) < 2:
+        empty_state("There is no spread to show", "It takes random splits of one labelled dataset.")
+        return
+    heading(
+        "The luck of the split",
+        "Other calibration frames give other results. The promise is about their mean.",
+    )
+    show_chart(charts.split_spread_chart(result, current_theme()), "Spread over random splits")
+
+
+def _footer(assessment: Assessment, alpha: float) -> None:
+    result = assessment.at(alpha)
     rows = {each.alpha: each for each in (*assessment.results, result)}.values()
-    with st.container(horizontal=True, vertical_alignment="center"):
+    splits = result.experiment.splits
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        caption(
+            f"Calibrated on {result.n_calibration} frames and tested on {result.n_test} others"
+            + (f", averaged over {splits} random splits" if splits > 1 else "")
+            + f". Rule: {words.METHODS[result.experiment.method]}. "
+            f"Shift method: {words.SHIFTS[result.experiment.chosen_shift]}. "
+            + " ".join(result.notes())
+        )
         csv_button(lambda: results_table([each.row() for each in rows]), "results")
-        caption(" ".join(result.notes()))
 
 
 def _headline(result: Result) -> None:
@@ -181,10 +214,3 @@ def _headline(result: Result) -> None:
             help="The area under the risk–coverage curve. Lower is better.",
         )
     show_promise(result.promise)
-    splits = result.experiment.splits
-    caption(
-        f"Calibrated on {result.n_calibration} frames and tested on {result.n_test} others"
-        + (f", averaged over {splits} random splits" if splits > 1 else "")
-        + f". Rule: {words.METHODS[result.experiment.method]}. "
-        f"Shift method: {words.SHIFTS[result.experiment.chosen_shift]}."
-    )

@@ -35,6 +35,7 @@ from cpviz.ui.exhibits import (
     show_chart,
 )
 from cpviz.ui.messages import caption, empty_state, reporting
+from cpviz.ui.staging import recent_view
 from cpviz.ui.view_address import remember_view, view_state
 from cpviz.ui.viewer import viewer
 
@@ -184,7 +185,7 @@ def _scene(drive: Drive, position: int, moment: Moment | None) -> Scene:
     shot = drive.shot(position)
     readings: list[Reading] = []
     for scorer, stored in drive.models:
-        view = scorer.view(shot)
+        view = recent_view(scorer, shot)
         if drive.online and moment is None:
             readings.append(Preview(scorer, shot, view))
         else:

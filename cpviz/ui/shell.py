@@ -14,7 +14,7 @@ A page's script is two lines over a module of this package:
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import streamlit as st
@@ -108,7 +108,7 @@ def _navigation(current: str) -> None:
     with st.container(key="navigation", horizontal=True, vertical_alignment="center", gap=None):
         st.html('<span class="cp-brand">cpviz</span>', width="content")
         for name, title in PAGES.items():
-            with st.container(key="here" if name == current else None, width="content"):
+            with st.container(key="here", width="content") if name == current else nullcontext():
                 link(name, title)
         st.space("stretch")
         address.switch("Present", "present", help="Large type, and nothing but the results.")

@@ -1,6 +1,7 @@
 """The controls that all pages share."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,12 +51,13 @@ def sidebar(without: Collection[str]) -> Choices:
         options=ALPHAS,
         help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
     )
-    with st.expander("Models and prompts", icon=":material/neurology:"):
-        setups = {task: _setup(hosting, task, mode) for task in tasks}
-    with st.expander("Rule and calibration", icon=":material/tune:"):
+    with _section("Models and prompts", "neurology") as closed:
+        setups = {task: _setup(hosting, task, mode, closed) for task in tasks}
+    with _section("Rule and calibration", "tune") as closed:
+        selectbox = _widget(st.selectbox, closed)
         methods = {
             task: address.choice(
-                st.selectbox,
+                selectbox,
                 f"Rule for {task}",
                 RULE_NAMES[task],
                 METHODS[task],
@@ -65,6 +67,7 @@ def sidebar(without: Collection[str]) -> Choices:
             for task in tasks
         }
         shift = _optional(
+            selectbox,
             "Shift method",
             "shift",
             list(words.SHIFTS),
@@ -73,8 +76,9 @@ def sidebar(without: Collection[str]) -> Choices:
             "How to keep coverage in other weather. Automatic is adaptive whenever the frames "
             "differ from those that calibrate. The paper's rules use none.",
         )
-        calibrate_on = _calibrate_on(source)
+        calibrate_on = _calibrate_on(selectbox, source)
         confidence = _optional(
+            selectbox,
             "Confidence",
             "confidence",
             (0.8, 0.9, 0.95, 0.99),
@@ -83,7 +87,7 @@ def sidebar(without: Collection[str]) -> Choices:
             "Whether the guarantee holds on average over calibration sets, or for nearly each.",
         )
         difficulty = address.choice(
-            st.selectbox,
+            selectbox,
             "KITTI difficulty",
             "difficulty",
             list(Difficulty),
@@ -92,6 +96,7 @@ def sidebar(without: Collection[str]) -> Choices:
             help="Objects too small or hidden for this level are neither hits nor misses.",
         )
         limit = _optional(
+            selectbox,
             "Frames to score",
             "limit",
             (10, 20, 50, 100, 200, 500, 1000, 2000),
@@ -106,11 +111,20 @@ def sidebar(without: Collection[str]) -> Choices:
     )  # fmt: skip
 
 
+@contextmanager
+def _section(title: str, icon: str) -> Iterator[bool]:
+    """Yields whether it is closed. Controls that nobody sees would still slow every page."""
+    section = st.expander(title, key=title, icon=f":material/{icon}:", on_change="rerun")
+    with section:
+        yield not section.open
+
+
 def _widget(widget: Callable[..., Any], hidden: bool) -> Callable[..., Any]:
     return (lambda *_, **__: None) if hidden else widget
 
 
 def _optional(
+    widget: Callable[..., Any],
     label: str,
     name: str,
     options: Sequence[Value],
@@ -119,7 +133,7 @@ def _optional(
     help_text: str,
 ) -> Value | None:
     chosen: Any = address.choice(
-        st.selectbox,
+        widget,
         label,
         name,
         [_AUTOMATIC, *options],
@@ -145,9 +159,10 @@ def _source() -> str:
     )
 
 
-def _calibrate_on(source: str) -> str:
+def _calibrate_on(widget: Callable[..., Any], source: str) -> str:
     others = [each for each in sources.offered() if each != source]
     chosen = _optional(
+        widget,
         "Calibrate on",
         "calibration",
         _with_chosen([*others, *sources.calibration_files()], "calibration"),
@@ -200,10 +215,10 @@ def _weather(hidden: bool) -> Weather | None:
     return Weather(kind, severity)
 
 
-def _setup(hosting: Hosting, task: Task, mode: Mode) -> Setup:
+def _setup(hosting: Hosting, task: Task, mode: Mode, hidden: bool) -> Setup:
     name, models = MODEL_NAMES[task], hosting.models(task)
     model = address.choice(
-        st.selectbox,
+        _widget(st.selectbox, hidden),
         name.capitalize(),
         name,
         models if hosting.shared else _with_chosen(models, name),
@@ -217,7 +232,7 @@ def _setup(hosting: Hosting, task: Task, mode: Mode) -> Setup:
     if not (usual := _usual_prompts(task, model)):
         return Setup(task, model, None, mode)
     text = address.control(
-        st.text_area,
+        _widget(st.text_area, hidden),
         f"Prompts for {task}",
         f"{name}_prompts",
         ", ".join(usual),

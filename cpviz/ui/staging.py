@@ -40,7 +40,7 @@ class Staged:
 def stage(choices: Choices, caption: str = "", slot: str = "calibration") -> Staged:
     """Wait for the first task's model only: the picture should not wait for the detector."""
     shot, (first, *others) = choices.shot, choices.tasks
-    _view(choices.scorer(first), shot)
+    recent_view(choices.scorer(first), shot)
     found, ready, awaited = [first], {first}, []
     for task in others:
         run = _fetch_model(choices.setups[task], slot)
@@ -115,14 +115,15 @@ def _score_ahead(scorer: Scorer, shot: Shot, slot: str) -> Run[None]:
 
 
 def _reading(calibrated: Calibrated, shot: Shot) -> Reading:
-    view = _view(calibrated.scorer, shot)
+    view = recent_view(calibrated.scorer, shot)
     return calibrated.inspect(shot, view) or Preview(calibrated.scorer, shot, view)
 
 
-def _view(scorer: Scorer, shot: Shot) -> View:
-    return _recent_view(scorer, shot, scorer.key(shot))
+def recent_view(scorer: Scorer, shot: Shot) -> View:
+    """`scorer.view`, without reading and weathering the frame again at each run of a page."""
+    return _view_by_content(scorer, shot, scorer.key(shot))
 
 
 @functools.lru_cache(maxsize=16)
-def _recent_view(scorer: Scorer, shot: Shot, content_key: str) -> View:
+def _view_by_content(scorer: Scorer, shot: Shot, content_key: str) -> View:
     return scorer.view(shot)

@@ -31,6 +31,7 @@ from cpviz.ui.choices import Choices
 from cpviz.ui.exhibits import (
     PATIENCE_SECONDS,
     Request,
+    choose_view,
     csv_button,
     current_theme,
     heading,
@@ -42,6 +43,7 @@ from cpviz.ui.exhibits import (
 )
 from cpviz.ui.messages import caption, empty_state
 from cpviz.ui.shell import one_task
+from cpviz.ui.staging import recent_view
 from cpviz.ui.view_address import remember_view, view_state
 from cpviz.ui.viewer import viewer
 from cpviz.weather import Weather
@@ -50,6 +52,7 @@ _SPLITS = 20
 _ALPHAS = (0.1, 0.05, 0.2)
 _FRAME_LIMITS = (40, 120, 400)
 _FIRST_CELL = Weather("fog", 3)
+_VIEWS = {"frame": "One frame", "methods": "The methods in sum", "signals": "Shift signals"}
 _COSTS = {"boxes_per_frame": "boxes in a frame", "set_size": "classes in a set"}
 
 
@@ -142,15 +145,17 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
 
     with st.container(key="scrolling"):
         show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
-    _side_by_side(choices, grid, chosen)
-    if results:
+    view = choose_view(_VIEWS, "What to show under the grid.")
+    if view == "frame":
+        _side_by_side(choices, grid, chosen)
+    elif view == "methods" and results:
         heading(
             "The methods in sum",
             "Adaptive is more careful on frames that look hard. RLSCP and WQLCP go by how well a "
             "VAE redraws them. Weighted favours calibration frames that resemble them.",
         )
         show_table(summary_table(grid, alpha), "Methods in sum")
-    if len(grid.results(Shift.NONE, alpha)) > 2:
+    elif view == "signals" and len(grid.results(Shift.NONE, alpha)) > 2:
         heading(
             "Can the damage be seen without labels?",
             "Each point is one weather. A useful signal rises as coverage is lost: a correlation "
@@ -159,6 +164,8 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
         signals = signals_table(grid, alpha)
         show_chart(shift_signals_chart(signals, theme), "Shift signals")
         csv_button(lambda: signals, "shift signals")
+    else:
+        empty_state("Nothing to show yet", "This appears as the grid fills in.")
     caption(
         f"Calibrated on {clear.n_calibration} frames and tested on {clear.n_test} others, averaged "
         f"over {_SPLITS} random splits. Rule: {words.METHODS[clear.experiment.method]}. Adaptive "
@@ -193,7 +200,7 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
             help="The same as clicking a cell.",
         )
     scorer = choices.scorer(grid.variants[Shift.NONE].setup.task)
-    view = scorer.view(shot)
+    view = recent_view(scorer, shot)
     plain, ours = (
         Scene([Inspection(scorer, shot, view, grid.calibrations[shift], True)], name)
         for shift, name in SHIFT_NAMES.items()

@@ -48,6 +48,12 @@ def open_page(name="inspect", **address):
     return rerun(app)
 
 
+def unfold(app, key):
+    """Open a section of the sidebar, or a popover."""
+    app.session_state[key] = True
+    return rerun(app)
+
+
 def rerun(app_or_widget):
     app = app_or_widget.run()
     assert not app.exception, app.exception
@@ -78,6 +84,12 @@ def shown_text(app, kind=""):
 def button(app, label):
     [found] = [each for each in app.button if each.label == label]
     return found
+
+
+def open_note(app):
+    """The text box of the first frame's note."""
+    popover = next(each for each in app.get("popover") if "Note" in each.proto.popover.label)
+    return unfold(app, popover.key).main.text_area[0]
 
 
 def upload(app, files):

@@ -16,7 +16,7 @@ from cpviz.render.video import write_video
 from cpviz.ui import risk_page
 from cpviz.weather import Weather
 from tests.models import tiny
-from tests.ui.harness import button, open_page, rerun, settle, shown_text
+from tests.ui.harness import button, open_note, open_page, rerun, settle, shown_text
 
 pytestmark = pytest.mark.usefixtures("listed")
 PIXELS = {"task": "segmentation", "limit": 10, "alpha": 0.3}
@@ -49,22 +49,27 @@ def test_risk_coverage_shows_what_the_engine_measures(street, tiny_models):
     metrics = {each.label: each.value for each in app.metric}
     assert (metrics["Target"], metrics["Coverage"]) == ("70%", f"{result['coverage']:.1%}")
     assert result.promise.aim in shown_text(app)
-    assert len(charts(app)) == 5
+    assert list(charts(app)) == ["Risk against coverage", "Promised against measured"]
+    by_class = charts(settle(open_page("risk_coverage", **PIXELS, view="classes")))
+    assert list(by_class) == ["Coverage of each class", "Static and dynamic classes"]
+    [spread] = charts(settle(open_page("risk_coverage", **PIXELS, view="splits"))).values()
+    assert spread["data"][0]["x"] == pytest.approx(result.figures["coverage"].by_split)
 
 
 def test_other_modes_and_tables_are_scored_only_on_request(model_runs):
-    app = settle(open_page("risk_coverage", **PIXELS, tables=True))
+    app = settle(open_page("risk_coverage", **PIXELS, view="tables"))
     assert set(model_runs) == {"vanilla"}
     assert app.dataframe[0].value[["rule", "mode"]].values.tolist() == [
         ["entropy", "vanilla"],
         ["sets", "vanilla"],
     ]
     app.toggle("modes").set_value(True)
-    names = [each["name"] for each in charts(settle(app))["Risk against coverage"]["data"]]
+    assert (len(settle(app).dataframe[0].value), len(model_runs)) == (8, 40)
+    app = settle(open_page("risk_coverage", **PIXELS, modes=True))
+    names = [each["name"] for each in charts(app)["Risk against coverage"]["data"]]
     assert [name.split(" (")[0] for name in names] == [
         *("Vanilla", "MC dropout", "Hybrid", "TTA", "α = 0.3")
     ]
-    assert (len(app.dataframe[0].value), len(model_runs)) == (8, 40)
 
 
 def test_detection_says_when_the_target_is_out_of_reach():
@@ -86,10 +91,11 @@ def test_the_weather_grid_starts_on_request_unless_cached(address, model_runs):
     cells = charts(settle(app))["Coverage by weather"]["data"][1]["customdata"]
     assert cells == ["clear", "fog:3", "night:5"] * 5
     later = settle(open_page("weather", **address, cell="night:5"))
-    assert list(charts(later)) == ["Coverage by weather", "Shift signals"]
     assert "Fill in the grid" not in [each.label for each in later.button]
-    assert any("One frame in night" in each.value for each in later.markdown)
+    assert any("One frame in night" in each.value for each in later.html)
     assert later.get("bidi_component")
+    assert "Shift signals" in charts(settle(open_page("weather", **address, view="signals")))
+    assert len(settle(open_page("weather", **address, view="methods")).dataframe[0].value) == 5
 
 
 def test_failures_are_ranked_and_lead_to_inspect():
@@ -135,12 +141,12 @@ def test_unlabelled_frames_are_ranked_by_abstention(photos, street):
 
 def test_a_note_is_kept_for_the_next_session():
     app = settle(open_page("failures", **PIXELS, rank="abstained", weather="rain"))
-    app.main.text_area[0].set_value("<b>odd</b> kerb")
-    next(each for each in app.button if each.label == "Save").click()
-    rerun(app)
+    open_note(app).set_value("<b>odd</b> kerb")
+    rerun(button(app, "Save").click())
     later = settle(open_page("failures", **PIXELS, view="bookmarks"))
     assert any("&lt;b&gt;odd&lt;/b&gt; kerb" in each.value for each in later.html)
     assert "rain:3" in shown_text(later)
+    open_note(later)
     button(later, "Remove").click()
     assert "No bookmarks yet" in shown_text(settle(later))
 

@@ -48,6 +48,9 @@ def test_the_view_survives_other_pages_the_back_button_and_a_new_browser(server,
     expect(page).to_have_url(re.compile("layers=entropy"))
     page.get_by_role("slider", name="α").press("PageUp")
     expect(page).to_have_url(re.compile("alpha=0.15"))
+    page.get_by_text("Rule and calibration").click()
+    pick(page, "Rule for segmentation", "Abstain")
+    expect(page).to_have_url(re.compile("pixel_rule=abstain"))
     go_to(page, "Data")
     expect(page.get_by_text("Recognised as: KITTI semantics")).to_be_visible()
     go_to(page, "Inspect")
@@ -57,6 +60,7 @@ def test_the_view_survives_other_pages_the_back_button_and_a_new_browser(server,
             await_frame(each, "000007_10")
             expect(each.locator(".viewer .caption").first).to_contain_text("Rain")
             expect(each.locator(".alpha output")).to_have_text("α = 0.15")
+            expect(each.locator(".card[data-task=segmentation]")).to_contain_text("kept and wrong")
             entropy = each.get_by_role("button", name="Entropy")
             expect(entropy).to_have_attribute("aria-pressed", "true")
 

@@ -11,7 +11,7 @@ from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.ui.hosting import Hosting
 from cpviz.ui.launch import environment, launch
-from tests.ui.harness import button, open_page, rerun, shown_text, upload
+from tests.ui.harness import button, open_note, open_page, rerun, shown_text, unfold, upload
 
 pytestmark = pytest.mark.usefixtures("listed")
 
@@ -50,6 +50,7 @@ def test_only_listed_paths_open(street, tmp_path, monkeypatch):
 def test_only_listed_models_load(tiny_models, monkeypatch):
     app = open_page("data", segmenter="clipseg", detector=tiny_models[0])
     assert "segmenter = clipseg" in shown_text(app, "warning")
+    unfold(app, "Models and prompts")
     assert [app.selectbox(key=name).value for name in ("segmenter", "detector")] == [
         str(model) for model in tiny_models
     ]
@@ -73,14 +74,11 @@ def test_visitors_do_not_reach_each_others_uploads(street, monkeypatch):
 
 @pytest.mark.parametrize(("setting", "seen"), [("", "a van"), ("1", "")])
 def test_notes_last_on_loopback_and_are_private_when_shared(setting, seen, monkeypatch):
-    def note(app):
-        return next(each for each in app.text_area if each.label == "Note")
-
     monkeypatch.setenv("CPVIZ_SHARED", setting)
     first = open_page(limit=10, task="segmentation")
-    note(first).set_value("a van")
-    assert note(rerun(button(first, "Save").click())).value == "a van"
-    assert note(open_page(limit=10, task="segmentation")).value == seen
+    open_note(first).set_value("a van")
+    assert open_note(rerun(button(first, "Save").click())).value == "a van"
+    assert open_note(open_page(limit=10, task="segmentation")).value == seen
 
 
 def test_a_missing_folder_a_bad_model_and_a_busy_port_are_messages(tmp_path):

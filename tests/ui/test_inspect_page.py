@@ -25,6 +25,7 @@ from tests.ui.harness import (
     running_jobs,
     settle,
     shown_text,
+    unfold,
 )
 
 pytestmark = pytest.mark.usefixtures("listed")
@@ -128,7 +129,7 @@ def test_another_mode_calibrates_anew_on_frames_that_the_user_can_choose(
     app = open_page(data=photos, mode="mc-dropout", shift="none", **PIXELS)
     assert isinstance(drawn["reading"], Preview)
     assert "Calibrating on Generated scenes" in shown_text(app)
-    rerun(app.selectbox(key="calibration").set_value(str(street)))
+    rerun(unfold(app, "Rule and calibration").selectbox(key="calibration").set_value(str(street)))
     gate.set()
     assert "Calibrated on 44 frames of street" in shown_text(settle(app))
     assert drawn["reading"].stored.scope.mode is Mode.MC_DROPOUT

@@ -9,7 +9,7 @@ from cpviz.data.limits import MAX_UPLOAD_BYTES
 from cpviz.engine.jobs import JOBS
 from cpviz.render import palette
 from cpviz.ui.shell import PAGES, script
-from tests.ui.harness import open_page, rerun, settle, shown_text
+from tests.ui.harness import open_page, rerun, settle, shown_text, unfold
 
 pytestmark = pytest.mark.usefixtures("listed")
 
@@ -45,7 +45,7 @@ def test_a_link_restores_every_choice():
 
 
 def test_a_change_reaches_the_address_and_the_links_and_a_default_leaves_them():
-    app = open_page("data")
+    app = unfold(open_page("data"), "Rule and calibration")
     rerun(app.selectbox(key="pixel_rule").set_value("abstain"))
     assert app.query_params == {"pixel_rule": "abstain"}
     assert {each.proto.query_string for each in app.page_link} == {"pixel_rule=abstain"}
@@ -108,7 +108,10 @@ def test_folders_of_one_name_can_be_told_apart(tmp_path, street):
 
 def test_every_page_has_its_script_and_every_control_its_help():
     assert all((APP_ROOT / script(name)).exists() for name in PAGES)
-    app = open_page(weather="fog", limit=10)
+    app = unfold(
+        unfold(open_page(weather="fog", limit=10), "Models and prompts"), "Rule and calibration"
+    )
+    assert app.text_area and app.selectbox(key="limit")
     kinds = (app.selectbox, app.segmented_control, app.select_slider, app.text_area, app.toggle)
     assert all(control.help for kind in kinds for control in kind)
 
