@@ -62,14 +62,15 @@ def _as_text(results: list["Result"]) -> str:
 
     names = dict.fromkeys(name for result in results for name in result.figures)
     table = [[name, *(cell(result, name) for result in results)] for name in names]
+    row = results[0].row()
     heading = (
-        "{model} on {data}, {mode}, method {method}, shift {shift}: {n_calibration} calibration "
-        "frames, {n_test} test frames in {weather} weather, {n_skipped} skipped. AURC {aurc:.3f}. "
-        "Brackets are 95% intervals."
+        "{model}, {mode}, method {method}, shift {shift}: {n_calibration} calibration frames, "
+        "{n_test} test frames of {tested} in {weather} weather, {n_skipped} skipped. "
+        "AURC {aurc:.3f}. Brackets are 95% intervals."
     )
     return "\n\n".join(
         [
-            heading.format_map(results[0].row()),
+            heading.format(**row, tested=row["test_data"] or row["data"]),
             tabulate(
                 table, ["", *(f"α = {each.alpha:g}" for each in results)], disable_numparse=True
             ),

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from pathlib import Path
 
 from cpviz.data.dataset import Dataset
 from cpviz.data.file_entries import FrameFiles, file_entries
@@ -36,16 +37,18 @@ def find_cityscapes(root: Folder) -> Found | None:
     return Found(root, [images, labels], partial(_read, images, labels))
 
 
+def _label_files(labels: Folder) -> dict[tuple[str, ...], Path]:
+    """By frame and ending. The test split's are published blank."""
+    files = (file for file in labels.all_files() if labels.path / "test" not in file.parents)
+    return {
+        name.groups(): file for file in files if (name := _LABEL_NAME.fullmatch(file.stem.lower()))
+    }
+
+
 def _read(images: Folder, labels: Folder | None, request: Request) -> Dataset:
     steps = request.subfolder_of(images, labels) or images.preferred_steps()
     chosen = Folder(images.path.joinpath(*steps))
-    # The test split's masks are published blank.
-    files = (
-        [f for f in labels.all_files() if labels.path / "test" not in f.parents] if labels else []
-    )
-    named = {
-        name.groups(): file for file in files if (name := _LABEL_NAME.fullmatch(file.stem.lower()))
-    }
+    named = _label_files(labels) if labels else {}
     asked = request.legend
     # A class file says which of a frame's masks it describes.
     endings = sorted(

@@ -1,5 +1,6 @@
 """The small file in which users say what their labels mean."""
 
+import csv
 import json
 import re
 import tomllib
@@ -11,12 +12,10 @@ from typing import Any
 from cpviz.core.classes import USUAL_VOID_ID, VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.storage import write_atomically
+from cpviz.data.class_lists import Listed, Value, from_csv, from_lines, from_yaml
 from cpviz.data.folders import Folder
 from cpviz.data.label_text import read_text
 from cpviz.data.masks import ENCODINGS, MAX_ID, Legend
-
-Value = int | str
-"""What a label file holds: an id, or a colour as "#rrggbb"."""
 
 _OWN_NAME = "classes.toml"
 _LIST_NAMES = (
@@ -29,18 +28,7 @@ _TYPE_OF_KEY = {
     "renames": dict,
 }  # fmt: skip
 _VOID_NAMES = ("void", "ignore", "unlabelled", "unlabeled", "dontcare")
-_RGB = r"(?P<value>\d{1,3}(?:[ ,;\t]+\d{1,3}){2})"
-_ROW_FORMS = tuple(
-    map(
-        re.compile,
-        (
-            rf"(?P<name>[^:,;\t]+?) *[:,;\t] *{_RGB}(:.*)?",  # CVAT's labelmap.txt, class_dict.csv
-            rf"{_RGB}[ ,;\t]+(?P<name>[^\d,;][^,;]*)",  # CamVid's and CVAT's label_colors.txt
-            r"(?P<value>\d+) *[:,;\t] *(?P<name>[^,;\t]+)",  # Roboflow's _classes.csv
-        ),
-    )
-)
-_NAME_BESIDE_NUMBER = re.compile(r"\d+[\s,;:=]+\S.*|.*\S[\s,;:=]+(\d+|#[0-9a-fA-F]{6})")
+_READER_OF_SUFFIX = {".csv": from_csv, ".yaml": from_yaml, ".yml": from_yaml}
 
 
 class ClassQuestion(CpvizError):
@@ -88,13 +76,15 @@ def find_class_file(folders: Iterable[Folder], *, lists: bool) -> Path | None:
 
 
 def read_class_file(path: Path) -> ClassFile:
-    """Read our TOML, a YOLO data.yaml, a table of ids or colours, or one name a line."""
-    parse = {".toml": _from_toml, ".yaml": _from_yaml, ".yml": _from_yaml}
+    """Read our TOML, or another tool's list of classes."""
     try:
-        return parse.get(path.suffix.lower(), _from_lines)(read_text(path))
+        text, suffix = read_text(path), path.suffix.lower()
+        if suffix == ".toml":
+            return _from_toml(text)
+        return _from_listed(_READER_OF_SUFFIX.get(suffix, from_lines)(text))
     except FrameError as error:
         raise CpvizError(str(error)) from error
-    except (ValueError, RecursionError) as error:
+    except (ValueError, csv.Error, RecursionError) as error:
         raise CpvizError(f"The class file {path} needs correcting: {error}.") from error
 
 
@@ -185,49 +175,9 @@ def _checked_value(raw: object) -> Value:
     )
 
 
-def _from_lines(text: str) -> ClassFile:
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    for form in _ROW_FORMS:
-        rows = list(map(form.fullmatch, lines))
-        # The first line may be a heading.
-        if any(rows) and all(rows[1:]):
-            return _from_listed((row["name"], _table_value(row["value"])) for row in rows if row)
-    if len(lines) == 1 and re.search("[,;\t]", lines[0]):
-        raise ValueError("put each name on a line of its own")
-    if len(lines) > 1 and all(_NAME_BESIDE_NUMBER.fullmatch(line) for line in lines[1:]):
-        raise ValueError("its lines hold numbers, so give ids or colours in a classes.toml")
-    return _from_listed((name, id_) for id_, name in enumerate(lines))
-
-
-def _table_value(text: str) -> Value:
-    numbers = list(map(int, re.findall(r"\d+", text)))
-    if numbers[1:] and max(numbers) > 255:
-        raise ValueError(f"'{text}' is no colour, whose numbers run from 0 to 255")
-    return "#" + bytes(numbers).hex() if numbers[1:] else numbers[0]
-
-
-def _from_yaml(text: str) -> ClassFile:
-    import yaml
-
-    try:
-        # Every scalar stays a string: a class may be called "no".
-        table = yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise ValueError(
-            " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        ) from error
-    listed = table.get("names") if isinstance(table, dict) else None
-    names = dict(enumerate(listed)) if isinstance(listed, list) else listed
-    if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
-        raise ValueError("it needs a list of class names under 'names'")
-    if "kpt_shape" in table:
-        raise ValueError("its rows of keypoints would pass for polygons, so export boxes alone")
-    if not all(names.values()):
+def _from_listed(listed: Listed) -> ClassFile:
+    if not all(name for name, _ in listed):
         raise ValueError("one of its names is empty")
-    return _from_listed((name, int(number)) for number, name in names.items())
-
-
-def _from_listed(listed: Iterable[tuple[str, Value]]) -> ClassFile:
     names = _names(listed)
     if not any(names.values()):
         raise ValueError("it names no class")

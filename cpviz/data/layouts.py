@@ -24,7 +24,7 @@ from cpviz.data.kitti_sequences import find_kitti_odometry, find_kitti_raw, find
 from cpviz.data.limits import MAX_FOLDERS
 from cpviz.data.loose import find_loose, pictures, videos
 from cpviz.data.paired import find_paired, find_paired_splits
-from cpviz.data.split_lists import is_split_list
+from cpviz.data.split_lists import is_split_list, root_of_list
 from cpviz.data.video import VIDEO_SUFFIXES
 from cpviz.data.zip_copies import ZipCopy, ZippedEntry
 
@@ -142,10 +142,8 @@ def _find_file(path: Path) -> Found:
         return videos(Folder(path.parent), [path])
     if suffix == ".json":
         return coco_file(path)
-    if is_split_list(path):
-        for parent in path.parents[:_LEVELS_UP]:
-            if found := find_paired(Folder(parent)):
-                return found
+    if is_split_list(path) and (found := find_paired(Folder(root_of_list(path)))):
+        return found
     raise CpvizError(
         f"{path} is not a picture, a zip, a COCO file or a video ({', '.join(VIDEO_SUFFIXES)}). "
         "Convert it, or open the dataset's folder."

@@ -101,9 +101,8 @@ def find_paired_splits(root: Folder) -> Found | None:
         split, found = next((each for each in splits if each[1].holds(request.path)), splits[0])
         return found.read(replace(request, name=f"{request.name}/{split}"))
 
-    return (
-        Found(root, [part for _, each in splits for part in each.parts], read) if splits else None
-    )
+    all_parts = [part for _, found in splits for part in found.parts]
+    return Found(root, all_parts, read) if splits else None
 
 
 def _paired(root: Folder, images: Folder, folders: Sequence[Folder]) -> Found | None:
@@ -127,19 +126,24 @@ def _paired(root: Folder, images: Folder, folders: Sequence[Folder]) -> Found | 
     return Found(root, parts, partial(_read, root, images, labels))
 
 
-def _read(root: Folder, folder: Folder, labels: Sequence[_Labels], request: Request) -> Dataset:
+def _chosen_pictures(
+    root: Folder, folder: Folder, labels: Sequence[_Labels], request: Request
+) -> tuple[tuple[str, ...], Path, Sequence[Path]]:
+    """One split's name, if there are several, its folder and its pictures."""
     steps: tuple[str, ...] = ()
-    if folder is not root:
+    if folder is not root and not is_split_list(request.path):
         parallel = (kind.folder for kind in labels)
         steps = request.subfolder_of(folder, *parallel) or folder.preferred_steps()
-        if is_split_list(request.path):
-            steps = ()
-    top = folder.path.joinpath(*steps)
+    top, masks = folder.path.joinpath(*steps), _masks_beside(folder)
     files = root.images if folder is root else Folder(top).all_files()
-    masks_beside = _masks_beside(folder)
-    images: Sequence[Path] = [file for file in files if file not in masks_beside]
+    images: Sequence[Path] = [file for file in files if file not in masks]
     if not steps:
         steps, images = listed_split(root, images, request.path)
+    return steps, top, images
+
+
+def _read(root: Folder, folder: Folder, labels: Sequence[_Labels], request: Request) -> Dataset:
+    steps, top, images = _chosen_pictures(root, folder, labels, request)
     name = "/".join((request.name, *steps))
     if not request.wants_labels:
         return Dataset(name, "Images", file_entries(list(map(FrameFiles, images)), top))

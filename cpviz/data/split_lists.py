@@ -14,6 +14,11 @@ def is_split_list(path: Path) -> bool:
     return path.suffix.lower() == ".txt" and split_rank(path.stem) is not None
 
 
+def root_of_list(path: Path) -> Path:
+    sets = path.parent.parent
+    return sets.parent if sets.name.lower() == "imagesets" else path.parent
+
+
 def listed_split(
     root: Folder, images: Sequence[Path], opened: Path
 ) -> tuple[tuple[str, ...], Sequence[Path]]:
@@ -29,7 +34,7 @@ def listed_split(
             splits.append(((files[0].stem,), listed))
     if is_split_list(opened) and not splits:
         raise CpvizError(f"{opened} lists none of the pictures in {root.path}. Correct it.")
-    return splits[0] if len(splits) > 1 or is_split_list(opened) else ((), images)
+    return splits[0] if splits and (len(lists_of) > 1 or is_split_list(opened)) else ((), images)
 
 
 def _lists_in(root: Folder) -> list[Path]:

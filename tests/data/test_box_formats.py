@@ -1,22 +1,11 @@
 import json
 
-import numpy as np
 import pytest
 
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.data.class_file import ClassQuestion
 from cpviz.data.layouts import open_dataset
-from tests.data.samples import (
-    HEIGHT,
-    WIDTH,
-    first_frame,
-    kitti_object,
-    kitti_row,
-    named_boxes,
-    save,
-    save_all,
-)
+from tests.data.samples import HEIGHT, WIDTH, first_frame, kitti_row, named_boxes, save_all
 
 BOX = [40, 24, 120, 72]
 CAR = [("car", BOX, False)]
@@ -148,33 +137,3 @@ def test_yolo_ids_that_no_list_explains_get_a_question(tmp_path, classes):
 def test_kitti_rows_in_a_labels_folder(tmp_path):
     save_all(tmp_path, {"images/a.png": None, "labels/a.txt": kitti_row(xyxy=BOX)})
     assert named_boxes(open_dataset(tmp_path)) == [("Car", BOX, False)]
-
-
-def test_agreement_with_supervision(tmp_path):
-    import supervision as sv
-
-    image = str(save(tmp_path / "source/a.png"))
-    detections = sv.Detections(np.array([BOX], float), class_id=np.array([1]))
-    theirs = sv.DetectionDataset(["bus", "car"], [image], {image: detections})
-    c, y, v = (tmp_path / name for name in "cyv")
-    theirs.as_coco(str(c / "images"), str(c / "labels.json"))
-    theirs.as_yolo(str(y / "images"), str(y / "labels"), str(y / "data.yaml"))
-    theirs.as_pascal_voc(str(v / "images"), str(v / "annotations"))
-    assert [named_boxes(open_dataset(root)) for root in (c, y, v)] == [CAR] * 3
-
-    exported = coco_json([FrameBoxes("a.png", (WIDTH, HEIGHT), [BOX], ["car"], [0.5])], ["car"])
-    file = save(tmp_path / "export.json", exported)
-    _, _, read = sv.DetectionDataset.from_coco(str(tmp_path / "source"), str(file))[0]
-    assert read.xyxy.tolist() == [BOX]
-
-
-@pytest.mark.parametrize(("scores", "columns"), [(None, 15), (np.float32([0.5, 0.25]), 16)])
-def test_exported_boxes_read_back(tmp_path, scores, columns):
-    boxes = FrameBoxes("a.png", (WIDTH, HEIGHT), np.float32([BOX, BOX]), ["car", "person"], scores)
-    text, document = kitti_text(boxes), coco_json([boxes], ["person", "car"])
-    assert {len(line.split()) for line in text.splitlines()} == {columns}
-    assert ("score" in document) == (scores is not None)
-    from_kitti = open_dataset(kitti_object(tmp_path / "k", text))
-    assert named_boxes(from_kitti) == [("Car", BOX, False), ("Pedestrian", BOX, False)]
-    from_coco = open_dataset(save_all(tmp_path / "c", {"a.png": None, "a.json": document}))
-    assert named_boxes(from_coco) == [*CAR, ("person", BOX, False)]

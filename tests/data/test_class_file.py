@@ -31,6 +31,23 @@ def test_a_name_matches_however_it_was_typed(name):
     assert match_classes([name], ["car", "café sign"]) == [1]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,r,g,b\nroad,128,64,0",
+        "sep=;\r\nMy classes;;\r\nB;G;R;Class;Remark\r\n0;64.0;128;road;checked\r\n;;;;\r\n",
+        '"Name", "red", "green", "blue",\n"road", "128", "64", "0",',
+    ],
+)
+def test_a_table_as_spreadsheets_save_it(tmp_path, text):
+    assert read_class_file(save(tmp_path / "a.CSV", text)).names == {"#804000": "road"}
+
+
+def test_names_may_hold_numbers_and_commas(tmp_path):
+    names = ("speed limit 30", "tench, Tinca tinca", "3", "50 km/h")
+    assert read_class_file(save(tmp_path / "a.txt", "\n".join(names))).legend().classes == names
+
+
 @pytest.mark.parametrize("text", ["names: [no, car]", "names:\n  0: no\n  1: 'car'\nnc: 2"])
 def test_yolo_yaml(tmp_path, text):
     assert read_class_file(save(tmp_path / "data.yaml", text)).legend().classes == ("no", "car")
@@ -55,7 +72,10 @@ def test_yolo_yaml(tmp_path, text):
         ("a.txt", "road, car", "line of its own"),
         ("a.txt", "1 road\n2 car", "hold numbers"),
         ("a.txt", "name,id,group\nroad,7,0", "hold numbers"),
-        ("a.txt", "road,128,64,300", "from 0 to 255"),
+        ("a.txt", "My classes\n\n0, road\n1, car", "hold numbers"),
+        ("a.csv", "name,r,g,b\nroad,128,64,300", "from 0 to 255"),
+        ("a.csv", "name,id\nroad,n/a", "'n/a' is not a whole number"),
+        ("a.csv", "road,128,64,128", "needs a column 'name'"),
         ("a.txt", "café".encode("latin-1"), "UTF-8"),
         ("a.yaml", "path: here", "under 'names'"),
         ("a.yaml", "names:\n  0: car\n  1:", "is empty"),
