@@ -6,22 +6,20 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from cpviz.conformal.difficulty import pixel_fading, pixel_hesitation
 from cpviz.conformal.grid import (
     LEVELS,
-    NEVER,
     entropy_cutoff,
     entropy_level,
     probability_cutoff,
     probability_level,
 )
 from cpviz.conformal.pixel_summary import read_tally
+from cpviz.conformal.probe import SetProbe, probe_weights
 from cpviz.conformal.rule import OVERALL, Constraint, Losses, Meter, Ratio, Rule, at_levels
 from cpviz.conformal.scores import Score, class_levels, raps_cutoff, top_and_entropy, top_class
 from cpviz.conformal.summary import Summary, beyond, histogram
-from cpviz.core.classes import VOID
 
 GROUPS = ("static", "dynamic")
 _DYNAMIC = 2
@@ -83,14 +81,6 @@ class PixelRule(Rule):
         for index, group in enumerate(self.groups):
             figures[f"{name}_{group}"] = Ratio.frame_mean(count[..., index], total[..., index])
         return figures
-
-
-def probe_weights(summary: Summary) -> Tensor:
-    """Per probe pixel, its share of its frame's labelled pixels, or of all if none is labelled."""
-    frame, labelled = summary.frame_of("probe"), summary["probe.truth"] != VOID
-    has_labels = histogram((summary.frames,), (frame,), labelled) > 0
-    counted = labelled | ~has_labels[frame]
-    return counted / histogram((summary.frames,), (frame,), counted)[frame]
 
 
 def _abstention(kept: Ratio, silent: Ratio) -> dict[str, Ratio]:
@@ -166,13 +156,14 @@ class Sets(PixelRule):
         group_of_column = torch.zeros(len(used), 2, device=summary.device)
         group_of_column[column_of_class, self.group_of_class.to(summary.device)] = 1
         labelled = self._labelled(summary, self.group_of_class, 2)
-        probe = _SetProbe(summary, self.score, column_of_class, len(used))
+        probe = SetProbe(summary, self.score, column_of_class, len(used))
 
         def measure(frames: Tensor, levels: Tensor) -> dict[str, Ratio]:
             levels = levels[..., used]
             covered = labelled[frames] - at_levels(missed, frames, levels) @ group_of_column
             figures = self._with_groups("coverage", covered, labelled[frames])
-            return figures | probe.measure(frames, levels)
+            size, kept, silent = probe.measure(frames, levels)
+            return figures | {"set_size": size} | _abstention(kept, silent)
 
         return measure
 
@@ -190,46 +181,6 @@ class Sets(PixelRule):
         return (
             pixel_fading(contrast)[:, None] + pixel_hesitation(summary)[:, None] * follows_entropy
         )
-
-
-class _SetProbe:
-    """The size of sets and the share of single-class ones, on the lattice of probe pixels."""
-
-    def __init__(self, summary: Summary, score: Score, column_of_class: Tensor, width: int) -> None:
-        entry, truth = summary[f"probe.{score}"], summary["probe.truth"].long()
-        frame, weight = summary.frame_of("probe"), probe_weights(summary)
-        wrong = (truth != VOID) & (entry.gather(1, truth.clamp(min=0)[:, None])[:, 0] > 0)
-        self.has_labels = histogram((summary.frames,), (frame,), truth != VOID).clamp_(max=1)
-        self.sizes = torch.zeros(summary.frames, width, LEVELS, device=summary.device)
-        runners_up = []
-        for column in range(width):
-            members = entry[:, column_of_class == column]
-            runners_up.append(members.masked_fill(members == 0, NEVER).amin(1))
-            # A block at a time, so that wide indices never exist for the whole pool.
-            step = max(1, (1 << 21) // members.shape[1])
-            for rows in (slice(start, start + step) for start in range(0, len(entry), step)):
-                index = ((frame[rows, None] * width + column) * LEVELS + members[rows]).flatten()
-                added = weight[rows, None].expand_as(members[rows]).flatten()
-                self.sizes.view(-1).index_add_(0, index, added)
-        self.sizes = self.sizes.cumsum(-1)
-        rows_by_frame = summary["probe.rows"].tolist()
-        self.runner_up, self.weights = (
-            pad_sequence(list(values.split(rows_by_frame)), batch_first=True).transpose(1, 2)
-            for values in (torch.stack(runners_up, 1), torch.stack([weight, weight * wrong], 1))
-        )
-        self.runner_up = self.runner_up.contiguous()
-
-    def measure(self, frames: Tensor, levels: Tensor) -> dict[str, Ratio]:
-        slack = (self.runner_up[frames] - levels[..., None].short()).amin(2)
-        single = slack.clamp_(0, 1).float()
-        kept, silent = torch.einsum("anp,nwp->wan", single, self.weights[frames])
-        every_frame = torch.ones_like(kept)
-        return {
-            "set_size": Ratio(at_levels(self.sizes, frames, levels).sum(-1), every_frame),
-            **_abstention(
-                Ratio(kept, every_frame), Ratio(silent, self.has_labels[frames].expand_as(kept))
-            ),
-        }
 
 
 class Naive(Sets):

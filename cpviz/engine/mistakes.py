@@ -11,8 +11,9 @@ from torch import Tensor
 from cpviz.conformal.box_rules import BoxSets
 from cpviz.conformal.box_summary import FALSE_ALARM
 from cpviz.conformal.grid import NEVER
-from cpviz.conformal.pixel_rules import PixelRule, probe_weights
+from cpviz.conformal.pixel_rules import PixelRule
 from cpviz.conformal.pixel_summary import read_tally
+from cpviz.conformal.probe import probe_weights
 from cpviz.conformal.rule import Rule
 from cpviz.conformal.summary import Summary, histogram
 from cpviz.core.classes import VOID

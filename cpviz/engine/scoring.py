@@ -175,8 +175,10 @@ class Scorer:
         views = []
         for (_, key, frame), whole in zip(batch, predictions, strict=True):
             prediction = self._restrict(whole)
-            record = Record.of(self.card.task, frame, prediction)
-            store("records").put(key, record.to_bytes())
+            content = Record.of(self.card.task, frame, prediction).to_bytes()
+            store("records").put(key, content)
+            # Read back, as tensors that lie among the model's freed buffers fragment the heap.
+            record = Record.from_bytes(content)
             if keep:
                 store("predictions").put(key, content := prediction_to_bytes(prediction))
                 prediction = prediction_from_bytes(content)
