@@ -11,6 +11,11 @@ from cpviz.data.dataset import Dataset
 from cpviz.engine.setups import Setup
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
+_WITHOUT_LABELS = (
+    "They are read from KITTI, Cityscapes, COCO, YOLO and VOC files, folders of masks and class "
+    "folders. `cpviz predict` works without."
+)
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -75,11 +80,5 @@ class Experiment:
         for dataset in filter(None, (self.data, self.test_data)):
             if not any(task in entry.labelled for entry in dataset.entries):
                 has = [str(other) for other in Task if dataset.labelled(other)]
-                raise CpvizError(
-                    f"{dataset.name} has no labels for {task}"
-                    + (
-                        f", only for {' and '.join(has)}."
-                        if has
-                        else ". Use `cpviz predict` on it."
-                    )
-                )
+                rest = f", only for {' and '.join(has)}." if has else f". {_WITHOUT_LABELS}"
+                raise CpvizError(f"{dataset.name} has no labels for {task}{rest}")

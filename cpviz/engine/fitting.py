@@ -77,7 +77,6 @@ def _readable(entries: Sequence[Entry], progress: Progress) -> Iterator[Frame]:
             yield entry.load()
         except FrameError as error:
             errors.append(error)
-            progress(f"Skipped: {error}", done, len(entries))
         progress("Reading frames", done, len(entries))
     if len(errors) == len(entries):
         raise CpvizError(f"No frame can be read. {errors[0] if errors else ''}")

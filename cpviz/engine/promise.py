@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from cpviz.conformal.box_rules import BoxSets
 from cpviz.conformal.calibration import Calibration, Reach
+from cpviz.conformal.calibrator import units_needed
 from cpviz.conformal.shift import SHIFT_METHODS
 from cpviz.core.choices import Method, Shift, Task
 from cpviz.engine.scope import Source
@@ -113,6 +114,8 @@ def _shortfall(
         raise_it = "Raise α, add prompts for what is missed, or try TTA or a stronger detector."
         if ceiling >= 1 - alpha:
             ceiling = reach.ceiling
+        if reach.frames < (fewest := units_needed(alpha) or 0):
+            raise_it += f" This α also needs at least {fewest} frames, and has {reach.frames}."
         return Standing.UNREACHABLE, (
             f"Even keeping every box covers {ceiling:.1%} of objects, which leaves no room for "
             f"this α. {raise_it}"

@@ -72,6 +72,12 @@ def test_the_size_of_batches_changes_no_figure(streets, monkeypatch, task, shift
     assert all_figures(Study(asked).run()) == pytest.approx(at_once, abs=1e-5)
 
 
+def test_an_unreachable_target_also_tells_that_frames_are_too_few(streets):
+    few, enough = (result(experiment(streets, Task.DETECTION), each).promise for each in (0.1, 0.3))
+    assert few.standing is enough.standing is Standing.UNREACHABLE
+    assert "needs at least 9 frames, and has 6" in few.reason and "needs" not in enough.reason
+
+
 def test_a_changed_image_label_or_mode_is_scored_anew(streets, model_runs):
     result(experiment(streets))
     PIL.Image.fromarray(tiny.picture(seed=99)).save(streets / "training/image_2/000001_10.png")
