@@ -7,7 +7,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from cpviz.api.predictor import PixelSets, Predictor
+from cpviz.api.predictor import PixelSets, Predictor, boxes_to_export
 from cpviz.core.choices import Task
 from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.engine.calibration_file import StoredCalibration
@@ -73,12 +73,9 @@ def _calibration_file(stored: StoredCalibration) -> bytes:
 
 
 def _retained_boxes(inspection: Inspection, alpha: float) -> FrameBoxes:
-    found, frame = Predictor(inspection.stored).output(inspection, alpha), inspection.view.frame
+    found = Predictor(inspection.stored).output(inspection, alpha)
     assert not isinstance(found, PixelSets)
-    size_wh = frame.original_wh or (frame.image.shape[1], frame.image.shape[0])
-    return FrameBoxes(
-        frame.name, size_wh, found.xyxy, list(found.data["class_name"]), found.confidence
-    )
+    return boxes_to_export(inspection, found)
 
 
 def _box_downloads(inspection: Inspection, alpha: float) -> None:
