@@ -15,6 +15,8 @@ ARGUMENTS = (
     "--disable-sync",
 )
 LAPTOP = {"width": 1366, "height": 768}
+LIGHT = {"viewport": {"width": 640, "height": 400}, "reduced_motion": "reduce"}
+"""Without a GPU, eight large pages that animate while they load leave the server no time."""
 _PATIENCE_MS = 90_000
 
 

@@ -17,7 +17,7 @@ from cpviz.engine.scoring import Shot
 from cpviz.engine.setups import Setup
 from cpviz.engine.study import Study
 from cpviz.weather import Weather
-from tests.browser import LAPTOP, watched_page
+from tests.browser import LAPTOP, LIGHT, watched_page
 from tests.ui.driving import await_frame, await_idle, figure, go_to, pick, press
 from tests.ui.harness import serving
 
@@ -100,9 +100,7 @@ def test_eight_visitors_get_what_each_would_get_alone(
     visits = [(list(Mode)[n % 4], prompts[n % 3], weather) for n, weather in enumerate(weathers)]
     shared = serving([street], tiny_models, CPVIZ_SHARED="1", CPVIZ_CACHE=str(tmp_path / "shared"))
     with shared as server, ExitStack() as browsers:
-        # Without a GPU, eight large pages that animate while they load leave the server no time.
-        light = {"viewport": {"width": 640, "height": 400}, "reduced_motion": "reduce"}
-        pages = [browsers.enter_context(watched_page(chromium, **light)) for _ in visits]
+        pages = [browsers.enter_context(watched_page(chromium, **LIGHT)) for _ in visits]
         for page in pages:
             page.goto(server.url(limit=10, task="segmentation", mode="mc-dropout"))
             await_frame(page)
