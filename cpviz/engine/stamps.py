@@ -24,8 +24,9 @@ class StampedDataset(Dataset):
 
 
 def stamped(dataset: Dataset) -> StampedDataset:
-    files = dict.fromkeys(path for entry in dataset.entries for path in _paths(entry))
-    stamp = cache_key([(os.fspath(path), _stamp(path)) for path in files])
+    # By name, as hashing a Path costs more than asking the disk about it.
+    files = {os.fspath(path): path for entry in dataset.entries for path in _paths(entry)}
+    stamp = cache_key([(name, _stamp(path)) for name, path in files.items()])
     return StampedDataset(**vars(dataset), stamp=stamp)
 
 
