@@ -6,18 +6,14 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.box_rules import BoxSets
-from cpviz.conformal.grid import LOOSEST
 from cpviz.core.predictions import BoxPrediction
 from cpviz.engine.inspection import Inspection
 from cpviz.render.scene import Reading
 
-STRONGEST_FEW = 8
-"""How many boxes are drawn when no threshold separates them."""
-
-
-def keeps_every_box(levels: Tensor) -> Tensor:
-    """(alphas,) from (alphas, constraints) levels."""
-    return levels[:, 0] == LOOSEST
+STRONGEST_FEW = 12
+"""So many boxes are bold and labelled. More would hide the picture and each other."""
+FAINTNESS = 0.4
+"""The other retained boxes are thin, and get this share of the layer's opacity."""
 
 
 def missed_objects(inspection: Inspection, levels: Tensor) -> Tensor:
@@ -47,9 +43,16 @@ def box_label(classes: Sequence[str], scores: Tensor, members: Tensor) -> str:
     return "/".join(names[:2]) + (f" +{len(names) - 2}" if len(names) > 2 else "")
 
 
-def few_boxes_note(boxes: int, calibrated: bool) -> str:
-    """Why only the strongest few are drawn; empty if that is all of them."""
+def crowd_note(retained: Tensor) -> str:
+    """Says that some of the retained boxes are faint; empty if none is."""
+    if (count := int(retained.sum())) <= STRONGEST_FEW:
+        return ""
+    boxes = f"All {count}" if retained.all() else count
+    return f"{boxes} boxes retained; the strongest {STRONGEST_FEW} are bold"
+
+
+def preview_note(boxes: int) -> str:
+    """Says that only the strongest few are drawn; empty if that is all of them."""
     if boxes <= STRONGEST_FEW:
         return ""
-    why = "Every box is retained" if calibrated else "Not calibrated yet"
-    return f"{why}. Showing the strongest {STRONGEST_FEW}; {boxes - STRONGEST_FEW} more not drawn."
+    return f"Not calibrated yet; showing the strongest {STRONGEST_FEW} of {boxes} boxes"

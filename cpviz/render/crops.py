@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from cpviz.conformal.scores import top_class
 from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Image
 from cpviz.engine.scoring import View
 from cpviz.render import palette
+from cpviz.render.overlays import resized, truth_at
 
 _SIDE = 240
 _CONTEXT = 1.5
@@ -16,12 +18,11 @@ _CONTEXT = 1.5
 
 def mark_confusion(view: View, true_class: int, said: int, width: int) -> Image:
     """Colour the pixels of one true class for which the model's first choice is `said`."""
-    image, mask, prediction = view.frame.image, view.frame.mask, view.prediction
-    assert mask is not None and isinstance(prediction, PixelPrediction)
-    size = (width, max(1, round(width * image.shape[0] / image.shape[1])))
-    picture = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
-    truth = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    marked = (truth == true_class) & (prediction.at(size[::-1]).max(0).indices.numpy() == said)
+    assert isinstance(view.prediction, PixelPrediction)
+    picture = resized(view.frame.image, width).copy()
+    size = picture.shape[:2]
+    top = top_class(view.prediction.at(size).flatten(1)[None]).view(size).numpy()
+    marked = (truth_at(view.frame, *size) == true_class) & (top == said)
     colour = np.array(palette.rgb(palette.LIGHT.accent if true_class == said else palette.ERROR))
     picture[marked] = (picture[marked] + 2 * colour) // 3
     return picture

@@ -1,6 +1,7 @@
 """A drive with its overlays: as a film for the viewer, and as a video file."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from cpviz.core.errors import FrameError
 from cpviz.data.dataset import Image
+from cpviz.engine.inspection import Inspection
+from cpviz.engine.pipelining import map_ahead
 from cpviz.engine.progress import Progress
 from cpviz.engine.timeline import Drive, Moment
 from cpviz.render.film import film_frame
@@ -53,12 +56,17 @@ def reels_of(frames: int) -> list[range]:
 
 
 def export_drive(path: Path, drive: Drive, state: ViewState, progress: Progress) -> None:
-    """Write the whole drive as an MP4, at the frames' own size and one frame at a time."""
+    """Write the whole drive as an MP4, at the frames' own size and a few frames at a time."""
 
-    def pictures() -> Iterator[Image]:
+    def scored() -> Iterator[list[Inspection]]:
         for index, found in drive.follow(len(drive.entries)):
             progress("Writing frames", index, len(drive.entries))
             if not isinstance(found, FrameError):
-                yield draw_overlay(found[1], state.alpha, state.layers, opacity=state.opacity)
+                yield found[1]
 
-    write_video(path, pictures())
+    def draw(inspections: list[Inspection]) -> Image:
+        return draw_overlay(inspections, state.alpha, state.layers, None, state.opacity_by_layer)
+
+    # Drawing a frame takes as long as reading and encoding it, so the two run side by side.
+    with ThreadPoolExecutor(1) as painter:
+        write_video(path, map_ahead(painter, draw, scored(), 2))

@@ -22,10 +22,17 @@ class Layer(StrEnum):
 
 FILLS = (Layer.PREDICTION, Layer.ENTROPY, Layer.SET_SIZE, Layer.TRUTH)
 """These colour every pixel, so only the first that is chosen shows."""
-SCALES = (Layer.ENTROPY, Layer.SET_SIZE)
-"""Fills that take the square root of the opacity, or the picture's own light would drown them."""
 DEFAULT_LAYERS = (Layer.PREDICTION, Layer.ABSTAINED, Layer.BOXES, Layer.MISSED)
-DEFAULT_OPACITY = 0.45
+DEFAULT_OPACITIES = dict.fromkeys(Layer, 1.0) | {
+    Layer.PREDICTION: 0.45,
+    Layer.TRUTH: 0.45,
+    # A scale needs more, or the picture's own light would drown it.
+    Layer.ENTROPY: 0.7,
+    Layer.SET_SIZE: 0.7,
+    Layer.ABSTAINED: 0.55,
+    Layer.SILENT_ERRORS: 0.85,
+    Layer.DROPPED: 0.6,
+}
 
 
 def nearest_alpha(alpha: float) -> float:
@@ -39,11 +46,18 @@ class ViewState:
     alpha: float = 0.1
     """Moved to the nearest of ALPHAS."""
     layers: tuple[Layer, ...] = DEFAULT_LAYERS
-    opacity: float = DEFAULT_OPACITY
-    """Of the fill."""
+    opacities: tuple[tuple[Layer, float], ...] = ()
+    """Only those that differ from DEFAULT_OPACITIES."""
     wipe: float = 0.5
     """The share of the width that shows the first of two scenes."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "alpha", nearest_alpha(self.alpha))
         object.__setattr__(self, "layers", tuple(each for each in Layer if each in self.layers))
+        opacity = self.opacity_by_layer
+        changed = (each for each in Layer if opacity[each] != DEFAULT_OPACITIES[each])
+        object.__setattr__(self, "opacities", tuple((each, opacity[each]) for each in changed))
+
+    @property
+    def opacity_by_layer(self) -> dict[Layer, float]:
+        return DEFAULT_OPACITIES | dict(self.opacities)

@@ -1,13 +1,13 @@
 """The viewer's layers drawn in Python, for thumbnails, saved pictures and video."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from importlib.metadata import distribution
 
 import cv2
 import numpy as np
 import PIL.Image
 import torch
-from matplotlib.font_manager import FontProperties, findfont
 from numpy.typing import NDArray
 from PIL import ImageDraw, ImageFont
 from torch import Tensor
@@ -18,20 +18,23 @@ from cpviz.conformal.scores import top_and_entropy
 from cpviz.core.choices import Task
 from cpviz.core.classes import VOID
 from cpviz.core.predictions import PixelPrediction
-from cpviz.data.dataset import Image
+from cpviz.data.dataset import Frame, Image
 from cpviz.engine.inspection import Inspection
 from cpviz.render import palette
 from cpviz.render.box_marks import (
+    FAINTNESS,
     STRONGEST_FEW,
     box_label,
     boxes_of,
-    few_boxes_note,
-    keeps_every_box,
+    crowd_note,
     missed_objects,
 )
-from cpviz.render.layers import DEFAULT_LAYERS, DEFAULT_OPACITY, FILLS, SCALES, Layer
+from cpviz.render.layers import DEFAULT_LAYERS, DEFAULT_OPACITIES, FILLS, Layer
 
 _NARROWEST_WITH_LABELS = 480
+_FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
+"""It also covers Greek and Cyrillic prompts. Asking Matplotlib for it would scan all fonts."""
+_HALO_OPACITY = 0.4
 
 
 def draw_overlay(
@@ -39,19 +42,20 @@ def draw_overlay(
     alpha: float,
     layers: Collection[Layer] = DEFAULT_LAYERS,
     width: int | None = None,
-    opacity: float = DEFAULT_OPACITY,
+    opacities: Mapping[Layer, float] = DEFAULT_OPACITIES,
 ) -> Image:
     """Draw inspections of one shot, at most one a task, on its picture.
 
     With `width`, pixels are decided at that size, which is quicker for a thumbnail.
     """
-    picture = _resized(inspections[0].view.frame.image, width)
+    shown = {layer: opacities[layer] for layer in layers}
+    picture = resized(inspections[0].view.frame.image, width)
     by_task = {each.stored.scope.task: each for each in inspections}
     if pixels := by_task.get(Task.SEGMENTATION):
-        picture = _draw_pixels(picture, pixels, alpha, layers, opacity)
+        picture = _draw_pixels(picture, pixels, alpha, shown)
     sheet = _Sheet(picture, inspections[0].view.frame.image.shape[1])
     if boxes := by_task.get(Task.DETECTION):
-        _draw_boxes(sheet, boxes, alpha, layers)
+        _draw_boxes(sheet, boxes, alpha, shown)
     if whole := by_task.get(Task.CLASSIFICATION):
         sheet.note(class_set_text(whole, alpha))
     return np.array(sheet.image)
@@ -75,29 +79,36 @@ def entropy_shade(entropy: Tensor, classes: int) -> NDArray[np.uint8]:
     return entropy_level(entropy, classes).floor_divide_(LEVELS // 256).byte().numpy()
 
 
-def _resized(picture: Image, width: int | None) -> Image:
+def resized(picture: Image, width: int | None) -> Image:
     if width is None or width == picture.shape[1]:
         return picture
     height = max(1, round(picture.shape[0] * width / picture.shape[1]))
     return np.asarray(cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
 
 
+def truth_at(frame: Frame, height: int, width: int) -> NDArray[np.int16]:
+    """The frame's mask at another size; all VOID if it has none."""
+    truth = np.full((height, width), VOID, np.int16)
+    if frame.mask is not None:
+        cv2.resize(frame.mask, (width, height), truth, interpolation=cv2.INTER_NEAREST_EXACT)
+    return truth
+
+
 def _draw_pixels(
-    picture: Image, inspection: Inspection, alpha: float, layers: Collection[Layer], opacity: float
+    picture: Image, inspection: Inspection, alpha: float, layers: Mapping[Layer, float]
 ) -> Image:
+    """`layers` holds the opacity of each layer that shows."""
     prediction, rule = inspection.view.prediction, inspection.stored.calibration.rule
     assert isinstance(prediction, PixelPrediction) and isinstance(rule, PixelRule)
     height, width = picture.shape[:2]
     probabilities = prediction.at((height, width))
     decision = rule.decide(probabilities, inspection.levels([alpha])[0])
     top, abstained = decision.top.numpy(), decision.abstained.numpy()
-    truth = np.full((height, width), VOID, np.int16)
-    if (mask := inspection.view.frame.mask) is not None:
-        cv2.resize(mask, (width, height), truth, interpolation=cv2.INTER_NEAREST_EXACT)
+    truth = truth_at(inspection.view.frame, height, width)
 
     colours = palette.class_colours(rule.classes)
     fill = next((each for each in FILLS if each in layers), None)
-    opacity = opacity**0.5 if fill in SCALES else opacity
+    opacity = layers[fill] if fill else 0
     if fill is Layer.PREDICTION:
         picture = _blend(picture, colours, top, opacity)
     elif fill is Layer.TRUTH:
@@ -110,11 +121,11 @@ def _draw_pixels(
         shade = np.minimum(sizes, len(palette.SET_SIZES)) - 1
         picture = _blend(picture, palette.SET_SIZES, shade, opacity)
     if Layer.ABSTAINED in layers:
-        hatch = (palette.INK, palette.PAPER)
-        picture = _blend(picture, hatch, _stripes(height, width), palette.HATCH_OPACITY, abstained)
+        hatch, stripes = (palette.INK, palette.PAPER), _stripes(height, width)
+        picture = _blend(picture, hatch, stripes, layers[Layer.ABSTAINED], abstained)
     if Layer.SILENT_ERRORS in layers:
         wrong = ~abstained & (truth != VOID) & (top != truth)
-        picture = _blend(picture, [palette.ERROR], top * 0, palette.ERROR_OPACITY, wrong)
+        picture = _blend(picture, [palette.ERROR], top * 0, layers[Layer.SILENT_ERRORS], wrong)
     return picture
 
 
@@ -139,44 +150,44 @@ def _blend(
 
 
 def _draw_boxes(
-    sheet: "_Sheet", inspection: Inspection, alpha: float, layers: Collection[Layer]
+    sheet: "_Sheet", inspection: Inspection, alpha: float, layers: Mapping[Layer, float]
 ) -> None:
     boxes, decision = boxes_of(inspection), inspection.decide(alpha)
     assert not isinstance(decision, PixelDecision)
     classes, summary = inspection.scorer.labelling.classes, inspection.view.record.summary
     colours, levels = palette.class_colours(classes), inspection.levels([alpha])
-    labels: list[tuple[Tensor, str, str]] = []
-    if Layer.DROPPED in layers:
+    labels: list[tuple[Tensor, str, str, float]] = []
+    if opacity := layers.get(Layer.DROPPED):
         for xyxy in boxes.xyxy[~decision.retained]:
-            sheet.outline(xyxy, palette.DROPPED, 1)
-    if Layer.TRUE_BOXES in layers:
+            sheet.outline(xyxy, palette.DROPPED, 1, opacity)
+    if opacity := layers.get(Layer.TRUE_BOXES):
         for xyxy in summary["object.xyxy"]:
-            sheet.outline(xyxy, palette.PAPER, 2)
-    if Layer.BOXES in layers:
-        retained = decision.retained.nonzero()[:, 0].tolist()
-        if keeps_every_box(levels)[0]:
-            sheet.note(few_boxes_note(len(retained), calibrated=True))
-            retained = retained[:STRONGEST_FEW]
-        for index in reversed(retained):
-            colour = colours[int(boxes.scores[index].argmax())]
+            sheet.outline(xyxy, palette.PAPER, 2, opacity)
+    if opacity := layers.get(Layer.BOXES):
+        retained, top = decision.retained.nonzero()[:, 0].tolist(), boxes.scores.argmax(1).tolist()
+        for index in retained[STRONGEST_FEW:]:
+            sheet.outline(boxes.xyxy[index], colours[top[index]], 1, opacity * FAINTNESS)
+        for index in reversed(retained[:STRONGEST_FEW]):
+            colour = colours[top[index]]
             if decision.outer_xyxy is not None:
-                sheet.outline(decision.outer_xyxy[index], colour, 1)
-            sheet.outline(boxes.xyxy[index], colour, 2)
+                sheet.outline(decision.outer_xyxy[index], colour, 1, opacity)
+            sheet.outline(boxes.xyxy[index], colour, 2, opacity)
             text = box_label(classes, boxes.scores[index], decision.sets[index])
-            labels.append((boxes.xyxy[index], text, colour))
-    if Layer.MISSED in layers:
+            labels.append((boxes.xyxy[index], text, colour, opacity))
+    if opacity := layers.get(Layer.MISSED):
         for index in missed_objects(inspection, levels)[0].nonzero()[:, 0].tolist():
             xyxy, name = summary["object.xyxy"][index], classes[summary["object.class"][index]]
-            sheet.outline(xyxy, palette.ERROR, 3)
-            labels.append((xyxy, f"missed {name}", palette.ERROR))
+            sheet.outline(xyxy, palette.ERROR, 3, opacity)
+            labels.append((xyxy, f"missed {name}", palette.ERROR, opacity))
+    if layers.get(Layer.BOXES):
+        sheet.note(crowd_note(decision.retained))
     for label in reversed(labels):
         sheet.label(*label)
 
 
 @functools.lru_cache(maxsize=8)
 def _font(size: int) -> ImageFont.FreeTypeFont:
-    # Matplotlib ships this font, which also covers Greek and Cyrillic prompts.
-    return ImageFont.truetype(findfont(FontProperties(family=["DejaVu Sans"])), size)
+    return ImageFont.truetype(str(distribution("matplotlib").locate_file(_FONT)), size)
 
 
 class _Sheet:
@@ -184,27 +195,34 @@ class _Sheet:
 
     def __init__(self, picture: Image, frame_width: int) -> None:
         self.image = PIL.Image.fromarray(picture)
-        self._pen = ImageDraw.Draw(self.image)
+        self._pen = ImageDraw.Draw(self.image, "RGBA")
         self._scale = self.image.width / frame_width
         self._font = _font(max(11, self.image.width // 100))
         self._taken: list[tuple[float, float, float, float]] = []
 
-    def outline(self, xyxy: Tensor, colour: str, weight: int) -> None:
-        left, top, right, bottom = (xyxy * self._scale).round().tolist()
-        corners = (left, top, max(left, right), max(top, bottom))
-        weight = max(1, round(weight * max(0.7, self.image.width / 1242)))
-        self._pen.rectangle(corners, outline=colour, width=weight)
+    def outline(self, xyxy: Tensor, colour: str, weight: int, opacity: float) -> None:
+        """A bold line gets a dark halo where there is room, so that it shows on its own colour."""
+        corners = (xyxy * self._scale).round().numpy()
+        corners[2:] = np.maximum(corners[:2], corners[2:])
+        width = max(1, round(weight * max(0.7, self.image.width / 1242)))
+        if weight > 1 and self.image.width >= _NARROWEST_WITH_LABELS:
+            self._line(corners + np.array([-1, -1, 1, 1]), palette.INK, 1, opacity * _HALO_OPACITY)
+        self._line(corners, colour, width, opacity)
 
-    def label(self, xyxy: Tensor, text: str, colour: str) -> None:
+    def label(self, xyxy: Tensor, text: str, colour: str, opacity: float) -> None:
         if self.image.width >= _NARROWEST_WITH_LABELS:
             left, top = (xyxy[:2] * self._scale).tolist()
-            self._tag(left, top, text, colour)
+            self._tag(left, top, text, colour, opacity)
 
     def note(self, text: str) -> None:
         if text:
-            self._tag(0, self.image.height, text, palette.INK)
+            self._tag(0, self.image.height, text, palette.INK, 1)
 
-    def _tag(self, left: float, bottom: float, text: str, colour: str) -> None:
+    def _line(self, corners: NDArray[np.floating], colour: str, width: int, opacity: float) -> None:
+        ink = (*palette.rgb(colour), round(255 * opacity))
+        self._pen.rectangle(corners.tolist(), outline=ink, width=width)
+
+    def _tag(self, left: float, bottom: float, text: str, colour: str, opacity: float) -> None:
         """Write above a point, unless that would cover earlier text."""
         width, height = self._font.getlength(text) + 6, self._font.size + 4
         left, top = max(0, min(left, self.image.width - width)), max(0, bottom - height)
@@ -212,5 +230,7 @@ class _Sheet:
         if any(left < r and x < right and top < b and y < bottom for x, y, r, b in self._taken):
             return
         self._taken.append((left, top, right, bottom))
-        self._pen.rectangle(self._taken[-1], fill=colour)
-        self._pen.text((left + 3, top + 1), text, palette.text_on(colour), self._font)
+        tag = PIL.Image.new("RGB", (round(width), round(height)), colour)
+        ImageDraw.Draw(tag).text((3, 1), text, palette.text_on(colour), self._font)
+        cover = PIL.Image.new("L", tag.size, round(255 * opacity))
+        self.image.paste(tag, (round(left), round(top)), cover)

@@ -66,11 +66,9 @@ THEMES = {"light": LIGHT, "dark": DARK}
 # What is drawn on a picture looks the same in both themes.
 ERROR = "#FF3B1F"
 """Silent errors and missed objects."""
-ERROR_OPACITY = 0.85
 INK = "#10141A"
 PAPER = "#FFFFFF"
 """With INK, the stripes of abstention, and labels."""
-HATCH_OPACITY = 0.55
 HATCH_PERIOD, HATCH_STRIPE = 7, 2
 """In pixels: the distance between stripes, and the width of one."""
 DROPPED = "#B8C0CC"

@@ -1,16 +1,17 @@
-"""All that the viewer is sent: a small message, and the blobs that it names."""
+"""All that the viewer is sent of a scene, and the constants that it draws with."""
 
 import functools
-from collections.abc import Hashable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from cpviz.core.choices import Task
 from cpviz.engine.inspection import Inspection
 from cpviz.engine.promise import Standing
 from cpviz.render import palette
-from cpviz.render.blob import Blob, pack
-from cpviz.render.layers import ALPHAS, FILLS, SCALES
+from cpviz.render.blob import Blob, deflate, pack
+from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
+from cpviz.render.layers import ALPHAS, DEFAULT_OPACITIES, FILLS
 from cpviz.render.memo import Memo
 from cpviz.render.overlays import class_set_text, to_jpeg
 from cpviz.render.payload_boxes import box_payload
@@ -19,12 +20,31 @@ from cpviz.render.readouts import frame_readout, measured_readout, promise_key
 from cpviz.render.scene import Reading, Scene
 
 _PICTURE_QUALITY = 92
-_BLOBS: Memo[Blob] = Memo(160 * 1024**2, lambda blob: len(blob.content))
+_EXTRAS = ("entropy", "grid")
+"""The parts of a segmentation that only the tooltip and two fills need. They are 90% of it."""
 
 
-def scene_payload(scene: Scene) -> tuple[dict[str, Any], Blob]:
-    """The scene's part of the message, and its blob. Call it early to have the blob ready."""
-    blob = _BLOBS.get(tuple(map(_identity, scene.readings)), lambda: _scene_blob(scene.readings))
+@dataclass(frozen=True)
+class _Blobs:
+    first: Blob
+    """Deflated; all that the usual layers need at any α."""
+    extras: Mapping[str, Blob]
+
+    def size(self) -> int:
+        return sum(len(each.content) for each in (self.first, *self.extras.values()))
+
+
+_BLOBS = Memo(160 * 1024**2, _Blobs.size)
+
+
+def scene_payload(
+    scene: Scene, offer: Callable[[Blob], str | bytes] = lambda blob: blob.content
+) -> dict[str, Any]:
+    """The scene's part of a message, to be packed. Call it early to have it ready.
+
+    `offer` may return an address in place of an extra, which the viewer then fetches when needed.
+    """
+    blobs = _BLOBS.get(tuple(map(_identity, scene.readings)), lambda: _scene_blobs(scene.readings))
     inspections = (each for each in scene.readings if isinstance(each, Inspection))
     methods = {each.stored.scope.task: each.stored.method for each in inspections}
     measured = {
@@ -32,7 +52,13 @@ def scene_payload(scene: Scene) -> tuple[dict[str, Any], Blob]:
         for each in scene.measured
         if methods.get(each.task) is each.results[0].experiment.method
     }
-    return {"blob": blob.key, "caption": scene.caption, "measured": measured}, blob
+    return {
+        "key": "".join(each.key for each in (blobs.first, *blobs.extras.values())),
+        "blob": blobs.first.content,
+        "extras": {name: offer(blob) for name, blob in blobs.extras.items()},
+        "caption": scene.caption,
+        "measured": measured,
+    }
 
 
 @functools.cache
@@ -45,20 +71,17 @@ def design() -> dict[str, Any]:
     return {
         "alphas": ALPHAS,
         "fills": FILLS,
-        "scales": SCALES,
+        "opacities": DEFAULT_OPACITIES,
         "themes": themes,
         "error": palette.ERROR,
-        "errorOpacity": palette.ERROR_OPACITY,
         "ink": palette.INK,
         "paper": palette.PAPER,
         "dropped": palette.DROPPED,
         "ramp": palette.ramp(),
         "setSizes": palette.SET_SIZES,
-        "hatch": {
-            "opacity": palette.HATCH_OPACITY,
-            "period": palette.HATCH_PERIOD,
-            "stripe": palette.HATCH_STRIPE,
-        },
+        "hatch": {"period": palette.HATCH_PERIOD, "stripe": palette.HATCH_STRIPE},
+        "strongestFew": STRONGEST_FEW,
+        "faintness": FAINTNESS,
     }
 
 
@@ -70,7 +93,7 @@ def _identity(reading: Reading) -> Hashable:
     return scored, reading.levels(ALPHAS).numpy().tobytes(), reading.role, promise_key(reading)
 
 
-def _scene_blob(readings: Sequence[Reading]) -> Blob:
+def _scene_blobs(readings: Sequence[Reading]) -> _Blobs:
     frame = readings[0].view.frame
     height, width = frame.image.shape[:2]
     tree: dict[str, Any] = {
@@ -80,15 +103,17 @@ def _scene_blob(readings: Sequence[Reading]) -> Blob:
         "picture": to_jpeg(frame.image, _PICTURE_QUALITY),
         "readouts": [frame_readout(each) for each in readings],
     }
+    extras = {}
     for reading in readings:
         task = reading.scorer.card.task
         if task is Task.SEGMENTATION:
             tree["pixels"] = pixel_payload(reading) | _classes(reading)
+            extras = {name: Blob(pack({name: tree["pixels"].pop(name)})) for name in _EXTRAS}
         elif task is Task.DETECTION:
             tree["boxes"] = box_payload(reading) | _classes(reading)
         elif isinstance(reading, Inspection):
             tree["notes"] = [class_set_text(reading, alpha) for alpha in ALPHAS]
-    return pack(tree)
+    return _Blobs(Blob(deflate(pack(tree))), extras)
 
 
 def _classes(reading: Reading) -> dict[str, Any]:

@@ -10,12 +10,11 @@ from cpviz.conformal.box_summary import EXCUSED, FALSE_ALARM
 from cpviz.conformal.grid import probability_cutoff
 from cpviz.engine.inspection import Inspection
 from cpviz.render.box_marks import (
-    STRONGEST_FEW,
     box_rule,
     boxes_of,
-    few_boxes_note,
-    keeps_every_box,
+    crowd_note,
     missed_objects,
+    preview_note,
 )
 from cpviz.render.layers import ALPHAS
 from cpviz.render.scene import Reading
@@ -36,18 +35,16 @@ def box_payload(reading: Reading) -> dict[str, Any]:
         "scores": boxes.scores.numpy(),
         "matches": matches if labelled else None,
         "objects": {"xyxy": summary["object.xyxy"].tolist(), "classes": true_classes},
-        "few": STRONGEST_FEW,
-        "fewNote": few_boxes_note(len(boxes.xyxy), isinstance(reading, Inspection)),
     }
     if not isinstance(reading, Inspection):
-        return payload
+        return payload | {"notes": [preview_note(len(boxes.xyxy))] * len(ALPHAS)}
     rule, levels = box_rule(reading), reading.levels(ALPHAS)
-    outer = [rule.outer_boxes(boxes.xyxy, each) for each in levels]
-    widened = [each for each in outer if each is not None]
+    decisions = [rule.decide(boxes.xyxy, boxes.scores, each) for each in levels]
+    widened = [each.outer_xyxy for each in decisions if each.outer_xyxy is not None]
     return payload | {
         "cutoffs": probability_cutoff(levels[:, 0]).numpy(),
         "topClassOnly": isinstance(rule, BestMatch),
-        "keepsEveryBox": keeps_every_box(levels).tolist(),
+        "notes": [crowd_note(each.retained) for each in decisions],
         "missed": missed_objects(reading, levels).numpy().astype(np.uint8),
         "outer": torch.stack(widened).numpy() if widened else None,
     }

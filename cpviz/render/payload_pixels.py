@@ -69,19 +69,34 @@ def _set_codes(
     overwrites `probabilities`, which is quicker than a copy.
     """
     bit = np.left_shift(1, np.arange(len(cutoffs)), dtype=np.int64)
-    abstains = np.zeros(len(top), np.int64)
+    # A cutoff of 0 admits its class everywhere, so only the pixel's top class matters.
+    admitted = cutoffs == 0
+    abstains = (bit @ (admitted.sum(1, keepdims=True) > admitted)).take(top.numpy())
     columns, column_of_class = np.unique(cutoffs, axis=1, return_inverse=True)
-    rivals = probabilities.scatter_(0, top[None], -1.0).numpy()
+    rivals = probabilities.scatter_(0, top[None], 0.0).numpy()
     for index, column in enumerate(columns.T):
         first, *others = np.flatnonzero(column_of_class == index)
         strongest = rivals[first]
         for other in others:
             np.maximum(strongest, rivals[other], out=strongest)
-        steps = np.unique(column)
-        bits_by_step = np.array([0, *(bit[column <= step].sum() for step in steps)])
-        abstains |= bits_by_step[np.searchsorted(steps, strongest, side="right")]
+        # Most classes are far from their cutoffs on most of the picture.
+        near = np.flatnonzero(strongest >= column.min(initial=np.inf, where=column > 0))
+        abstains[near] |= _reached(strongest[near], column, bit)
     code, patterns = pd.factorize(abstains)
     return code, (patterns & bit[:, None]) > 0
+
+
+def _reached(
+    values: NDArray[np.float32], cutoffs: NDArray[np.float32], bit: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """For each value, the bits of the cutoffs that it reaches."""
+    steps = np.unique(cutoffs)
+    bits_by_step = np.append(0, (cutoffs <= steps[:, None]) @ bit)
+    # A vectorised pass for each step beats a binary search for each value.
+    rank = np.zeros(len(values), np.uint8)
+    for step in steps:
+        rank += (values >= step).view(np.uint8)
+    return bits_by_step.take(rank)
 
 
 def _grid(prediction: PixelPrediction, negligible: float) -> dict[str, Any]:

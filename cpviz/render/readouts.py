@@ -91,24 +91,31 @@ def promise_key(inspection: Inspection) -> Hashable:
 
 
 def measured_readout(measured: Measured) -> dict[str, Any]:
-    def values(figure: str) -> list[float]:
-        found = (each.figures.get(figure) for each in measured.results)
-        return [math.nan if each is None else each.value for each in found]
-
     curve = measured.curve
     points = torch.stack([curve.x, curve.risk], 1)
     if len(points) > _CURVE_POINTS:
         points = points[torch.linspace(0, len(points) - 1, _CURVE_POINTS).long()]
-    markers = zip(values(curve.x_name), values("risk"), strict=True)
     return {
         "label": f"{measured.results[0].n_test} test frames",
         "texts": {
-            each.figure: each.texts(values(each.figure)) for each in columns_of(measured.task)
+            each.figure: each.texts(_values(measured, each.figure))
+            for each in columns_of(measured.task)
         },
         "axes": _AXES[curve.x_name],
         "curve": points.double().round(decimals=4).tolist(),
-        "markers": [None if math.isnan(sum(each)) else each for each in markers],
+        "markers": marker_places(measured),
     }
+
+
+def marker_places(measured: Measured) -> list[tuple[float, float] | None]:
+    """Where each α lies on the risk curve. What keeps nothing has no risk."""
+    places = zip(_values(measured, measured.curve.x_name), _values(measured, "risk"), strict=True)
+    return [None if math.isnan(x) else (x, 0 if math.isnan(risk) else risk) for x, risk in places]
+
+
+def _values(measured: Measured, figure: str) -> list[float]:
+    found = (each.figures.get(figure) for each in measured.results)
+    return [math.nan if each is None else each.value for each in found]
 
 
 def columns_of(task: Task) -> tuple[Column, ...]:

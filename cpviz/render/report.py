@@ -1,7 +1,6 @@
 """The report: one HTML file that works offline."""
 
 import base64
-import gzip
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from cpviz.conformal.figures import Figure
@@ -23,11 +23,12 @@ from cpviz.engine.progress import Progress, no_progress
 from cpviz.engine.results import Result
 from cpviz.engine.scoring import Shot
 from cpviz.render import charts, palette
+from cpviz.render.blob import deflate, pack
 from cpviz.render.bundle import script, source
 from cpviz.render.layers import ALPHAS, ViewState
 from cpviz.render.overlays import draw_overlay, to_jpeg
 from cpviz.render.payload import design, scene_payload
-from cpviz.render.readouts import Column, columns_of
+from cpviz.render.readouts import Column, columns_of, marker_places
 from cpviz.render.report_frames import Pick, Subject, scene_of, telling_frames
 from cpviz.render.scene import Measured
 from cpviz.weather import Weather
@@ -35,6 +36,7 @@ from cpviz.weather import Weather
 MOST_PICTURES = 20
 """Each adds about a megabyte. Further bookmarks are listed with their notes."""
 _THUMBNAIL_WIDTH = 320
+_MOST_POINTS = 12
 _DEFAULT_STATE = ViewState()
 
 
@@ -77,7 +79,6 @@ def build_report(
         content={
             "design": design(),
             "state": asdict(state),
-            "scenes": [each["scene"] for each in frames],
             "viewerStyle": source("viewer.css"),
         },
         style=source("report.css"),
@@ -100,34 +101,31 @@ def _frame(subjects: Sequence[Subject], pick: Pick, state: ViewState) -> dict[st
     scene, inspections = scene_of(subjects, pick.shot)
     if not inspections:
         raise FrameError("It is not part of the data of this report.")
-    message, blob = scene_payload(scene)
-    thumbnail = draw_overlay(inspections, state.alpha, state.layers, _THUMBNAIL_WIDTH)
+    thumbnail = draw_overlay(
+        inspections, state.alpha, state.layers, _THUMBNAIL_WIDTH, state.opacity_by_layer
+    )
     return {
         "pick": pick,
-        "scene": message,
         "thumbnail": base64.b64encode(to_jpeg(thumbnail)).decode(),
-        "blob": _deflated(blob.content),
+        "blob": _deflated(pack(scene_payload(scene))),
     }
 
 
 def _deflated(content: bytes) -> str:
-    return base64.b64encode(gzip.compress(content, compresslevel=4)).decode()
+    return base64.b64encode(deflate(content)).decode()
 
 
 def _section(subject: Subject, alpha: float) -> dict[str, Any]:
     measured = Measured.of(subject.findings)
-    by_alpha = dict(zip(ALPHAS, measured.results, strict=True))
-    result = by_alpha[alpha]
+    result = measured.results[ALPHAS.index(alpha)]
     columns = [each for each in columns_of(measured.task) if each.figure in result.figures]
-    rows = [
-        (each, by_alpha[each].promise.standing, [_cell(by_alpha[each], c) for c in columns])
-        for each in sorted({*DEFAULT_ALPHAS, alpha})
-    ]
+    stops = [(each, [_cell(each, column) for column in columns]) for each in measured.results]
     return {
         "title": measured.task.capitalize(),
         "result": result,
         "columns": columns,
-        "rows": rows,
+        "stops": stops,
+        "rows": [stops[ALPHAS.index(each)] for each in sorted(DEFAULT_ALPHAS)],
         "charts": _charts(subject.findings, measured, result),
         "facts": _facts(subject, result),
     }
@@ -141,27 +139,39 @@ def _cell(result: Result, column: Column) -> tuple[str, str]:
 
 
 def _charts(findings: Findings, measured: Measured, result: Result) -> dict[str, dict[str, Any]]:
-    """By title and then by theme."""
+    """By title and then by theme. A chart with `places` has a marker, last, that follows α."""
     curves = {Path(result.experiment.setup.model).name: measured.curve}
-    coverage = findings.class_coverage(result.alpha)
+    coverage, at = findings.class_coverage(result.alpha), f"at α = {result.alpha:g}"
     drawn: dict[str, dict[str, Any]] = {}
     for name, theme in palette.THEMES.items():
-        figures = {
-            "Risk against coverage": charts.risk_coverage_chart(curves, result, theme),
-            "Asked for against measured": charts.promised_against_measured_chart(
-                measured.results, theme
-            ),
-            f"Coverage of each class at α = {result.alpha:g}": charts.class_coverage_chart(
-                coverage, result.alpha, result.fallback, theme
+        risk = _spec(charts.risk_coverage_chart(curves, result, theme))
+        asked = _spec(charts.promised_against_measured_chart(measured.results, theme))
+        if measured.curve.x_name in result.figures:
+            line, marker = asked["data"][0], risk["data"][-1]
+            risk["places"] = marker_places(measured)
+            asked["places"] = list(zip(line["x"], line["y"], strict=True))
+            for each in asked["data"]:
+                each.setdefault("marker", {})["maxdisplayed"] = _MOST_POINTS
+            asked["data"].append(marker | {"hovertemplate": None, "hoverinfo": "skip"})
+        specs = {
+            "Risk against coverage": risk,
+            "Asked for against measured": asked,
+            f"Coverage of each class {at}": _spec(
+                charts.class_coverage_chart(coverage, result.alpha, result.fallback, theme)
             ),
         }
         if len(findings.splits) > 1:
-            figures["Spread over splits"] = charts.split_spread_chart(result, theme)
+            specs[f"Spread over splits {at}"] = _spec(charts.split_spread_chart(result, theme))
         elif "coverage_dynamic" in result.figures:
-            figures["Static and dynamic classes"] = charts.group_coverage_chart(result, theme)
-        for title, figure in figures.items():
-            drawn.setdefault(title, {})[name] = json.loads(figure.to_json())
+            groups = charts.group_coverage_chart(result, theme)
+            specs[f"Static and dynamic classes {at}"] = _spec(groups)
+        for title, spec in specs.items():
+            drawn.setdefault(title, {})[name] = spec
     return drawn
+
+
+def _spec(figure: go.Figure) -> dict[str, Any]:
+    return dict(json.loads(figure.to_json()))
 
 
 def _facts(subject: Subject, result: Result) -> dict[str, str]:

@@ -28,9 +28,8 @@ def write_sweep(preset: Preset, outcomes: Sequence[Outcome], folder: Path) -> No
     }
     page = []
     for title, table in _TABLES[preset](rows).items():
-        name = re.sub(r"[^a-z0-9.]+", "-", title.split(". ")[0].lower().replace("β", "beta")).strip(
-            "-."
-        )
+        short = title.split(". ")[0].lower().replace("β", "beta")
+        name = re.sub(r"[^a-z0-9.]+", "-", short).strip("-.")
         texts[f"{name}.csv"] = tables.to_csv(table)
         texts[f"{name}.md"] = tables.to_markdown(table) + "\n"
         texts[f"{name}.tex"] = tables.to_latex(table) + "\n"

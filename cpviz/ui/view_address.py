@@ -12,7 +12,7 @@ def view_state(choices: Choices) -> ViewState:
     return ViewState(
         choices.alpha,
         address.parsed("layers", usual.layers, _layers),
-        address.parsed("opacity", usual.opacity, address.between(0, 1)),
+        address.parsed("opacity", usual.opacities, _opacities),
         address.parsed("wipe", usual.wipe, address.between(0, 1)),
     )
 
@@ -22,10 +22,16 @@ def remember_view(state: ViewState) -> None:
     address.write(
         alpha=None if state.alpha == DEFAULT_ALPHA else state.alpha,
         layers=None if state.layers == DEFAULT_LAYERS else ",".join(state.layers) or _NO_LAYERS,
-        opacity=None if state.opacity == usual.opacity else round(state.opacity, 2),
+        opacity=",".join(f"{layer}:{opacity:g}" for layer, opacity in state.opacities),
         wipe=None if state.wipe == usual.wipe else round(state.wipe, 3),
     )
 
 
 def _layers(text: str) -> tuple[Layer, ...]:
     return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
+
+
+def _opacities(text: str) -> tuple[tuple[Layer, float], ...]:
+    """From text such as `prediction:0.8,boxes:0.5`."""
+    pairs = (each.split(":") for each in text.split(","))
+    return tuple((Layer(name), address.between(0, 1)(opacity)) for name, opacity in pairs)

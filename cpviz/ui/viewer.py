@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 import streamlit as st
+from streamlit import runtime
 
-from cpviz.render.blob import pack
+from cpviz.render.blob import Blob, pack
 from cpviz.render.bundle import script, source
 from cpviz.render.film import Film
 from cpviz.render.layers import ViewState
@@ -35,7 +36,7 @@ def viewer(
     Args:
         scene: `Scene([inspection, ...], caption, [Measured.of(findings), ...])`. A `Preview` stands
             in for an inspection that has no calibration yet.
-        state: α, layers, opacity and wipe.
+        state: α, layers, their opacities and wipe.
         other: A second scene of the same frame, right of a wipe. Give both a caption.
         film: Adds a player over pre-drawn frames.
         presenting: Large type and fewer controls.
@@ -43,18 +44,18 @@ def viewer(
         on_step: Gets how many frames to move, negative for back. Adds arrow keys and buttons.
         on_seek: Gets the film's frame when it is paused, scrubbed or stepped.
     """
-    scenes, blobs = map(list, zip(*map(scene_payload, filter(None, (scene, other))), strict=True))
     message: dict[str, Any] = {
         "design": design(),
-        "scenes": scenes,
+        "scenes": [scene_payload(each, _serve) for each in (scene, other) if each],
         "state": asdict(state),
         "presenting": presenting,
         "steps": on_step is not None,
     }
     if film is not None:
-        blobs.append(pack({"frames": list(film.frames)}))
         message["film"] = {
-            "blob": blobs[-1].key,
+            "frames": _serve(Blob(pack({"frames": film.frames}))),
+            "length": len(film.frames),
+            "ready": sum(map(bool, film.frames)),
             "position": film.position,
             "rate": film.frames_per_second,
         }
@@ -66,15 +67,23 @@ def viewer(
     canvas = st.components.v2.component(
         "cpviz_viewer", js=script("streamlit.js"), css=source("viewer.css")
     )
-    carrier = st.components.v2.component("cpviz_carrier", js=script("carrier.js"))
-    with st.container(gap=None):
-        canvas(
-            key=key,
-            data=message,
-            on_view_change=relay("view", on_change and (lambda new: on_change(ViewState(**new)))),
-            on_step_change=relay("step", on_step),
-            on_seek_change=relay("seek", on_seek),
-        )
-        # Each blob is an element of its own, which Streamlit sends again only if it has changed.
-        for index, blob in enumerate(blobs):
-            carrier(key=f"{key}-blob-{index}", data=blob.key.encode() + blob.content)
+    canvas(
+        key=key,
+        data=pack(message),
+        on_view_change=relay("view", on_change and (lambda new: on_change(ViewState(**new)))),
+        on_step_change=relay("step", on_step),
+        on_seek_change=relay("seek", on_seek),
+    )
+
+
+def _serve(blob: Blob) -> str:
+    """An address, relative to the page, that lasts while the page shows the blob.
+
+    Sent with the page, each megabyte would cost about 50 ms whether or not it is looked at.
+    """
+    # Streamlit tells large files apart by their names and a sample of their bytes. It keeps a
+    # download for one more run, which covers a request that is already on its way.
+    address = runtime.get_instance().media_file_mgr.add(
+        blob.content, "application/octet-stream", blob.key, blob.key, is_for_static_download=True
+    )
+    return address.removeprefix("/")

@@ -1,23 +1,23 @@
 """The viewer on a bare page, at one canvas pixel for each pixel of the frame."""
 
 import base64
-import json
 from dataclasses import asdict
 
 import numpy as np
 
+from cpviz.render.blob import pack
 from cpviz.render.bundle import script, source
-from cpviz.render.layers import ViewState
+from cpviz.render.layers import Layer, ViewState
 from cpviz.render.payload import design, scene_payload
 
 MARKER = (255, 0, 255)
 """Abstained pixels are painted in this colour, in place of the stripes."""
 
 _MOUNT = """
+const given = unpack(Uint8Array.from(atob(sent), (each) => each.charCodeAt(0)));
 const root = document.body.attachShadow({ mode: "open" });
 root.append(element("style", {}, given.style));
-const bytes = (key) => Uint8Array.from(atob(given.blobs[key]), (each) => each.charCodeAt(0));
-window.viewer = new Viewer(root, given.design, bytes);
+window.viewer = new Viewer(root, given.design);
 window.reports = [];
 viewer.report = (event, value) => reports.push([event, value]);
 viewer.setTheme("light");
@@ -26,7 +26,8 @@ viewer.receive(given.message);
 window.strokes = [];
 const context = viewer.stage.canvas.getContext("2d");
 context.strokeRect = function (...rectangle) {
-  strokes.push({ rectangle, colour: this.strokeStyle, dashed: this.getLineDash().length > 0 });
+  const dashed = this.getLineDash().length > 0;
+  strokes.push({ rectangle, colour: this.strokeStyle, opacity: this.globalAlpha, dashed });
   CanvasRenderingContext2D.prototype.strokeRect.apply(this, rectangle);
 };
 """
@@ -41,21 +42,21 @@ class Canvas:
     def __init__(self, page, *scenes, marked=False):
         self.page = page
         self.shape = scenes[0].readings[0].view.frame.image.shape[:2]
-        messages, blobs = zip(*map(scene_payload, scenes), strict=True)
-        solid = {"ink": "#FF00FF", "paper": "#FF00FF", "hatch": design()["hatch"] | {"opacity": 1}}
+        opaque = design()["opacities"] | {Layer.ABSTAINED: 1}
+        solid = {"ink": "#FF00FF", "paper": "#FF00FF", "opacities": opaque}
         given = {
             "style": source("viewer.css") + f".stage {{ width: {self.shape[1]}px }}",
             "design": design() | (solid if marked else {}),
-            "blobs": {blob.key: base64.b64encode(blob.content).decode() for blob in blobs},
             "message": {
-                "scenes": messages,
+                "scenes": list(map(scene_payload, scenes)),
                 "state": asdict(ViewState()),
                 "steps": True,
                 "presenting": False,
             },
         }
         page.goto("about:blank")
-        code = f"const given = {json.dumps(given)};{script('viewer.js')}{_MOUNT}"
+        sent = base64.b64encode(pack(given)).decode()
+        code = f"const sent = '{sent}';{script('viewer.js')}{_MOUNT}"
         page.add_script_tag(type="module", content=code)
         page.wait_for_function(f"window.viewer?.stage.canvas.width === {self.shape[1]}")
         page.wait_for_selector(".viewer:not(.loading)")
@@ -64,6 +65,11 @@ class Canvas:
         """Returns the rectangles that the repaint outlined."""
         code = "state => { strokes.length = 0; viewer.change(state); return strokes; }"
         return self.page.evaluate(code, state)
+
+    def await_extra(self, name):
+        """Until the canvas has been painted with it."""
+        self.page.wait_for_function(f"viewer.stage.shown[0].scene.pixels.{name}")
+        self.page.evaluate("new Promise(requestAnimationFrame)")
 
     def picture(self):
         rgba = np.frombuffer(base64.b64decode(self.page.evaluate(_READ)), np.uint8)

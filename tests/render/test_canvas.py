@@ -1,6 +1,7 @@
 """The script in Chromium, against the backend."""
 
 import re
+from dataclasses import asdict
 
 import numpy as np
 import PIL.Image
@@ -10,8 +11,8 @@ from playwright.sync_api import expect
 
 from cpviz.core.choices import METHODS, Method, Task
 from cpviz.render import palette
-from cpviz.render.box_marks import STRONGEST_FEW
-from cpviz.render.layers import Layer
+from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
+from cpviz.render.layers import Layer, ViewState
 from cpviz.render.overlays import draw_overlay
 from cpviz.render.scene import Measured, Preview, Scene
 from tests.browser import watched_page
@@ -21,6 +22,10 @@ from tests.render.staged import BOX_CLASSES, SCENES, stage
 pytestmark = pytest.mark.browser
 SOME_ALPHAS = (0.01, 0.05, 0.065, 0.1, 0.2, 0.35, 0.5)
 BOX_COLOURS = [colour.lower() for colour in palette.class_colours(BOX_CLASSES)]
+_SETS_OF_BOXES = """() => {
+  const { strong, faint } = viewer.stage.shown[0].boxes;
+  return [...strong, ...faint].map((box) => box.set.toSorted());
+}"""
 
 
 def outlines(strokes, colours, dashed=False):
@@ -50,33 +55,56 @@ def test_retained_boxes_equal_the_backends(page, boxes, method):
     counts = set()
     for alpha in SOME_ALPHAS:
         strokes, decision = canvas.change(alpha=alpha), inspection.decide(alpha)
-        drawn = decision.retained.nonzero()[:, 0]
-        if decision.retained.all():
-            more = f"{len(drawn) - STRONGEST_FEW} more not drawn"
-            expect(page.locator(".note.left")).to_contain_text(more)
-            drawn = drawn[:STRONGEST_FEW]
-        np.testing.assert_allclose(outlines(strokes, BOX_COLOURS)[::-1], xyxy[drawn], atol=1)
+        retained = decision.retained.nonzero()[:, 0]
+        strong, faint = retained[:STRONGEST_FEW], retained[STRONGEST_FEW:]
+        drawn = xyxy[torch.cat([faint, strong.flip(0)])]
+        np.testing.assert_allclose(outlines(strokes, BOX_COLOURS), drawn, atol=1.5)
+        opacities = [each["opacity"] for each in strokes if each["colour"] in BOX_COLOURS]
+        assert opacities.count(pytest.approx(FAINTNESS)) == len(faint)
+        note = re.compile(f"{len(retained)} boxes retained" if len(faint) else "^$")
+        expect(page.locator(".note.left")).to_have_text(note)
         if method is Method.MARGINS:
             outer = outlines(strokes, BOX_COLOURS, dashed=True)[::-1]
-            np.testing.assert_allclose(outer, decision.outer_xyxy[drawn], atol=1)
-        sets = page.evaluate("viewer.stage.shown[0].boxes.strong.map((box) => box.set.toSorted())")
-        assert sets == [row.nonzero()[:, 0].tolist() for row in decision.sets[drawn]]
+            np.testing.assert_allclose(outer, decision.outer_xyxy[strong], atol=1.5)
+        sets = page.evaluate(_SETS_OF_BOXES)
+        assert sets == [row.nonzero()[:, 0].tolist() for row in decision.sets[retained]]
         objects = len(inspection.view.record.summary["object.xyxy"])
         missed = objects * (1 - float(inspection.figures([alpha])["coverage"]))
         assert len(outlines(strokes, [palette.ERROR.lower()])) == round(missed)
         counts.add(int(decision.retained.sum()))
-    assert len(counts) >= 3
+    assert len(counts) >= 3 and max(counts) > STRONGEST_FEW
 
 
 @pytest.mark.parametrize("fill", [Layer.PREDICTION, Layer.ENTROPY, Layer.TRUTH, Layer.SET_SIZE])
 def test_the_canvas_looks_like_the_overlay(page, pixels, fill):
     inspection, layers = pixels.inspect(), [fill, Layer.ABSTAINED, Layer.SILENT_ERRORS]
     canvas = Canvas(page, Scene([inspection]))
-    canvas.change(alpha=0.1, layers=layers, opacity=1)
-    overlay = draw_overlay([inspection], 0.1, layers, opacity=1)
+    state = ViewState(0.1, layers, tuple(zip(layers, (1, 0.8, 0.3), strict=True)))
+    canvas.change(**asdict(state))
+    if extra := {Layer.ENTROPY: "entropy", Layer.SET_SIZE: "grid"}.get(fill):
+        canvas.await_extra(extra)
+    overlay = draw_overlay([inspection], 0.1, layers, opacities=state.opacity_by_layer)
     differs = np.abs(canvas.picture().astype(int) - overlay).max(-1) > 12
     # The canvas counts sets from float16, and shows its unfilled pixels through a JPEG.
     assert differs.mean() < 0.005
+
+
+def test_each_layer_that_is_on_has_its_own_opacity(page, pixels, boxes):
+    canvas = Canvas(page, Scene([pixels.inspect(), boxes.inspect()]))
+    canvas.change(layers=[])
+    bare = canvas.picture()
+    canvas.change(layers=["truth", "abstained", "silent-errors", "boxes", "dropped"], alpha=0.2)
+    sliders = page.locator(".opacities label:visible")
+    expect(sliders).to_have_count(0)
+    page.get_by_role("button", name="Opacity").click()
+    expect(sliders).to_have_text(["Truth", "Abstained", "Silent errors", "Boxes", "Dropped"])
+    for slider in sliders.locator("input").all():
+        before = canvas.picture()
+        slider.press("Home")
+        assert not np.array_equal(canvas.picture(), before)
+    assert np.array_equal(canvas.picture(), bare)
+    state = ViewState(**canvas.reports()[-1][1])
+    assert dict(state.opacities) == dict.fromkeys(state.layers, 0)
 
 
 def test_a_drag_repaints_at_once_and_reports_on_release(page, pixels):
@@ -146,6 +174,22 @@ def test_a_box_tells_its_score_set_and_match(page, boxes):
     expect(tooltip).to_contain_text(f"Matches a true {BOX_CLASSES[top]}")
 
 
+def test_a_thin_box_answers_on_its_outline_only(page, boxes):
+    inspection = boxes.inspect()
+    canvas, found = Canvas(page, Scene([inspection])), inspection.view.prediction
+    canvas.change(alpha=0.5, layers=["dropped"])
+    dropped = ~inspection.decide(0.5).retained
+    xyxy, scores = found.xyxy[dropped], found.scores[dropped].amax(1)
+    leftmost = xyxy[:, 0].argmin()
+    left, top, _, bottom = xyxy[leftmost].int().tolist()
+    canvas.point_at(left, (top + bottom) // 2)
+    expect(page.locator(".tooltip")).to_contain_text("Dropped box")
+    shown = float(page.locator(".heading span").inner_text().split()[1])
+    assert shown == pytest.approx(float(scores[leftmost]), rel=0.05)
+    canvas.point_at(left + 5, (top + bottom) // 2)
+    expect(page.locator(".tooltip")).to_be_hidden()
+
+
 def test_a_wipe_shows_each_scene_on_its_side(page, pixels):
     sides = [pixels.inspect(method=method) for method in (Method.ENTROPY, Method.SETS)]
     scenes = [
@@ -165,6 +209,9 @@ def test_a_wipe_shows_each_scene_on_its_side(page, pixels):
     assert edge == pytest.approx(80, abs=1)
     left, right = (each.decide(0.1).abstained.numpy() for each in sides)
     assert np.array_equal(canvas.abstained(), np.hstack([left[:, :edge], right[:, edge:]]))
+    expect(page.locator(".wipe")).not_to_be_focused()
+    page.keyboard.press("ArrowRight")
+    assert canvas.reports()[-1] == ["step", 1]
 
 
 def test_zoom_keeps_the_pixel_under_the_pointer_and_a_drag_pans(page, pixels):
@@ -204,7 +251,7 @@ def test_a_prediction_without_a_calibration_promises_nothing(page, pixels, boxes
     canvas.change(layers=["prediction", "abstained"])
     assert not canvas.abstained().any()
     expect(page.locator(".card p")).to_contain_text(["Not calibrated yet"] * 2)
-    shown = page.locator(".toolbar button:visible")
+    shown = page.locator(".toolbar [aria-pressed]:visible")
     expect(shown).to_have_text(["Prediction", "Entropy", "Truth", "Boxes", "Objects"])
     canvas.point_at(150, 50)
     expect(page.locator(".tooltip")).to_contain_text("Entropy")

@@ -15,6 +15,11 @@ window.decoded = 0;
 const decode = createImageBitmap;
 window.createImageBitmap = (...given) => (decoded++, decode(...given));
 """
+_PLACE_ON_AXES = """(point) => {
+  const { xaxis, yaxis } = point.closest(".js-plotly-plot")._fullLayout;
+  const { e, f } = point.transform.baseVal[0].matrix;
+  return [xaxis.p2l(e), yaxis.p2l(f)];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +51,39 @@ def test_state_travels_both_ways_without_decoding_again_or_losing_the_zoom(page,
     expect(page.locator(".viewer")).to_have_attribute("data-frame", "generated-001")
     expect(page.locator(".zoomed")).to_be_visible()
     assert page.evaluate("decoded") == 2
+
+
+def fetches_of(page):
+    fetches = []
+    page.on("request", lambda request: request.url.endswith(".bin") and fetches.append(request))
+    return fetches
+
+
+def test_large_parts_are_fetched_only_when_they_are_looked_at(page, server):
+    fetches = fetches_of(page)
+    python = opened(page, server, "?show=film")
+    page.get_by_label("α", exact=True).press("End")
+    expect(python).to_contain_text("at α 0.5")
+    assert fetches == []
+    page.get_by_role("button", name="Entropy").press("Enter")
+    expect(page.locator(".legend")).to_contain_text("entropy from 0")
+    page.locator("canvas").hover()
+    expect(page.locator(".tooltip")).to_contain_text("Entropy: ")
+    expect(python).to_contain_text("in run 3")
+    assert len(fetches) == 2
+
+
+def test_the_pages_curve_follows_a_drag(page, server, pixels):
+    python, marker = opened(page, server, "?show=chart"), page.locator(".scatterlayer .point")
+    start, slider = marker.evaluate(_PLACE_ON_AXES), page.get_by_label("α", exact=True)
+    slider.hover(position={"x": 0.98 * slider.bounding_box()["width"], "y": 5})
+    page.mouse.down()
+    alpha = page.locator(".alpha output").inner_text()
+    expect(page.locator(".legendtext").last).to_have_text(alpha)
+    expect(python).to_contain_text("in run 1")
+    [result] = pixels.findings.results([float(alpha.split()[-1])])
+    assert marker.evaluate(_PLACE_ON_AXES) == pytest.approx([result["kept"], result["risk"]], 1e-3)
+    assert result["kept"] > start[0] + 0.01
 
 
 def test_a_film_plays_without_python_and_hands_over_on_a_pause(page, server):

@@ -8,6 +8,7 @@ import pytest
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
 from cpviz.render import palette
+from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
 from cpviz.render.layers import Layer
 from cpviz.render.overlays import draw_overlay
 from cpviz.render.video import write_video
@@ -39,7 +40,7 @@ def test_stripes_and_errors_lie_on_the_backends_pixels(pixels):
 def test_the_prediction_takes_the_palettes_colours(pixels):
     inspection = pixels.inspect()
     colours = np.array([palette.rgb(each) for each in palette.class_colours(CITYSCAPES)])
-    drawn = draw_overlay([inspection], 0.1, [Layer.PREDICTION], opacity=1)
+    drawn = draw_overlay([inspection], 0.1, [Layer.PREDICTION], opacities={Layer.PREDICTION: 1})
     assert np.array_equal(drawn, colours[inspection.decide(0.1).top])
 
 
@@ -51,6 +52,34 @@ def test_only_retained_boxes_are_outlined(boxes):
     for left, top, right, bottom in xyxy[retained].round().int().tolist():
         cv2.rectangle(expected, (left, top), (right, bottom), 1)
     assert np.array_equal(changed(inspection, 0.3, Layer.BOXES), expected)
+
+
+def test_in_a_crowd_every_retained_box_is_outlined_and_the_weaker_ones_faintly(boxes, monkeypatch):
+    monkeypatch.setattr("cpviz.render.overlays.crowd_note", lambda retained: "")
+    inspection = boxes.inspect()
+    image, found = inspection.view.frame.image, inspection.view.prediction
+    assert inspection.decide(0.01).retained.all() and len(found.xyxy) > 2 * STRONGEST_FEW
+    edges = np.zeros((len(found.xyxy), *image.shape[:2]), np.uint8)
+    for edge, corners in zip(edges, found.xyxy.round().int().tolist(), strict=True):
+        cv2.rectangle(edge, corners[:2], corners[2:], 1)
+    colours = np.array([palette.rgb(each) for each in palette.class_colours(BOX_CLASSES)])
+    drawn = draw_overlay([inspection], 0.01, [Layer.BOXES])
+    for index, alone in enumerate((edges == 1) & (edges.sum(0) == 1)):
+        share = 1 if index < STRONGEST_FEW else FAINTNESS
+        expected = share * colours[found.scores[index].argmax()] + (1 - share) * image[alone]
+        assert alone.any() and np.abs(drawn[alone] - expected).max() <= 1
+
+
+def test_a_layer_fades_with_its_own_opacity(pixels, boxes):
+    inspections = [pixels.inspect(), boxes.inspect()]
+    bare = draw_overlay(inspections, 0.5, [], 622).astype(int)
+    for layer in Layer:
+        alpha = 0.1 if layer is Layer.ABSTAINED else 0.5
+        none, half, full = (
+            np.abs(draw_overlay(inspections, alpha, [layer], 622, {layer: opacity}) - bare).sum()
+            for opacity in (0, 0.5, 1)
+        )
+        assert none == 0 and half == pytest.approx(full / 2, rel=0.1), layer
 
 
 def test_every_layer_draws_at_any_width_and_leaves_the_frame_alone(pixels, boxes):

@@ -49,7 +49,7 @@ def test_a_prediction_at_the_frames_size_is_left_as_it_was(pixels):
 
 def test_equal_scenes_share_a_blob_and_other_scenes_do_not(pixels):
     def blob(inspection):
-        return scene_payload(Scene([inspection]))[1]
+        return scene_payload(Scene([inspection]))["blob"]
 
     first = pixels.inspect()
     assert blob(replace(first, stored=pixels.findings.stored())) is blob(first)
@@ -58,7 +58,7 @@ def test_equal_scenes_share_a_blob_and_other_scenes_do_not(pixels):
         pixels.inspect(method=Method.ABSTAIN),
         replace(first, own_frames=False),
     )
-    assert len({blob(each).key for each in (first, *others)}) == 4
+    assert len({blob(each) for each in (first, *others)}) == 4
 
 
 def test_each_alpha_has_the_engines_promise(pixels):
@@ -72,7 +72,7 @@ def test_each_alpha_has_the_engines_promise(pixels):
 def test_figures_of_another_method_are_not_shown(pixels):
     def shown(method):
         scene = Scene([pixels.inspect(method=method)], measured=[Measured.of(pixels.findings)])
-        return list(scene_payload(scene)[0]["measured"])
+        return list(scene_payload(scene)["measured"])
 
     assert (shown(Method.SETS), shown(Method.ENTROPY)) == ([Task.SEGMENTATION], [])
 
@@ -85,13 +85,13 @@ def test_a_frame_with_no_boxes_and_no_labels_can_be_shown(boxes, method):
     view = View(frame, nothing, Record.of(Task.DETECTION, frame, nothing))
     empty = replace(inspection, view=view)
     payload = box_payload(empty)
-    assert (payload["xyxy"].size, payload["matches"], payload["fewNote"]) == (0, None, "")
+    assert (payload["xyxy"].size, payload["matches"], any(payload["notes"])) == (0, None, False)
     assert [each["texts"][0] for each in frame_readout(empty)["columns"]][:3] == ["–", "0", "–"]
     assert np.array_equal(draw_overlay([empty], 0.01, list(Layer)), frame.image)
 
 
 def test_a_blob_points_to_aligned_arrays():
-    content = pack({"odd": b"abc", "nested": [np.array([1.5, 2], np.float32)]}).content
+    content = pack({"odd": b"abc", "nested": [np.array([1.5, 2], np.float32)]})
     length = int.from_bytes(content[:4], "little")
     [pointer] = json.loads(content[4 : 4 + length])["nested"]
     start = 4 + length + pointer["offset"]
@@ -111,3 +111,5 @@ def test_a_view_state_is_put_in_order():
     assert {0.01, 0.05, 0.1, 0.2, 0.5} <= set(ALPHAS)
     state = ViewState(0.333, ["missed", "unknown", "entropy"])
     assert state == ViewState(0.33, (Layer.ENTROPY, Layer.MISSED))
+    state = ViewState(opacities=[["missed", 0.5], ["boxes", 1], ["truth", 0]])
+    assert {state} == {ViewState(opacities=((Layer.TRUTH, 0), (Layer.MISSED, 0.5)))}

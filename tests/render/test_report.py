@@ -29,6 +29,17 @@ def bookmarks(folder, *texts):
     return notebook.notes()
 
 
+def markers(page):
+    """The last point of the first two charts."""
+    read = "(charts) => charts.slice(0, 2).map(({ data }) => [data.at(-1).x[0], data.at(-1).y[0]])"
+    return page.locator(".chart").evaluate_all(read)
+
+
+def marked(result):
+    places = ([result["kept"], result["risk"]], [1 - result.alpha, result["coverage"]])
+    return list(map(pytest.approx, places))
+
+
 def test_without_bookmarks_it_shows_typical_and_hard_test_frames(pixels):
     findings = pixels.findings
     tested = [findings.plan.entries[frame] for frame in findings.splits[0].test]
@@ -63,20 +74,31 @@ def test_the_report_works_offline_and_keeps_text_as_text(chromium, pixels, tmp_p
         expect(page.locator("img")).to_have_count(2)
         expect(page.locator("dl").first).to_contain_text("20 frames of Generated scenes")
 
+        viewer = page.locator("#viewer .viewer")
         measured = page.locator("[data-task=segmentation] .measured [data-figure=coverage]")
         opening, loosest = pixels.findings.results([0.2, 0.5])
         expect(measured).to_have_text(f"{opening['coverage']:.1%}")
         expect(page.locator(".columns table").first).to_contain_text(f"{opening['coverage']:.1%}")
         page.keyboard.press("ArrowRight")
-        expect(page.locator(".viewer")).to_have_attribute("data-frame", "generated-001")
-        page.get_by_label("α", exact=True).press("End")
+        expect(viewer).to_have_attribute("data-frame", "generated-001")
+        above, below = page.get_by_label("α", exact=True).all()
+        above.press("End")
         expect(measured).to_have_text(f"{loosest['coverage']:.1%}")
+        expect(page.locator("[data-alpha]:visible").first).to_contain_text(str(loosest.promise))
+        assert markers(page) == marked(loosest)
         page.locator(".frames button").first.click()
-        expect(page.locator(".viewer")).to_have_attribute("data-frame", "generated-000")
-        expect(page.locator(".alpha output")).to_have_text("α = 0.5")
+        expect(viewer).to_have_attribute("data-frame", "generated-000")
+        expect(page.locator(".alpha output")).to_have_text(["α = 0.5"] * 2)
+
+        page.locator(".chart").first.scroll_into_view_if_needed()
+        below.focus()
+        page.keyboard.down("ArrowLeft")
+        expect(page.locator(".chart").first).to_contain_text("α = 0.49")
+        assert markers(page) == marked(*pixels.findings.results([0.49]))
+        expect(page.locator(".alpha output")).to_have_text(["α = 0.49"] * 2)
 
         page.emulate_media(color_scheme="dark")
-        expect(page.locator(".viewer")).to_have_css("color-scheme", "dark")
+        expect(viewer).to_have_css("color-scheme", "dark")
 
 
 @pytest.mark.browser

@@ -1,6 +1,7 @@
 """A Streamlit page with the viewer alone, for the tests and the benchmark, and its server.
 
-The address chooses `show=film`, `show=wipe`, or `show=plain` for `st.slider` with `st.image`.
+The address chooses `show=film`, `show=wipe`, `show=chart` for a risk curve below the viewer, or
+`show=plain` for `st.slider` with `st.image`.
 """
 
 import socket
@@ -13,10 +14,12 @@ import streamlit as st
 
 from cpviz.core.choices import Method, Task
 from cpviz.data.scenes import generated_scenes
+from cpviz.render.charts import risk_coverage_chart
 from cpviz.render.film import Film, film_frame
 from cpviz.render.layers import ViewState
 from cpviz.render.overlays import draw_overlay
 from cpviz.render.scene import Measured, Scene
+from cpviz.ui.exhibits import show_chart
 from cpviz.ui.viewer import viewer
 from tests.render.staged import SCENES, stage
 
@@ -83,6 +86,10 @@ def main():
         on_step=lambda step: session.update(frame=(session.frame + step) % FRAMES),
         on_seek=lambda position: session.update(frame=position),
     )
+    if show == "chart":
+        findings = tasks[0].findings
+        chart = risk_coverage_chart({"Ours": findings.curve}, *findings.results([state.alpha]))
+        show_chart(chart, "Risk–coverage of segmentation")
     session.runs = session.get("runs", 0) + 1
     st.text(f"Python has frame {frame} at α {state.alpha} in run {session.runs}.")
     st.button("Rerun")

@@ -1,6 +1,6 @@
 // The α slider. It repaints while it is dragged, and tells Python when it is released.
 
-import { clamp, element, setSlider, setText } from "./dom.js";
+import { clamp, element, rangeInput, setSlider, setText } from "./dom.js";
 
 const ALPHA_HELP = "The share of errors that you accept. A lower α asks for more caution.";
 const LABELLED_ALPHAS = [0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5];
@@ -23,9 +23,7 @@ export class AlphaSlider {
       (100 * Math.log(alpha / alphas[0])) / Math.log(alphas.at(-1) / alphas[0]);
     const distance = (alpha) => Math.abs(place(alpha) - this.input.value);
     this.places = alphas.map(place);
-    this.input = element("input", {
-      type: "range",
-      min: 0,
+    this.input = rangeInput({
       max: 100,
       step: "any",
       "aria-label": "α",
@@ -40,11 +38,7 @@ export class AlphaSlider {
         viewer.change({ alpha: alphas[clamp(stop, 0, alphas.length - 1)] });
       },
       keyup: () => viewer.commit(),
-      pointerup: () => {
-        viewer.commit();
-        // The arrow keys go back to stepping through frames.
-        setTimeout(() => this.input.blur());
-      },
+      pointerup: () => viewer.commit(),
     });
     const ticks = LABELLED_ALPHAS.map((alpha) => {
       const tick = element("span", {}, String(alpha));

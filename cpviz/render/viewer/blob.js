@@ -10,14 +10,28 @@ const ARRAYS = {
   float32: Float32Array,
 };
 
+/** `bytes` is an ArrayBuffer, or a part of one. */
 export function unpack(bytes) {
-  // The copy starts at offset 0, which typed arrays need for their alignment.
+  // A part is copied, so that it starts at offset 0, which typed arrays need for alignment.
   const { buffer } = new Uint8Array(bytes);
   const length = new DataView(buffer).getUint32(0, true);
   const header = new TextDecoder().decode(new Uint8Array(buffer, 4, length));
   return JSON.parse(header, (_, value) =>
     value?.array ? new ARRAYS[value.array](buffer, 4 + length + value.offset, value.length) : value,
   );
+}
+
+export async function inflate(bytes) {
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).arrayBuffer();
+}
+
+/** Unpack bytes, or what lies at an address. Gives nothing if the server no longer has it. */
+export async function obtain(source) {
+  if (typeof source !== "string") return unpack(source);
+  // Streamlit would compress a whole file first, which takes longer than sending it.
+  const response = await fetch(source, { headers: { Range: "bytes=0-" } }).catch(() => null);
+  return response?.ok ? unpack(await response.arrayBuffer()) : undefined;
 }
 
 export function decodePicture(jpeg) {

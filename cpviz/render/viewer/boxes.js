@@ -3,6 +3,8 @@
 import { clamp } from "./dom.js";
 
 const DASHES = [5, 4];
+/** How near, on the stage, the pointer must come to a thin outline. */
+const REACH = 3;
 
 function corners(array, index) {
   return array.subarray(4 * index, 4 * index + 4);
@@ -26,23 +28,27 @@ function decideBoxes(boxes, stop) {
   });
 }
 
-/** What the chosen layers show: `strong` and `dropped` boxes, true `objects`, and a `note`. */
-export function shownBoxes(boxes, { stop, layers }) {
+/**
+ * What the chosen layers show: retained boxes, `strong` or `faint`; `dropped` ones; true `objects`;
+ * and a `note`. Without a calibration, the strongest few stand in for the retained.
+ */
+export function shownBoxes(boxes, { stop, layers, design: { strongestFew } }) {
   const all = decideBoxes(boxes, stop);
-  const unranked = !boxes.cutoffs || boxes.keepsEveryBox[stop];
-  const strong = unranked ? all.slice(0, boxes.few) : all.filter((box) => box.set.length);
+  const retained = boxes.cutoffs ? all.filter((box) => box.set.length) : all.slice(0, strongestFew);
+  const drawn = layers.has("boxes") ? retained : [];
   const objects = boxes.objects.xyxy.map((xyxy, index, { length }) => ({
     xyxy,
     name: boxes.classes[boxes.objects.classes[index]],
     missed: Boolean(boxes.missed?.[stop * length + index]),
   }));
   return {
-    strong: layers.has("boxes") ? strong : [],
+    strong: drawn.slice(0, strongestFew),
+    faint: drawn.slice(strongestFew),
     dropped: layers.has("dropped") && boxes.cutoffs ? all.filter((box) => !box.set.length) : [],
     objects: objects.filter(
       (each) => layers.has("true-boxes") || (each.missed && layers.has("missed")),
     ),
-    note: unranked && layers.has("boxes") ? boxes.fewNote : "",
+    note: layers.has("boxes") ? boxes.notes[stop] : "",
   };
 }
 
@@ -51,31 +57,38 @@ function boxLabel({ classes }, { set, top }) {
   return names.slice(0, 2).join("/") + (names.length > 2 ? ` +${names.length - 2}` : "");
 }
 
-export function drawBoxes(context, boxes, shown, { design, viewport, layers, type }) {
+export function drawBoxes(context, boxes, shown, { design, viewport, layers, opacity, type }) {
   const outline = (xyxy, colour, weight, dashes = []) => {
-    const rectangle = viewport.toStage(xyxy).map(Math.round);
+    const [left, top, ...size] = viewport.toStage(xyxy).map(Math.round);
+    // A line of odd width is sharp only along the middle of a row of pixels.
+    const rectangle = [left + (weight % 2) / 2, top + (weight % 2) / 2, ...size];
     context.setLineDash(dashes);
     context.lineWidth = weight * (type.size / 11);
     context.strokeStyle = colour;
     context.strokeRect(...rectangle);
   };
   const labels = [];
-  context.globalAlpha = 0.6;
+  const label = (...parts) => labels.unshift([...parts, context.globalAlpha]);
+  context.globalAlpha = opacity.dropped;
   for (const box of shown.dropped) outline(box.xyxy, design.dropped, 1, [2, 3]);
-  context.globalAlpha = 1;
+  context.globalAlpha = opacity.boxes * design.faintness;
+  for (const box of shown.faint) outline(box.xyxy, boxes.colours[box.top], 1);
+  context.globalAlpha = opacity.boxes;
   for (const box of shown.strong.toReversed()) {
     const colour = boxes.colours[box.top];
     if (box.outer) outline(box.outer, colour, 1, DASHES);
     outline(box.xyxy, `${design.ink}70`, 4);
     outline(box.xyxy, colour, 2);
-    labels.unshift([box.xyxy, boxLabel(boxes, box), colour, boxes.inks[box.top]]);
+    label(box.xyxy, boxLabel(boxes, box), colour, boxes.inks[box.top]);
   }
   for (const object of shown.objects) {
     if (object.missed && layers.has("missed")) {
+      context.globalAlpha = opacity.missed;
       outline(object.xyxy, design.paper, 6);
       outline(object.xyxy, design.error, 4);
-      labels.unshift([object.xyxy, `missed ${object.name}`, design.error, design.paper]);
+      label(object.xyxy, `missed ${object.name}`, design.error, design.paper);
     } else {
+      context.globalAlpha = opacity["true-boxes"];
       outline(object.xyxy, `${design.ink}70`, 4);
       outline(object.xyxy, design.paper, 2, DASHES);
     }
@@ -90,7 +103,7 @@ function drawLabels(context, labels, viewport, type) {
   const height = Math.round(type.size * 1.35);
   context.font = `600 ${type.size}px ${type.family}`;
   context.textBaseline = "middle";
-  for (const [xyxy, text, colour, ink] of labels) {
+  for (const [xyxy, text, colour, ink, opacity] of labels) {
     const [x, y, across, down] = viewport.toStage(xyxy).map(Math.round);
     if (x > viewport.stage[0] || y > viewport.stage[1] || x + across < 0 || y + down < 0) continue;
     const width = context.measureText(text).width + 8;
@@ -99,6 +112,7 @@ function drawLabels(context, labels, viewport, type) {
       left < other.right && other.left < left + width && Math.abs(top - other.top) < height;
     if (taken.some(covers)) continue;
     taken.push({ left, top, right: left + width });
+    context.globalAlpha = opacity;
     context.fillStyle = colour;
     context.fillRect(left, top, width, height);
     context.fillStyle = ink;
@@ -106,10 +120,14 @@ function drawLabels(context, labels, viewport, type) {
   }
 }
 
-/** The smallest box or object under a point of the frame. */
-export function boxAt(shown, [x, y]) {
+/**
+ * The smallest box or object under a point of the frame. Thin boxes cover most of a picture, so
+ * only their outline counts.
+ */
+export function boxAt(shown, [x, y], { scale }) {
   const area = ({ xyxy }) => (xyxy[2] - xyxy[0]) * (xyxy[3] - xyxy[1]);
-  const holds = ({ xyxy }) => xyxy[0] <= x && x <= xyxy[2] && xyxy[1] <= y && y <= xyxy[3];
-  const smallest = (found) => found.filter(holds).sort((a, b) => area(a) - area(b))[0];
-  return smallest([...shown.objects, ...shown.strong]) ?? smallest(shown.dropped);
+  const depth = ({ xyxy }) => scale * Math.min(x - xyxy[0], y - xyxy[1], xyxy[2] - x, xyxy[3] - y);
+  const bold = [...shown.objects, ...shown.strong].filter((box) => depth(box) >= 0);
+  const thin = [...shown.faint, ...shown.dropped].filter((box) => Math.abs(depth(box)) <= REACH);
+  return [...bold, ...thin].sort((first, second) => area(first) - area(second))[0];
 }

@@ -28,6 +28,7 @@ const ICONS = {
   save: "M8 2v8M4.5 7 8 10.5 11.5 7M3 13.5h10",
   play: "M5 3v10l8-5z",
   pause: "M5.5 3v10M10.5 3v10",
+  sliders: "M2 5h12M2 11h12M10.5 2.8v4.4M5.5 8.8v4.4",
   wipe: "M5.5 5l-3 3 3 3M10.5 5l3 3-3 3",
 };
 
@@ -39,6 +40,16 @@ export function icon(name) {
 export function iconButton(name, label, click) {
   const attributes = { class: "tool", type: "button", title: label, "aria-label": label, click };
   return element("button", attributes, icon(name));
+}
+
+/** Once a drag on it ends, the arrow keys and Space go back to the frames. */
+export function yieldingKeys(control) {
+  control.addEventListener("pointerup", () => setTimeout(() => control.blur()));
+  return control;
+}
+
+export function rangeInput(attributes) {
+  return yieldingKeys(element("input", { type: "range", min: 0, ...attributes }));
 }
 
 export function swatch(colour) {

@@ -36,7 +36,7 @@ function fillEntries(shown, { fill, design }) {
 /** Each entry has a `label`, and `colours`: one, or a ramp. Larger classes come first. */
 export function legendEntries(shown, view) {
   const ofBoxes = shown.flatMap(({ scene, boxes }) =>
-    (boxes?.strong ?? []).map(({ top }) => ({
+    (boxes ? [...boxes.strong, ...boxes.faint] : []).map(({ top }) => ({
       colours: [scene.boxes.colours[top]],
       label: scene.boxes.classes[top],
     })),

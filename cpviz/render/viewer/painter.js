@@ -2,6 +2,7 @@
 
 import { drawBoxes, shownBoxes } from "./boxes.js";
 import { PixelLayers } from "./pixels.js";
+import { FILL_EXTRAS, lacks } from "./scene.js";
 
 const SHARP_FROM_SCALE = 4;
 
@@ -50,7 +51,9 @@ export class Painter {
 
   #prepare(scene, view) {
     const { width, height } = this.canvas;
-    const settings = [width, height, ...view.viewport.bounds, view.opacity, ...view.layers].join();
+    const looks = [...view.layers].map((layer) => layer + view.opacity[layer]);
+    const waiting = lacks(scene, FILL_EXTRAS[view.fill]);
+    const settings = [width, height, ...view.viewport.bounds, ...looks, waiting].join();
     if (this.#prepared.get(scene.picture)?.settings !== settings) {
       this.paintPicture(scene.picture, view);
       const photo = this.context.getImageData(0, 0, width, height);

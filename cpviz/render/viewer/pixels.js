@@ -74,26 +74,27 @@ export class PixelLayers {
   constructor(scene, photo, view) {
     const { pixels } = scene;
     const { top, truth, code } = pixels;
-    const { design, fill, layers, ratio } = view;
+    const { design, fill, layers, opacity, ratio } = view;
     const places = (this.places = placesUnder(photo, scene, view));
     this.scene = scene;
-    this.opacity = design.scales.includes(fill) ? Math.sqrt(view.opacity) : view.opacity;
+    this.opacity = opacity[fill];
     this.photo = this.filled = new Int32Array(photo.data.buffer);
     const [plane, colours] =
       {
         prediction: [top, pixels.colours],
         truth: [truth, pixels.colours],
         entropy: [pixels.entropy, design.ramp],
-        "set-size": [pixels.cutoffs && new Uint8Array(top.length), design.setSizes],
+        "set-size": [pixels.cutoffs && pixels.grid && new Uint8Array(top.length), design.setSizes],
       }[fill] ?? [];
     if (plane) [this.filled, this.counts] = tint(this.photo, places, plane, colours, this.opacity);
     this.showsSizes = plane && fill === "set-size";
     this.kept = this.filled;
     if (code && truth && layers.has("silent-errors")) {
       pixels.wrong ??= truth.map((each, at) => (each === VOID || each === top[at] ? VOID : 0));
-      [this.kept] = tint(this.filled, places, pixels.wrong, [design.error], design.errorOpacity);
+      const red = [design.error];
+      [this.kept] = tint(this.filled, places, pixels.wrong, red, opacity["silent-errors"]);
     }
-    this.hatchWeight = layers.has("abstained") ? Math.round(256 * design.hatch.opacity) : 0;
+    this.hatchWeight = layers.has("abstained") ? Math.round(256 * opacity.abstained) : 0;
     this.period = Math.round(design.hatch.period * ratio);
     this.stripes = Int32Array.from({ length: photo.width + this.period }, (_, at) =>
       packed(at % this.period < design.hatch.stripe * ratio ? design.paper : design.ink),

@@ -1,14 +1,17 @@
 // Playing and scrubbing a film. On a pause, Python is asked for that frame's full scene.
 
-import { decodePicture } from "./blob.js";
-import { clamp, element, icon, iconButton, setSlider, setText } from "./dom.js";
+import { decodePicture, obtain } from "./blob.js";
+import { clamp, element, icon, iconButton, rangeInput, setSlider, setText } from "./dom.js";
 
 export class Player {
   /** The film's frame that covers the scene, until Python has caught up with it. */
   picture = null;
   playing = false;
   #viewer;
-  #film = null;
+  #film;
+  /** The JPEGs, which are fetched when they are first wanted. */
+  #frames = [];
+  #request;
   #position = 0;
   #scrubbing = false;
   #seeks = [];
@@ -18,9 +21,7 @@ export class Player {
 
   constructor(viewer) {
     this.#viewer = viewer;
-    this.scrubber = element("input", {
-      type: "range",
-      min: 0,
+    this.scrubber = rangeInput({
       "aria-label": "Frame",
       title: "Drag to move through the frames",
       input: () => {
@@ -32,25 +33,27 @@ export class Player {
       // A drag that ends where it began fires no change.
       pointerup: () => setTimeout(() => this.#scrubbing && this.seek(this.#position)),
     });
-    this.node = element("div", { class: "player" }, this.#button, this.scrubber, this.#counter);
+    const attributes = { class: "player", pointerenter: () => this.#fetchFrames() };
+    this.node = element("div", attributes, this.#button, this.scrubber, this.#counter);
     this.node.hidden = true;
     viewer.lifetime.signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 
-  /** `film` has `frames`, `rate` and the `position` of the scene, or is null. */
+  /** `film` is what viewer.py sends of it, or nothing. */
   setFilm(film) {
     // Python's answer to a seek must not pull back a player that has moved on since.
     const answered = this.#seeks.splice(0, this.#seeks.indexOf(film?.position) + 1).length > 0;
     const jumped = !answered && film?.position !== this.#film?.position;
+    if (film?.frames !== this.#film?.frames) this.#request = null;
     this.#film = film;
     this.node.hidden = !film;
     if (!film) {
       this.#setPlaying(false);
       return this.#cover(null);
     }
-    this.scrubber.max = film.frames.length - 1;
-    const ready = film.frames.filter(Boolean).length;
-    this.scrubber.style.setProperty("--ready", `${(100 * ready) / film.frames.length}%`);
+    if (!this.playing && !this.#request) this.#frames = [];
+    this.scrubber.max = film.length - 1;
+    this.scrubber.style.setProperty("--ready", `${(100 * film.ready) / film.length}%`);
     if (jumped) [this.#position, this.#seeks] = [film.position, []];
     if (!this.playing && this.#position === film.position) this.#cover(null);
     this.#count();
@@ -59,12 +62,13 @@ export class Player {
   toggle() {
     if (this.playing) return this.seek(this.#position);
     this.#setPlaying(true);
-    if (this.#position >= this.#film.frames.length - 1) this.#show(0);
+    this.#fetchFrames();
+    if (this.#position >= this.#film.length - 1) this.#show(0);
     this.#advanceAt(performance.now() + 1000 / this.#film.rate);
   }
 
   step(frames) {
-    this.seek(clamp(this.#position + frames, 0, this.#film.frames.length - 1));
+    this.seek(clamp(this.#position + frames, 0, this.#film.length - 1));
   }
 
   seek(position) {
@@ -78,19 +82,30 @@ export class Player {
   /** Deadlines follow each other, so that the time spent drawing does not slow the film. */
   #advanceAt(deadline) {
     this.#timer = setTimeout(() => {
-      const { frames, rate } = this.#film;
+      const { length, ready, rate } = this.#film;
       const next = this.#position + 1;
-      if (next >= frames.length) return this.seek(frames.length - 1);
-      if (frames[next]) this.#show(next);
-      else this.#count(" · scoring");
+      if (next >= length) return this.seek(length - 1);
+      this.#fetchFrames();
+      if (this.#frames[next]) this.#show(next);
+      else this.#count(next < ready ? "" : " · scoring");
       this.#advanceAt(Math.max(deadline + 1000 / rate, performance.now()));
     }, deadline - performance.now());
+  }
+
+  #fetchFrames() {
+    const request = (this.#request ??= obtain(this.#film.frames).then((found) => {
+      if (request !== this.#request) return;
+      if (found) this.#frames = found.frames;
+      else this.#request = null;
+    }));
+    return request;
   }
 
   async #show(position) {
     this.#position = position;
     this.#count();
-    const jpeg = this.#film.frames[position];
+    if (!this.#frames[position]) await this.#fetchFrames();
+    const jpeg = this.#frames[position];
     const picture = jpeg && (await decodePicture(jpeg));
     if (position !== this.#position) return picture?.close();
     const sceneIsHere = position === this.#film?.position && !this.playing;
@@ -113,6 +128,6 @@ export class Player {
 
   #count(remark = "") {
     setSlider(this.scrubber, this.#position);
-    setText(this.#counter, `${this.#position + 1} / ${this.#film.frames.length}${remark}`);
+    setText(this.#counter, `${this.#position + 1} / ${this.#film.length}${remark}`);
   }
 }

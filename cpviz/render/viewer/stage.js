@@ -1,6 +1,6 @@
 // The picture, with its captions, wipe, zoom buttons and tooltip.
 
-import { clamp, element, icon, iconButton, setText } from "./dom.js";
+import { clamp, element, icon, iconButton, setText, yieldingKeys } from "./dom.js";
 import { ZOOM_STEP, listenForGestures } from "./gestures.js";
 import { Painter } from "./painter.js";
 import { Tooltip } from "./tooltip.js";
@@ -25,8 +25,10 @@ export class Stage {
   #notes = ["left", "right"].map((side) => element("div", { class: `tag note ${side}` }));
   #pointer = null;
   #view;
+  #viewer;
 
   constructor(viewer) {
+    this.#viewer = viewer;
     const zoom = (factor) => () => {
       this.viewport.zoomBy(factor);
       viewer.repaintMoving();
@@ -85,6 +87,7 @@ export class Stage {
   #point(point) {
     this.#pointer = point;
     if (!point || !this.shown.length) return this.#tooltip.hide();
+    this.#viewer.need("grid");
     const beyondWipe = point[0] > this.#view.wipe * this.viewport.stage[0];
     const area = this.canvas.getBoundingClientRect();
     this.#tooltip.show(this.shown.at(beyondWipe ? -1 : 0), point, area, this.#view);
@@ -112,6 +115,6 @@ export class Stage {
       },
     };
     const wipe = element("div", attributes, element("span", { class: "grip" }, icon("wipe")));
-    return wipe;
+    return yieldingKeys(wipe);
   }
 }

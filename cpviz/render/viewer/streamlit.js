@@ -1,13 +1,29 @@
 // The viewer as a Streamlit component. Streamlit calls this again for new data or a new theme.
 
-import { SHELF_EVENT, findBlob } from "./shelf.js";
+import { unpack } from "./blob.js";
+import { setText } from "./dom.js";
 import { Viewer } from "./viewer.js";
 
 const mounted = new WeakMap();
 
+/**
+ * Python redraws the page's own risk curves when α is released. Until then their marker is moved
+ * in the drawing, since Plotly would take longer over it than the whole picture does.
+ */
+function moveMarkers([{ measured }], stop, alphas) {
+  for (const [task, { markers }] of Object.entries(measured)) {
+    const chart = document.querySelector(`.st-key-risk-coverage-of-${task} .js-plotly-plot`);
+    const marker = chart?.querySelector(".scatterlayer .point");
+    if (!marker || !markers[stop]) continue;
+    const [{ xaxis, yaxis }, [x, risk]] = [chart._fullLayout, markers[stop]];
+    marker.setAttribute("transform", `translate(${xaxis.l2p(x)},${yaxis.l2p(risk)})`);
+    setText([...chart.querySelectorAll(".legendtext")].at(-1), `α = ${alphas[stop]}`);
+  }
+}
+
 function mount(parent, design) {
-  const viewer = new Viewer(parent, design, findBlob);
-  addEventListener(SHELF_EVENT, () => viewer.load(), { signal: viewer.lifetime.signal });
+  const viewer = new Viewer(parent, design);
+  viewer.painted = (scenes, stop) => moveMarkers(scenes, stop, design.alphas);
   mounted.set(parent, viewer);
   return viewer;
 }
@@ -20,10 +36,11 @@ function isDark(host) {
 }
 
 export default function ({ data, parentElement, setTriggerValue }) {
-  const viewer = mounted.get(parentElement) ?? mount(parentElement, data.design);
+  const message = unpack(data);
+  const viewer = mounted.get(parentElement) ?? mount(parentElement, message.design);
   parentElement.host.style.color = "var(--st-text-color)";
   viewer.report = setTriggerValue;
   viewer.setTheme(isDark(parentElement.host) ? "dark" : "light");
-  viewer.receive(data);
+  viewer.receive(message);
   return () => parentElement.isConnected || viewer.lifetime.abort();
 }

@@ -1,6 +1,6 @@
-// The switches for layers, and the fill's opacity.
+// The switches for layers, and a row of sliders for their opacities.
 
-import { element, setSlider } from "./dom.js";
+import { element, icon, rangeInput, setSlider } from "./dom.js";
 
 /** For each layer: its label, its line of help, and whether a scene has it. */
 const LAYERS = {
@@ -36,50 +36,81 @@ const LAYERS = {
   ],
 };
 
+function group(kind, label, ...children) {
+  return element("div", { class: kind, role: "group", "aria-label": label }, ...children);
+}
+
+function layerSwitch(viewer, layer) {
+  const [label, title] = LAYERS[layer];
+  const { fills } = viewer.design;
+  const click = () => {
+    const { layers } = viewer.state;
+    const rivals = fills.includes(layer) ? fills : [layer];
+    const others = layers.filter((each) => !rivals.includes(each));
+    viewer.change({ layers: layers.includes(layer) ? others : [...others, layer] });
+    viewer.commit();
+  };
+  const key = !fills.includes(layer) && element("span", { class: `swatch ${layer}` });
+  return element("button", { type: "button", title, click }, key, label);
+}
+
+function opacitySlider(viewer, layer) {
+  const [label] = LAYERS[layer];
+  const input = () => {
+    const opacity = Number(slider.value);
+    const others = viewer.state.opacities.filter(([each]) => each !== layer);
+    const usual = opacity === viewer.design.opacities[layer];
+    viewer.change({ opacities: usual ? others : [...others, [layer, opacity]] });
+  };
+  const title = `Opacity of ${label}`;
+  const change = () => viewer.commit();
+  const slider = rangeInput({ max: 1, step: 0.05, title, "aria-label": title, input, change });
+  return element("label", {}, label, slider);
+}
+
 export class Toolbar {
-  #buttons = new Map();
+  #controls;
+  #fills;
 
   constructor(viewer) {
-    const { fills } = viewer.design;
-    for (const [layer, [label, title]] of Object.entries(LAYERS)) {
-      const click = () => {
-        const { layers } = viewer.state;
-        const rivals = fills.includes(layer) ? fills : [layer];
-        const others = layers.filter((each) => !rivals.includes(each));
-        viewer.change({ layers: layers.includes(layer) ? others : [...others, layer] });
-        viewer.commit();
-      };
-      const key = !fills.includes(layer) && element("span", { class: `swatch ${layer}` });
-      this.#buttons.set(layer, element("button", { type: "button", title, click }, key, label));
-    }
-    this.opacity = element("input", {
-      type: "range",
-      class: "opacity",
-      min: 0,
-      max: 1,
-      step: 0.05,
-      title: "Opacity of the colours",
+    this.#controls = Object.keys(LAYERS).map((layer) => ({
+      layer,
+      button: layerSwitch(viewer, layer),
+      slider: opacitySlider(viewer, layer),
+    }));
+    const buttons = this.#controls.map(({ button }) => button);
+    const { length } = viewer.design.fills;
+    this.#fills = group("fills", "Colour pixels by", ...buttons.slice(0, length));
+    const marks = group("marks", "Marks", ...buttons.slice(length));
+    const sliders = group("opacities", "Opacities", ...this.#controls.map(({ slider }) => slider));
+    const expand = (open) => {
+      sliders.hidden = !open;
+      opener.setAttribute("aria-expanded", open);
+    };
+    const attributes = {
+      class: "opener",
       "aria-label": "Opacity",
-      input: () => viewer.change({ opacity: Number(this.opacity.value) }),
-      change: () => viewer.commit(),
-    });
-    const buttons = [...this.#buttons.values()];
-    const group = (kind, label, ...children) =>
-      element("div", { class: kind, role: "group", "aria-label": label }, ...children);
-    this.fills = group("fills", "Colour pixels by", ...buttons.slice(0, fills.length));
-    const marks = group("marks", "Marks", ...buttons.slice(fills.length));
-    this.node = element("div", { class: "toolbar" }, this.fills, this.opacity, marks);
+      type: "button",
+      title: "Set the opacity of each layer that is on.",
+      click: () => expand(sliders.hidden),
+    };
+    const opener = element("button", attributes, icon("sliders"), element("span", {}, "Opacity"));
+    expand(false);
+    this.node = element("div", { class: "toolbar" }, this.#fills, marks, opener, sliders);
   }
 
   setScenes(scenes) {
-    for (const [layer, button] of this.#buttons) button.hidden = !scenes.some(LAYERS[layer][2]);
-    this.fills.hidden = this.opacity.hidden = !scenes.some(({ pixels }) => pixels);
+    for (const { layer, button } of this.#controls) button.hidden = !scenes.some(LAYERS[layer][2]);
+    this.#fills.hidden = !scenes.some(({ pixels }) => pixels);
+    this.node.hidden = this.#controls.every(({ button }) => button.hidden);
   }
 
-  paint({ layers, opacity }) {
-    for (const [layer, button] of this.#buttons) {
-      button.setAttribute("aria-pressed", layers.has(layer));
+  paint({ design, layers, fill, opacity }) {
+    for (const { layer, button, slider } of this.#controls) {
+      const shows = design.fills.includes(layer) ? layer === fill : layers.has(layer);
+      button.setAttribute("aria-pressed", shows);
+      slider.hidden = button.hidden || !shows;
+      if (!slider.hidden) setSlider(slider.control, opacity[layer]);
     }
-    setSlider(this.opacity, opacity);
   }
 }

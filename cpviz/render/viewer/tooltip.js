@@ -62,7 +62,7 @@ function boxSection({ boxes }, box, { stop }) {
   }
   const members = boxes.classes.map((_, index) => box.set.includes(index));
   const verdict = boxes.cutoffs ? `${box.set.length ? "Retained" : "Dropped"} box` : "Box";
-  const score = (value) => value.toFixed(3);
+  const score = (value) => (value < 0.01 ? value.toPrecision(2) : value.toFixed(3));
   return [
     heading(verdict, `score ${score(box.scores[box.top])}`),
     ...classRows(boxes, [...box.scores], members, score),
@@ -86,10 +86,10 @@ export class Tooltip {
     const inside = [scene.width, scene.height].every(
       (side, axis) => place[axis] >= 0 && place[axis] < side,
     );
-    const box = inside && boxes && boxAt(boxes, place);
+    const box = inside && boxes && boxAt(boxes, place, view.viewport);
     const sections = [
       box && boxSection(scene, box, view),
-      inside && scene.pixels && pixelSection(scene, place.map(Math.floor), view),
+      inside && scene.pixels?.grid && pixelSection(scene, place.map(Math.floor), view),
     ].filter(Boolean);
     this.#card.replaceChildren(...sections.map((rows) => element("section", {}, ...rows)));
     this.#card.hidden = !sections.length;

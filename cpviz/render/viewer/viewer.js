@@ -1,11 +1,11 @@
 // The viewer: it holds the state and the scenes, and keeps its parts in step with them.
 
 import { AlphaSlider } from "./alpha.js";
-import { decodePicture, unpack } from "./blob.js";
 import { Cards } from "./cards.js";
 import { element, iconButton, setColours } from "./dom.js";
 import { Legend } from "./legend.js";
 import { Player } from "./player.js";
+import { FILL_EXTRAS, fetchExtra, lacks, openScene } from "./scene.js";
 import { saveSnapshot } from "./snapshot.js";
 import { Stage } from "./stage.js";
 import { Toolbar } from "./toolbar.js";
@@ -16,21 +16,17 @@ const STEP_KEYS = { ArrowLeft: -1, ArrowRight: 1 };
 const TAKES_ARROWS = `input, textarea, select, video, canvas:not([role="img"]), [contenteditable],
   [role="slider"], [role="tab"], [role="radio"], [role="listbox"], [role="menu"], [role="dialog"]`;
 
-function stateText({ alpha, layers, opacity, wipe }) {
-  return [alpha, opacity, wipe, ...layers.toSorted()].join();
-}
-
-async function openBlob(bytes) {
-  const content = unpack(bytes);
-  return content.picture ? { ...content, picture: await decodePicture(content.picture) } : content;
+function stateText({ alpha, layers, opacities, wipe }) {
+  return [alpha, wipe, ...layers.toSorted(), ...opacities.toSorted()].join();
 }
 
 export class Viewer {
   lifetime = new AbortController();
   /** Told of each "view", "step" and "seek" event, with its value. */
   report = () => {};
+  /** Told of each repaint, with the scenes and the stop of α. */
+  painted = () => {};
   state;
-  #findBlob;
   #message;
   #shownMessage;
   #opened = new Map();
@@ -43,10 +39,8 @@ export class Viewer {
   #repaintRequest = 0;
   #settling = 0;
 
-  /** `findBlob(key)` returns a blob's bytes, or nothing if they have not arrived yet. */
-  constructor(parent, design, findBlob) {
+  constructor(parent, design) {
     this.design = design;
-    this.#findBlob = findBlob;
     this.stage = new Stage(this);
     this.steppers = [
       iconButton("back", "Previous frame (←)", () => this.#step(-1)),
@@ -95,33 +89,41 @@ export class Viewer {
       this.#inFlight = [];
     }
     this.#message = message;
-    this.load();
+    this.#load(message);
   }
 
-  /** Show the latest message once all its blobs are here. Until then the old scene stays. */
-  async load() {
-    const message = this.#message;
-    const named = [...message.scenes, ...(message.film ? [message.film] : [])];
-    if (message === this.#shownMessage) return;
-    if (!named.every(({ blob }) => this.#opened.has(blob) || this.#findBlob(blob))) return;
-    const open = (key) => this.#opened.get(key) ?? openBlob(this.#findBlob(key));
-    this.#opened = new Map(named.map(({ blob }) => [blob, open(blob)]));
-    const parts = await Promise.all(
-      named.map(async (each) => ({ ...each, ...(await this.#opened.get(each.blob)) })),
+  /** Repaint once the scenes have this extra, if they lack it now. */
+  need(extra) {
+    for (const scene of this.#scenes.filter((each) => lacks(each, extra))) {
+      fetchExtra(scene, extra).then((arrived) => arrived && this.#repaintSoon());
+    }
+  }
+
+  /** The old scenes stay until the new ones can be painted whole. */
+  async #load(message) {
+    const open = (scene) => this.#opened.get(scene.key) ?? openScene(scene);
+    this.#opened = new Map(message.scenes.map((scene) => [scene.key, open(scene)]));
+    const scenes = await Promise.all(
+      message.scenes.map(async (sent) => {
+        const scene = { ...sent, ...(await this.#opened.get(sent.key)) };
+        const extra = FILL_EXTRAS[this.#view().fill];
+        if (lacks(scene, extra)) await fetchExtra(scene, extra);
+        return scene;
+      }),
     );
     if (message !== this.#message) return;
     this.#shownMessage = message;
-    this.player.setFilm(message.film ? parts.pop() : null);
-    this.#scenes = parts;
+    this.player.setFilm(message.film);
+    this.#scenes = scenes;
     this.node.classList.remove("loading");
     this.node.classList.toggle("presenting", message.presenting);
-    this.node.dataset.frame = parts[0].name;
+    this.node.dataset.frame = scenes[0].name;
     this.#type = {
       size: message.presenting ? 16 : 11,
       family: getComputedStyle(this.node).fontFamily,
     };
     for (const button of this.steppers) button.hidden = !message.steps;
-    for (const part of [this.toolbar, this.stage, this.cards]) part.setScenes(parts, this.#theme);
+    for (const part of [this.toolbar, this.stage, this.cards]) part.setScenes(scenes, this.#theme);
     this.repaint();
   }
 
@@ -146,7 +148,7 @@ export class Viewer {
       this.#settling = 0;
       this.repaint();
     }, SETTLE_MILLISECONDS);
-    this.#repaintRequest ||= requestAnimationFrame(() => this.repaint());
+    this.#repaintSoon();
   }
 
   repaint() {
@@ -158,10 +160,16 @@ export class Viewer {
     this.node.classList.toggle("filming", Boolean(picture));
     if (picture) this.stage.paintPicture(picture, view);
     else {
+      this.need(FILL_EXTRAS[view.fill]);
       this.stage.paint(this.#scenes, view);
       this.legend.paint(this.stage.shown, view);
     }
     for (const part of [this.toolbar, this.slider, this.cards]) part.paint(view);
+    this.painted(this.#scenes, view.stop);
+  }
+
+  #repaintSoon() {
+    this.#repaintRequest ||= requestAnimationFrame(() => this.repaint());
   }
 
   /** The state, with all else that drawing it needs. */
@@ -171,6 +179,7 @@ export class Viewer {
       ...state,
       design,
       layers: new Set(state.layers),
+      opacity: { ...design.opacities, ...Object.fromEntries(state.opacities) },
       fill: design.fills.find((fill) => state.layers.includes(fill)),
       stop: design.alphas.indexOf(state.alpha),
       viewport: this.stage.viewport,
