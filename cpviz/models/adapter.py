@@ -1,8 +1,10 @@
 """What a model must supply. Modes, tiling and batching are written once, on top of this."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -35,6 +37,22 @@ class Adapter(ABC):
     @abstractmethod
     def encode(self, images: Tensor) -> Encoding:
         """`images` is (batch, 3, h, w) float32 RGB in [0, 1], on the device and of any size."""
+
+
+class PromptedAdapter(Adapter):
+    """An open-vocabulary model, whose classes are its prompts."""
+
+    def with_prompts(self, prompts: Sequence[str]) -> Self:
+        """An adapter for these classes that shares this one's weights."""
+        if tuple(prompts) == self.classes:
+            return self
+        other = copy.copy(self)
+        other._read_prompts(prompts)
+        return other
+
+    @abstractmethod
+    def _read_prompts(self, prompts: Sequence[str]) -> None:
+        """Assign `classes` and all else that depends on them. Change nothing in place."""
 
 
 class PixelAdapter(Adapter):

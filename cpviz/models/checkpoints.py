@@ -1,7 +1,8 @@
 """Finding a model's files, on disk or on the Hugging Face hub. Only safetensors are accepted."""
 
 import json
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ _SETTINGS = (
     "merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
 )  # fmt: skip
 _WEIGHT_PATTERNS = (_WEIGHTS, "model-*-of-*.safetensors")
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _LARGEST_READ = 32 << 20
 
 
@@ -31,16 +31,23 @@ class Checkpoint:
     """The hub's commit, or for a folder a hash that changes with its files."""
 
 
-def locate(name_or_folder: str | Path) -> Checkpoint:
+def on_disk(name: str | Path) -> Path | None:
+    """The file or folder of this name, if there is one."""
+    try:
+        path = Path(name).expanduser()
+        return path if name and path.exists() else None
+    except RuntimeError:  # "~name", where there is no such user
+        return None
+    except OSError as error:
+        raise CpvizError(f"Cannot read {name}: {error.strerror}.") from error
+
+
+def locate(name: str) -> Checkpoint:
     """A folder as it is; a hub model from the hub's cache, downloaded only if it is not there."""
-    name = str(name_or_folder)
-    folder = Path(name).expanduser()
-    if name and folder.is_dir():
+    if folder := on_disk(name):
         _check_files(folder, name)
         return Checkpoint(folder.resolve(), fingerprint(*_model_files(folder)))
-    if folder.is_file():
-        raise CpvizError(f"{name} is a file. Give the model's folder, which holds {_CONFIG}.")
-    if not _HUB_NAME.fullmatch(name):
+    if not _is_hub_name(name):
         raise CpvizError(
             f"The model '{name}' is neither a folder nor a hub name such as "
             "facebook/detr-resnet-50."
@@ -48,6 +55,19 @@ def locate(name_or_folder: str | Path) -> Checkpoint:
     snapshot = _cached_snapshot(name) or _download(name)
     _check_files(snapshot, name)
     return Checkpoint(snapshot, snapshot.name)
+
+
+@contextmanager
+def explaining_failure(folder: Path) -> Iterator[None]:
+    """Turn whatever goes wrong while a model is built from `folder` into a CpvizError."""
+    try:
+        yield
+    except CpvizError:
+        raise
+    except Exception as error:  # A damaged or foreign file can fail in any way.
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        missing = "it lacks " if isinstance(error, KeyError) else ""
+        raise CpvizError(f"Cannot load the model in {folder}: {missing}{cause}") from error
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -103,7 +123,7 @@ def has_any(folder: Path, names: tuple[str, ...]) -> bool:
 
 
 def _check_files(folder: Path, name: str) -> None:
-    if not (folder / _CONFIG).is_file():
+    if not on_disk(folder / _CONFIG):
         raise CpvizError(f"{name} has no {_CONFIG}. Give a folder written by save_pretrained.")
     for path in weight_files(folder):
         if path.suffix != ".safetensors" or not path.is_file():
@@ -111,6 +131,16 @@ def _check_files(folder: Path, name: str) -> None:
                 f"{name} has no {path.stem}.safetensors. cpviz loads no pickled weights (.bin, "
                 ".pt), as they can run code: save the model again with save_pretrained."
             )
+
+
+def _is_hub_name(name: str) -> bool:
+    from huggingface_hub.utils import validate_repo_id
+
+    try:
+        validate_repo_id(name)
+    except ValueError:
+        return False
+    return "/" in name
 
 
 def _cached_snapshot(name: str) -> Path | None:

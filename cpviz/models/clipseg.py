@@ -4,7 +4,6 @@ The stock forward pass encodes the picture again for every prompt.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from transformers.models.clipseg.modeling_clipseg import CLIPSegForImageSegmenta
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
-from cpviz.models.adapter import Encoding, PixelAdapter, Runtime
+from cpviz.models.adapter import Encoding, PixelAdapter, PromptedAdapter, Runtime
 from cpviz.models.checkpoints import read_processor
 from cpviz.models.clip_layer import CLIP_ACTIVATIONS, ClipLayer
 from cpviz.models.dropout import drop
@@ -29,22 +28,19 @@ _DROPOUT = 0.1
 """As in the original decoder. The transformers port has none on these branches."""
 
 
-class ClipSegSegmenter(PixelAdapter):
+class ClipSegSegmenter(PixelAdapter, PromptedAdapter):
     task = Task.SEGMENTATION
 
     def __init__(self, folder: Path, prompts: Sequence[str], runtime: Runtime) -> None:
-        self.classes = tuple(prompts)
         self.runtime = runtime
         # Text, norms and running sums stay float32; each layer casts its own heavy weights.
-        exact = replace(runtime, dtype=torch.float32)
-        model = load_pretrained(CLIPSegForImageSegmentation, folder, exact)
+        self._model = model = load_pretrained(CLIPSegForImageSegmentation, folder, runtime.device)
+        self._tokenizer = load_tokenizer(CLIPTokenizer, folder)
         if model.config.vision_config.hidden_act not in CLIP_ACTIVATIONS:
             raise CpvizError(
                 f"{folder} is no standard CLIPSeg. Use one of CIDAS's, or a tuned copy."
             )
         vision, decoder = model.clip.vision_model, model.decoder
-        text = _embed_prompts(model, folder, prompts)
-        self._film = decoder.film_mul(text)[:, None], decoder.film_add(text)[:, None]
         self._film_layer = decoder.conditional_layer
         self._side = _input_side(folder)
         self._taps = list(model.extract_layers)
@@ -57,6 +53,13 @@ class ClipSegSegmenter(PixelAdapter):
         self._decoder = [ClipLayer(layer, runtime.dtype) for layer in decoder.layers]
         enlarger = decoder.transposed_convolution
         self._enlarger = list(enlarger) if isinstance(enlarger, nn.Sequential) else [enlarger]
+        del vision.encoder
+        self._read_prompts(prompts)
+
+    def _read_prompts(self, prompts: Sequence[str]) -> None:
+        self.classes = tuple(prompts)
+        text, decoder = _embed_prompts(self._model, self._tokenizer, prompts), self._model.decoder
+        self._film = decoder.film_mul(text)[:, None], decoder.film_add(text)[:, None]
 
     def encode(self, images: Tensor) -> Encoding:
         # ImageNet's statistics, not CLIP's, and a square: the decoder scrambles other shapes.
@@ -119,8 +122,8 @@ def _positions(embeddings: Any, side: int) -> Tensor:
     return positions
 
 
-def _embed_prompts(model: Any, folder: Path, prompts: Sequence[str]) -> Tensor:
-    tokens = load_tokenizer(CLIPTokenizer, folder)(list(prompts), padding=True, return_tensors="pt")
+def _embed_prompts(model: Any, tokenizer: Any, prompts: Sequence[str]) -> Tensor:
+    tokens = tokenizer(list(prompts), padding=True, return_tensors="pt")
     lengths = tokens.attention_mask.sum(1)
     if lengths.max() > (most := model.config.text_config.max_position_embeddings):
         raise CpvizError(

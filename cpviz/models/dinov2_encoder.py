@@ -12,13 +12,12 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Runtime
-from cpviz.models.checkpoints import read_config, weight_files
+from cpviz.models.checkpoints import explaining_failure, read_config, weight_files
 from cpviz.models.layers import Dense, attend
 from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
 
@@ -90,22 +89,21 @@ class _Block:
 class Dinov2Encoder:
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         config = read_config(folder)
-        if (config.get("model_type"), config.get("patch_size")) != ("dinov2", PATCH):
-            raise CpvizError(f"{folder} is not DINOv2. Use DINOv2 small, base or large.")
-        try:
-            weights = ChainMap(*map(load_file, weight_files(folder)))
-            depth = config["num_hidden_layers"]
-            self._blocks = [_Block(weights, index, config, runtime) for index in range(depth)]
-        except (OSError, SafetensorError, KeyError) as error:
-            raise CpvizError(
-                f"Cannot read DINOv2's weights in {folder}: {error}. "
-                "Download DINOv2 small, base or large again."
-            ) from error
+        kind = config.get("model_type"), config.get("patch_size")
+        if kind != ("dinov2", PATCH) or config.get("use_swiglu_ffn"):
+            raise CpvizError(f"{folder} is not DINOv2 small, base or large. Use one of these.")
+        self.runtime = runtime
+        with explaining_failure(folder):
+            self._build(ChainMap(*map(load_file, weight_files(folder))), config, runtime)
 
+    def _build(
+        self, weights: Mapping[str, Tensor], config: Mapping[str, Any], runtime: Runtime
+    ) -> None:
         def embedding(name: str) -> Tensor:
             return weights[f"embeddings.{name}"].to(runtime.device, torch.float32, copy=True)
 
-        self.runtime = runtime
+        depth = config["num_hidden_layers"]
+        self._blocks = [_Block(weights, index, config, runtime) for index in range(depth)]
         self.width: int = TAPS * config["hidden_size"]
         """The length of a patch's description."""
         self._eps = config["layer_norm_eps"]

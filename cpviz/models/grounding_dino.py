@@ -4,7 +4,8 @@ Dropout acts in the decoder only, so all passes refine the same proposals.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,7 +20,7 @@ from transformers.models.grounding_dino.modeling_grounding_dino import (
 )
 
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.models.adapter import BoxAdapter, Encoding, Runtime
+from cpviz.models.adapter import BoxAdapter, Encoding, PromptedAdapter, Runtime
 from cpviz.models.boxes import corners
 from cpviz.models.checkpoints import read_processor
 from cpviz.models.deformable import Atlas
@@ -39,7 +40,6 @@ _CACHED_CELLS = 2048
 class _Geometry:
     """All that depends only on the sizes of the feature maps."""
 
-    shapes_hw: list[tuple[int, int]]
     atlas: Atlas
     positions: Tensor
     """(1, cells, width)"""
@@ -58,18 +58,15 @@ class _Memory:
     boxes: Tensor
 
 
-class GroundingDinoDetector(BoxAdapter):
+class GroundingDinoDetector(BoxAdapter, PromptedAdapter):
     def __init__(self, folder: Path, prompts: Sequence[str], runtime: Runtime) -> None:
-        self.classes = tuple(prompts)
         self.runtime = runtime
         # Text and boxes stay float32: in bfloat16 an edge would move in steps of five pixels.
-        exact = replace(runtime, dtype=torch.float32)
-        detector = load_pretrained(GroundingDinoForObjectDetection, folder, exact)
+        detector = load_pretrained(GroundingDinoForObjectDetection, folder, runtime.device)
         if not (detector.config.two_stage and detector.config.embedding_init_target):
             raise CpvizError(f"{folder} is no standard Grounding DINO. Use the tiny or base one.")
         self._model = model = detector.model
-        self._read_prompts(folder, prompts)
-        del model.text_backbone
+        self._tokenizer = load_tokenizer(BertTokenizer, folder)
         size = read_processor(folder).get("size", {})
         self._sides = size.get("shortest_edge", _SHORT_SIDE), size.get("longest_edge", _LONG_SIDE)
         self._backbone = model.backbone.conv_encoder.model.to(runtime.dtype)
@@ -80,12 +77,13 @@ class GroundingDinoDetector(BoxAdapter):
         self._encoder = [EncoderLayer(layer, runtime.dtype) for layer in model.encoder.layers]
         self._decoder = [DecoderLayer(layer, runtime.dtype) for layer in model.decoder.layers]
         self._last_box_head = detector.bbox_embed[-1]
-        self._last_geometry: _Geometry | None = None
+        self._geometry = lru_cache(maxsize=1)(partial(_lay_out, model, runtime))
+        self._read_prompts(prompts)
 
-    def _read_prompts(self, folder: Path, prompts: Sequence[str]) -> None:
+    def _read_prompts(self, prompts: Sequence[str]) -> None:
+        self.classes = tuple(prompts)
         model, device = self._model, self.runtime.device
-        tokenizer = load_tokenizer(BertTokenizer, folder)
-        ids, spans = build_sentence(tokenizer, prompts, model.config.max_text_len)
+        ids, spans = build_sentence(self._tokenizer, prompts, model.config.max_text_len)
         ids, self._spans = ids[None].to(device), spans.to(device)
         self._phrases, places = generate_masks_with_special_tokens_and_transfer_map(
             cast(torch.LongTensor, ids), model.special_tokens
@@ -98,11 +96,10 @@ class GroundingDinoDetector(BoxAdapter):
 
     def encode(self, images: Tensor) -> Encoding:
         maps = self._feature_maps(images)
-        geometry = self._geometry([(level.shape[2], level.shape[3]) for level in maps])
+        geometry = self._geometry(tuple(level.shape[2:] for level in maps))
         cells = torch.cat([level.flatten(2).mT for level in maps], 1)
-        embedding = cells.mean(
-            1
-        )  # Before the words are mixed in, so it is the same for any prompt.
+        # Before the words are mixed in, so it is the same for any prompt.
+        embedding = cells.mean(1)
         cells, words = cells.to(self.runtime.dtype), self._words.expand(len(images), -1, -1)
         phrases, centres = self._phrases.expand(len(images), -1, -1), geometry.proposals[..., :2]
         for layer in self._encoder:
@@ -142,12 +139,6 @@ class GroundingDinoDetector(BoxAdapter):
             maps.append(norm(convolution(source.to(self.runtime.dtype)).float()))
         return maps
 
-    def _geometry(self, shapes_hw: list[tuple[int, int]]) -> _Geometry:
-        geometry = self._last_geometry
-        if geometry is None or geometry.shapes_hw != shapes_hw:
-            geometry = self._last_geometry = _lay_out(self._model, shapes_hw, self.runtime)
-        return geometry
-
     def _propose(self, cells: Tensor, words: Tensor, geometry: _Geometry) -> Tensor:
         """The boxes of the cells that best match any token."""
         model = self._model
@@ -173,7 +164,7 @@ def _refine(boxes: Tensor, shifts: Tensor) -> Tensor:
     return (boxes.logit(1e-5) + shifts).sigmoid()
 
 
-def _lay_out(model: Any, shapes_hw: list[tuple[int, int]], runtime: Runtime) -> _Geometry:
+def _lay_out(model: Any, runtime: Runtime, shapes_hw: Sequence[tuple[int, int]]) -> _Geometry:
     positions, proposals = [], []
     for level, shape in enumerate(shapes_hw):
         whole = torch.ones(1, *shape, dtype=torch.bool, device=runtime.device)
@@ -186,4 +177,4 @@ def _lay_out(model: Any, shapes_hw: list[tuple[int, int]], runtime: Runtime) -> 
     boxes = torch.cat(proposals)[None]
     inside = ((boxes > _EDGE) & (boxes < 1 - _EDGE)).all(2, keepdim=True)
     atlas = Atlas(shapes_hw, runtime.device)
-    return _Geometry(shapes_hw, atlas, torch.cat(positions, 1).to(runtime.dtype), boxes, inside)
+    return _Geometry(atlas, torch.cat(positions, 1).to(runtime.dtype), boxes, inside)

@@ -1,7 +1,6 @@
 """OWL-ViT, an open-vocabulary detector, with its text encoded once and each picture once."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from transformers.models.clip.tokenization_clip import CLIPTokenizer
 from transformers.models.owlvit.modeling_owlvit import OwlViTForObjectDetection
 
 from cpviz.core.errors import CpvizError
-from cpviz.models.adapter import BoxAdapter, Encoding, Runtime
+from cpviz.models.adapter import BoxAdapter, Encoding, PromptedAdapter, Runtime
 from cpviz.models.boxes import corners
 from cpviz.models.clip_layer import CLIP_ACTIVATIONS, ClipLayer
 from cpviz.models.dropout import drop
@@ -28,31 +27,32 @@ _RIDER = "person"
 _MOST_VEHICLES = 8
 
 
-class OwlVitDetector(BoxAdapter):
+class OwlVitDetector(BoxAdapter, PromptedAdapter):
     """One box a patch, and as many again for each class of rider."""
 
     def __init__(self, folder: Path, prompts: Sequence[str], runtime: Runtime) -> None:
-        self.classes = tuple(prompts)
         self.runtime = runtime
         # Only the encoder is cast: a bfloat16 box head would move edges by several pixels.
-        exact = replace(runtime, dtype=torch.float32)
-        model = load_pretrained(OwlViTForObjectDetection, folder, exact)
-        meanings = [meaning_of(prompt) for prompt in prompts]
-        vehicles = {index: one.vehicle for index, one in enumerate(meanings) if one.vehicle}
-        wanted = [phrase for one in meanings for phrase in one.phrases]
-        phrases = list(dict.fromkeys([*wanted, _RIDER, *vehicles.values()]))
-        self._queries = _embed_phrases(model, folder, phrases)
-        self._columns = [[phrases.index(phrase) for phrase in one.phrases] for one in meanings]
-        self._rider_column = phrases.index(_RIDER)
-        self._vehicle_columns = {index: phrases.index(name) for index, name in vehicles.items()}
-        del model.owlvit.text_model
-        vision = model.owlvit.vision_model
+        self._model = load_pretrained(OwlViTForObjectDetection, folder, runtime.device)
+        self._tokenizer = load_tokenizer(CLIPTokenizer, folder)
+        vision = self._model.owlvit.vision_model
         if vision.config.hidden_act not in CLIP_ACTIVATIONS:
             raise CpvizError(f"{folder} is no standard OWL-ViT. Use Google's, or a tuned copy.")
         vision.embeddings.patch_embedding.to(runtime.dtype)
         self._layers = [ClipLayer(layer, runtime.dtype) for layer in vision.encoder.layers]
         del vision.encoder
-        self._model = model
+        self._read_prompts(prompts)
+
+    def _read_prompts(self, prompts: Sequence[str]) -> None:
+        self.classes = tuple(prompts)
+        meanings = [meaning_of(prompt) for prompt in prompts]
+        vehicles = {index: one.vehicle for index, one in enumerate(meanings) if one.vehicle}
+        wanted = [phrase for one in meanings for phrase in one.phrases]
+        phrases = list(dict.fromkeys([*wanted, _RIDER, *vehicles.values()]))
+        self._queries = _embed_phrases(self._model, self._tokenizer, phrases)
+        self._columns = [[phrases.index(phrase) for phrase in one.phrases] for one in meanings]
+        self._rider_column = phrases.index(_RIDER)
+        self._vehicle_columns = {index: phrases.index(name) for index, name in vehicles.items()}
 
     def encode(self, images: Tensor) -> Encoding:
         vision = self._model.owlvit.vision_model
@@ -113,9 +113,8 @@ def mount(xyxy: Tensor, as_rider: Tensor, as_vehicle: Tensor) -> tuple[Tensor, T
     return both.where(ridden[..., None] > 0, xyxy), (as_rider * ridden).sqrt()
 
 
-def _embed_phrases(model: Any, folder: Path, phrases: Sequence[str]) -> Tensor:
+def _embed_phrases(model: Any, tokenizer: Any, phrases: Sequence[str]) -> Tensor:
     """(phrases, d): the mean over those wordings of each phrase that the model can read."""
-    tokenizer = load_tokenizer(CLIPTokenizer, folder)
     most = model.config.text_config.max_position_embeddings
     groups = []
     for phrase in phrases:

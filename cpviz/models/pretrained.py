@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from cpviz.core.errors import CpvizError
-from cpviz.models.adapter import Runtime
-from cpviz.models.checkpoints import VOCABULARIES, has_any
+from cpviz.models.checkpoints import VOCABULARIES, explaining_failure, has_any
 
 
 @contextmanager
@@ -21,20 +20,22 @@ def loading(folder: Path) -> Iterator[None]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield
-    except CpvizError:
-        raise
-    except Exception as error:  # A damaged or foreign file can fail in any way.
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise CpvizError(f"Cannot load the model in {folder}: {cause}") from error
+        with explaining_failure(folder):
+            yield
     finally:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
 
 
-def load_pretrained(model_class: Any, folder: Path, runtime: Runtime, **options: Any) -> Any:
-    """The model, frozen, on the runtime's device and in its precision."""
+def load_pretrained(
+    model_class: Any,
+    folder: Path,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
+    **options: Any,
+) -> Any:
+    """The model, frozen."""
     with loading(folder):
         model, report = model_class.from_pretrained(
             folder,
@@ -54,7 +55,7 @@ def load_pretrained(model_class: Any, folder: Path, runtime: Runtime, **options:
                 f"The model in {folder} lacks {len(missing)} weights, such as {missing[0]}, so its "
                 "output would be random. Give a checkpoint that was trained for this task."
             )
-        return model.to(runtime.device, runtime.dtype).eval().requires_grad_(False)
+        return model.to(device, dtype).eval().requires_grad_(False)
 
 
 def load_tokenizer(tokenizer_class: Any, folder: Path) -> Any:

@@ -17,7 +17,14 @@ from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
 from cpviz.data.signature import SIGNATURE_BYTES
 from cpviz.models.adapter import Adapter, Runtime
-from cpviz.models.checkpoints import Checkpoint, fingerprint, locate, read_config
+from cpviz.models.checkpoints import (
+    Checkpoint,
+    explaining_failure,
+    fingerprint,
+    locate,
+    on_disk,
+    read_config,
+)
 from cpviz.models.head import DEFAULT_BACKBONE, SHIPPED_HEAD, Head, load_head
 from cpviz.models.prompts import DETECTION_PROMPTS
 from cpviz.models.stock_config import named_labels, task_of
@@ -26,6 +33,7 @@ STOCK = "transformers"
 """The family of every model that runs through its own forward pass."""
 MOST_PROMPTS = 100
 _LONGEST_PROMPT = 200
+_FOREIGN_WEIGHTS = (".pt", ".pth", ".bin", ".ckpt", ".onnx")
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,10 @@ class _Files:
     revision: str
     head: Head | None = None
 
+    @property
+    def task(self) -> Task | None:
+        return _FAMILIES[self.family].task if self.family in _FAMILIES else task_of(self.config)
+
 
 def default_prompts(family: str) -> tuple[str, ...]:
     """Empty for a family with fixed classes. A built-in name is its own family."""
@@ -92,13 +104,13 @@ def hub_name(model: str) -> str:
 
 
 def task_of_model(model: str) -> Task:
-    if model in _FAMILIES:
-        return _FAMILIES[model].task
-    files = _find(model)
-    family = _FAMILIES.get(files.family)
-    if (task := family.task if family else task_of(files.config)) is None:
+    """A built-in model is not downloaded for this."""
+    for task, names in BUILT_IN.items():
+        if model in names:
+            return task
+    if (own := _find(model).task) is None:
         raise CpvizError(f"{model} is no segmenter, detector or image classifier.")
-    return task
+    return own
 
 
 def describe(task: Task, model: str, prompts: Sequence[str] | None = None) -> ModelCard:
@@ -110,11 +122,10 @@ def describe(task: Task, model: str, prompts: Sequence[str] | None = None) -> Mo
     if model in _FAMILIES:
         _check_task(model, _FAMILIES[model].task, task)
     files = _find(model)
-    family = _FAMILIES.get(files.family)
-    _check_task(model, family.task if family else task_of(files.config), task)
+    _check_task(model, files.task, task)
     known = (task, files.name, files.family, files.revision)
-    if family and family.prompts:
-        classes = family.prompts if prompts is None else _checked_prompts(prompts)
+    if defaults := default_prompts(files.family):
+        classes = defaults if prompts is None else _checked_prompts(prompts)
         card = ModelCard(*known, classes, True)
     elif prompts is not None:
         raise CpvizError(
@@ -135,6 +146,11 @@ def load_adapter(card: ModelCard, runtime: Runtime) -> Adapter:
     files = _find(card.name)
     if files.revision != card.revision:
         raise CpvizError(f"The files of {card.name} have changed since it was chosen. Run again.")
+    with explaining_failure(files.checkpoint.folder):
+        return _build(card, files, runtime)
+
+
+def _build(card: ModelCard, files: _Files, runtime: Runtime) -> Adapter:
     folder = files.checkpoint.folder
     if files.head:
         from cpviz.models.dinov2 import Dinov2Segmenter
@@ -158,14 +174,13 @@ def load_adapter(card: ModelCard, runtime: Runtime) -> Adapter:
 
 
 def _find(model: str) -> _Files:
-    path = Path(model).expanduser()
     built_in = model in _FAMILIES
-    on_disk = not built_in and bool(model) and path.exists()
-    name = str(path.resolve()) if on_disk else model
-    if path.suffix == ".safetensors" or (on_disk and path.is_file()):
+    path = None if built_in else on_disk(model)
+    name = str(path.resolve()) if path else model
+    if path and path.is_file():
         head = _load_given_head(path)
         return _with_head(name, locate(head.backbone), head, path)
-    if not (built_in or on_disk or "/" in model):
+    if not (built_in or path or ("/" in model and not model.endswith(".safetensors"))):
         raise CpvizError(
             f"There is no model '{model}'. Give {', '.join(_FAMILIES)}, a hub name such as "
             "facebook/detr-resnet-50, a model's folder or a head made by `cpviz fit`."
@@ -189,6 +204,11 @@ def _find(model: str) -> _Files:
 def _load_given_head(path: Path) -> Head:
     if (path.parent / "config.json").is_file() and path.name.startswith(("model", "config")):
         raise CpvizError(f"{path} is one file of a model. Give its folder, {path.parent}.")
+    if path.suffix in _FOREIGN_WEIGHTS:
+        raise CpvizError(
+            f"cpviz loads no {path.suffix} files such as {path}. Give a folder written by "
+            "transformers' save_pretrained, or a head made by `cpviz fit`."
+        )
     return load_head(path)
 
 

@@ -63,9 +63,8 @@ class _StockModel(Adapter):
         self._columns = torch.tensor(list(labels), device=runtime.device)
         self._label_count = label_count(config)
         self._processor = _load_processor(folder, whole=self.task != Task.CLASSIFICATION)
-        self._model = load_pretrained(
-            getattr(transformers, auto_class), folder, runtime, **without_timm(config, folder)
-        )
+        model_class, options = getattr(transformers, auto_class), without_timm(config, folder)
+        self._model = load_pretrained(model_class, folder, runtime.device, runtime.dtype, **options)
         for layer in self._model.modules():
             if isinstance(layer, nn.Conv2d):
                 layer.weight.data = layer.weight.to(memory_format=torch.channels_last)

@@ -12,6 +12,7 @@ from torch.nn.functional import interpolate
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import ASSETS
 from cpviz.core.tensor_files import load_tensor_file, save_tensor_file
+from cpviz.models.checkpoints import on_disk
 from cpviz.models.vae_networks import FORMS, SIDE, VaeNetwork
 
 _KIND, _VERSION = "VAE", 1
@@ -59,8 +60,8 @@ def vae_path(name_or_path: str | Path) -> Path:
     """The names "conv" and "vit" stand for the shipped street-scene VAEs."""
     if name_or_path in FORMS:
         return ASSETS / f"vae-{name_or_path}.safetensors"
-    path = Path(name_or_path).expanduser()
-    if not path.is_file():
+    path = on_disk(name_or_path)
+    if path is None or not path.is_file():
         raise CpvizError(
             f"There is no VAE '{name_or_path}'. Give {', '.join(FORMS)} or a file made by "
             "`cpviz fit`."

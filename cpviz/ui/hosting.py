@@ -11,7 +11,7 @@ import streamlit as st
 from cpviz.core.choices import DEFAULT_MODELS, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
-from cpviz.models.registry import BUILT_IN, describe
+from cpviz.models.registry import BUILT_IN, task_of_model
 
 TASKS = (Task.SEGMENTATION, Task.DETECTION)
 
@@ -76,13 +76,13 @@ class Hosting:
 
 @functools.cache
 def task_of(model: str) -> Task:
-    for task in TASKS:
-        if model in BUILT_IN[task]:
-            return task
-    try:
-        return describe(Task.DETECTION, model).task
-    except CpvizError:
-        return describe(Task.SEGMENTATION, model).task
+    """Kept, since every rerun asks and the answer takes a hash of the model's files."""
+    if (task := task_of_model(model)) not in TASKS:
+        raise CpvizError(
+            f"{model} is a model for {task}, which the dashboard does not show. Give a segmenter "
+            "or a detector, or use `cpviz evaluate`."
+        )
+    return task
 
 
 def _listed(variable: str) -> tuple[str, ...]:

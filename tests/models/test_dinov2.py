@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 import transformers
@@ -95,11 +96,16 @@ def test_another_family_is_refused(tmp_path):
         Dinov2Encoder(save_classifier(tmp_path), EXACT)
 
 
-def test_cut_off_weights_are_named(tmp_path):
+def test_missing_or_cut_off_weights_are_named(tmp_path):
     save_dinov2(tmp_path)
     weights = tmp_path / "backbone" / "model.safetensors"
+    tensors = safetensors.torch.load(weights.read_bytes())
+    del tensors["embeddings.cls_token"]
+    safetensors.torch.save_file(tensors, weights)
+    with pytest.raises(CpvizError, match=r"backbone: it lacks 'embeddings.cls_token'"):
+        Dinov2Encoder(weights.parent, EXACT)
     weights.write_bytes(weights.read_bytes()[:5000])
-    with pytest.raises(CpvizError, match="Cannot read DINOv2's weights"):
+    with pytest.raises(CpvizError, match=r"Cannot load the model in .*backbone"):
         Dinov2Encoder(weights.parent, EXACT)
 
 

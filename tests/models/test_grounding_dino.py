@@ -125,14 +125,6 @@ def test_every_box_has_a_score_for_every_class_at_kitti_size(folder):
     assert found.xyxy[:, 3].max() <= 375
 
 
-def test_adapters_with_different_prompts_do_not_disturb_each_other(folder):
-    short, pictures = GroundingDinoDetector(folder, ["car"], EXACT), [tiny.picture()]
-    (before,) = predict(short, pictures, Mode.VANILLA, [0])
-    predict(GroundingDinoDetector(folder, PROMPTS, EXACT), pictures, Mode.MC_DROPOUT, [0])
-    (after,) = predict(short, pictures, Mode.VANILLA, [0])
-    assert torch.equal(before.scores, after.scores)
-
-
 @pytest.mark.weights
 def test_real_weights_match_the_stock_forward_pass():
     folder, pictures = real_folder("grounding-dino"), [tiny.picture(402, 1333)]

@@ -8,13 +8,16 @@ import weakref
 
 import pytest
 import safetensors.torch
+import torch
 
 from cpviz.core.choices import Mode, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
 from cpviz.data.signature import image_signature, same_picture
+from cpviz.engine import hardware
 from cpviz.models.modes import predict
 from cpviz.models.registry import describe, load_adapter
+from cpviz.ui.hosting import task_of
 from tests.models import tiny
 from tests.models.real import EXACT, real_adapter
 
@@ -49,6 +52,52 @@ def test_a_card_travels_and_agrees_with_its_adapter_which_can_be_freed(saved, na
     del adapter
     gc.collect()
     assert alive() is None
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """The cards whose weights the engine has loaded."""
+    cards = []
+
+    def load(card, runtime):
+        cards.append(card)
+        return load_adapter(card, runtime)
+
+    hardware._loaded_model.cache_clear()
+    monkeypatch.setattr(hardware, "load_adapter", load)
+    return cards
+
+
+@pytest.mark.parametrize("name", ["clipseg", "grounding-dino", "owlvit"])
+def test_prompt_lists_share_weights_and_do_not_disturb_each_other(saved, name, loads):
+    def output(adapter):
+        return vars(predict(adapter, [tiny.picture()], Mode.VANILLA, [0])[0])
+
+    task = tiny.FAMILIES[name][0]
+    lists = (["car", "cyclist"], None, ["sky", "road", "bus"], ["cyclist", "car"])
+    cards = [describe(task, saved[name], prompts) for prompts in lists]
+    adapters = [hardware.loaded_adapter(card, EXACT) for card in cards]
+    too_long = describe(task, saved[name], [f"{letter} " * 90 for letter in "xyz"])
+    with pytest.raises(CpvizError, match=r"Shorten|shorter"):
+        hardware.loaded_adapter(too_long, EXACT)
+    assert len(loads) == 1
+    assert [adapter.classes for adapter in adapters] == [card.classes for card in cards]
+    for card, adapter in zip(cards[:2], adapters, strict=False):
+        assert hardware.loaded_adapter(card, EXACT) is adapter
+        torch.testing.assert_close(output(adapter), output(load_adapter(card, EXACT)))
+
+
+def test_old_prompt_lists_and_old_models_are_freed(saved, loads, monkeypatch):
+    def use(name, prompts=None):
+        card = describe(tiny.FAMILIES[name][0], saved[name], prompts)
+        return weakref.ref(hardware.loaded_adapter(card, EXACT))
+
+    monkeypatch.setattr(hardware, "_PROMPT_LISTS_A_MODEL", 2)
+    adapters = [use("owlvit", [prompt]) for prompt in ("car", "bus", "sky")]
+    assert [alive() is not None for alive in adapters] == [False, True, True]
+    for name in ("dinov2", "classifier", "segmenter"):
+        use(name)
+    assert not any(alive() for alive in adapters)
 
 
 def test_describing_imports_no_transformers(saved):
@@ -99,6 +148,26 @@ def test_a_wrong_request_is_explained(saved, task, name, prompts, message):
         describe(task, saved[name], prompts)
 
 
+def test_the_dashboard_knows_a_models_task_or_says_why_it_cannot_show_it(saved, copy_of):
+    assert task_of(saved["dinov2"]) is task_of("clipseg") is Task.SEGMENTATION
+    assert task_of(saved["owlvit"]) is task_of(saved["detector"]) is Task.DETECTION
+    with pytest.raises(CpvizError, match="classification, which the dashboard does not show"):
+        task_of(saved["classifier"])
+    folder = copy_of("classifier")
+    edit_config(folder, architectures=["ResNetModel"])
+    with pytest.raises(CpvizError, match="is no segmenter, detector or image classifier"):
+        task_of(str(folder))
+
+
+def test_a_device_too_small_for_the_weights_is_a_message(saved, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("cpviz.models.owlvit.ClipLayer", full)
+    with pytest.raises(CpvizError, match=r"Cannot load the model in .*: CUDA out of memory"):
+        load_adapter(describe(Task.DETECTION, saved["owlvit"]), EXACT)
+
+
 def test_an_open_vocabulary_detector_of_another_family_is_refused(copy_of):
     folder = copy_of("owlvit")
     edit_config(folder, model_type="owlv2", architectures=["Owlv2ForObjectDetection"])
@@ -106,12 +175,17 @@ def test_an_open_vocabulary_detector_of_another_family_is_refused(copy_of):
         describe(Task.DETECTION, str(folder))
 
 
-def test_a_wrong_name_is_explained(saved):
+def test_a_wrong_name_is_explained(saved, tmp_path):
+    (tmp_path / "yolo.pt").touch()
     for name, message in {
         "clip-seg": "There is no model 'clip-seg'",
         "": "There is no model ''",
         "grounding-dino": "is a model for detection",
-        "missing.safetensors": "Cannot read the head",
+        "heads/missing.safetensors": "There is no model 'heads/missing",
+        "~no-such-user/model": "neither a folder nor a hub name",
+        "acme/my--model": "neither a folder nor a hub name",
+        "x" * 300: "name too long",
+        str(tmp_path / "yolo.pt"): "loads no .pt files",
         f"{saved['segmenter']}/model.safetensors": "Give its folder",
     }.items():
         with pytest.raises(CpvizError, match=message):
