@@ -38,6 +38,10 @@ class Shot:
     weather: Weather | None = None
 
 
+_Loaded = tuple[Shot, str, Frame]
+"""A shot, its key and its picture."""
+
+
 @dataclass(frozen=True)
 class View:
     """All that is needed to draw a shot."""
@@ -73,7 +77,10 @@ class Scorer:
         if (found := _stored_view(frame, key)) is not None:
             return found
         with DEVICE.take(urgent=urgent):
-            return _stored_view(frame, key) or self._score([(shot, key, frame)], True)[0]
+            view = _stored_view(frame, key) or self._score([(shot, key, frame)], True)[0]
+        if isinstance(view, FrameError):
+            raise view
+        return view
 
     def has_view(self, shot: Shot) -> bool:
         """Whether `view` would return without running the model."""
@@ -161,10 +168,19 @@ class Scorer:
                 else:
                     todo.append((shot, key, frame))
             views = self._score(todo, keep_predictions) if todo else []
-        found |= {key: view.record for (_, key, _), view in zip(todo, views, strict=True)}
+        for (_, key, _), view in zip(todo, views, strict=True):
+            found[key] = view if isinstance(view, FrameError) else view.record
         return [found[key] for _, key, _ in batch]
 
-    def _score(self, batch: Sequence[tuple[Shot, str, Frame]], keep: bool) -> list[View]:
+    def _score(self, batch: Sequence[_Loaded], keep: bool) -> Sequence[View | FrameError]:
+        try:
+            return self._score_together(batch, keep)
+        except FrameError as error:
+            if len(batch) > 1:
+                return [self._score([each], keep)[0] for each in batch]
+            return [FrameError(f"{batch[0][0].entry.name}: {error}")]
+
+    def _score_together(self, batch: Sequence[_Loaded], keep: bool) -> list[View]:
         predictions = predict(
             loaded_adapter(self.card, pick_runtime()),
             [frame.image for _, _, frame in batch],

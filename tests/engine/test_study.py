@@ -10,12 +10,12 @@ import pytest
 import torch
 
 from cpviz.core.choices import METHODS, Method, Mode, Shift, Task
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.storage import cache_dir
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
 from cpviz.data.memory import dataset_from_frames
-from cpviz.engine import batches
+from cpviz.engine import batches, scoring
 from cpviz.engine.experiment import Experiment
 from cpviz.engine.promise import Standing
 from cpviz.engine.scoring import Shot
@@ -76,6 +76,22 @@ def test_an_unreachable_target_also_tells_that_frames_are_too_few(streets):
     few, enough = (result(experiment(streets, Task.DETECTION), each).promise for each in (0.1, 0.3))
     assert few.standing is enough.standing is Standing.UNREACHABLE
     assert "needs at least 9 frames, and has 6" in few.reason and "needs" not in enough.reason
+
+
+def test_a_picture_that_the_model_refuses_is_skipped_by_name(tmp_path, model_runs, monkeypatch):
+    predict = scoring.predict
+
+    def refusing(adapter, images, *rest):
+        if any(len(image) == 1 for image in images):
+            raise FrameError("It is too narrow.")
+        return predict(adapter, images, *rest)
+
+    monkeypatch.setattr(scoring, "predict", refusing)
+    folder = write_class_folders(tmp_path / "pets")
+    PIL.Image.fromarray(photo(99)[:1]).save(folder / "cat" / "line.png")
+    found = result(experiment(folder, Task.CLASSIFICATION))
+    assert found.skipped == ("cat/line: It is too narrow.",)
+    assert found.n_calibration + found.n_test == len(model_runs) == 30
 
 
 def test_a_changed_image_label_or_mode_is_scored_anew(streets, model_runs):
