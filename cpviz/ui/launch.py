@@ -13,6 +13,7 @@ from pathlib import Path
 import streamlit as st
 from starlette.responses import HTMLResponse
 from starlette.routing import Route
+from streamlit import net_util
 
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import APP_ROOT
@@ -44,6 +45,7 @@ def launch(
     _require_free(host, port)
     for model in models:
         task_of(model)
+    skip_address_lookups()
     os.environ.update(environment(data, host, models, class_file))
     name = "localhost" if host in _EVERY_INTERFACE else f"[{host}]" if ":" in host else host
 
@@ -84,6 +86,11 @@ def environment(
     return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
         name: os.pathsep.join(map(str, each)) for name, each in lists.items() if any(each)
     }
+
+
+def skip_address_lookups() -> None:
+    """To judge a page from another origin, Streamlit would ask a web service where it runs."""
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
 
 
 def _page_routes() -> list[Route]:

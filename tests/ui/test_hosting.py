@@ -5,12 +5,14 @@ import socket
 
 import pytest
 import streamlit as st
+from streamlit import net_util
+from streamlit.web.server.server_util import is_url_from_allowed_origins
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.ui.hosting import Hosting
-from cpviz.ui.launch import environment, launch
+from cpviz.ui.launch import environment, launch, skip_address_lookups
 from tests.ui.harness import button, open_note, open_page, rerun, shown_text, unfold, upload
 
 pytestmark = pytest.mark.usefixtures("listed")
@@ -90,6 +92,15 @@ def test_a_missing_folder_a_bad_model_and_a_busy_port_are_messages(tmp_path):
             launch([], port, "127.0.0.1")
     with pytest.raises(CpvizError, match="There is no model 'nonsense'"):
         launch([], port, "127.0.0.1", ["nonsense"])
+
+
+def test_another_origin_is_refused_without_a_lookup(monkeypatch):
+    lookups = []
+    for name in ("get_external_ip", "get_internal_ip"):
+        monkeypatch.setattr(net_util, name, lambda: lookups.append("asked"))
+    assert not is_url_from_allowed_origins("http://other.example") and len(lookups) == 2
+    skip_address_lookups()
+    assert not is_url_from_allowed_origins("http://other.example") and len(lookups) == 2
 
 
 def test_on_loopback_only_local_names_are_answered(monkeypatch):
