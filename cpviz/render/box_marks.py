@@ -12,7 +12,7 @@ from cpviz.render.scene import Reading
 
 STRONGEST_FEW = 12
 """So many boxes are bold and labelled. More would hide the picture and each other."""
-FAINTNESS = 0.4
+FAINTNESS = 0.5
 """The other retained boxes are thin, and get this share of the layer's opacity."""
 
 

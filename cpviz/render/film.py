@@ -7,6 +7,8 @@ from cpviz.engine.inspection import Inspection
 from cpviz.render.layers import ViewState
 from cpviz.render.overlays import draw_overlay, to_jpeg
 
+FRAMES_PER_SECOND = 10
+"""KITTI's rate, for the player and for video files."""
 _WIDTH = 828
 _QUALITY = 75
 
@@ -17,7 +19,6 @@ class Film:
     """From `film_frame`; None for a frame that is not scored yet, where playback waits."""
     position: int
     """The frame that the scene shows."""
-    frames_per_second: float = 10
 
 
 def film_frame(inspections: Sequence[Inspection], state: ViewState) -> bytes:

@@ -72,6 +72,5 @@ def scene_of(subjects: Sequence[Subject], shot: Shot) -> tuple[Scene, list[Inspe
         for each in subjects
         if each.findings.experiment.weather == shot.weather
     ]
-    return Scene(
-        inspections, shot.weather.describe() if shot.weather else "", measured
-    ), inspections
+    caption = shot.weather.describe().capitalize() if shot.weather else ""
+    return Scene(inspections, caption, measured), inspections

@@ -1,7 +1,6 @@
 """An MP4 that browsers play."""
 
 from collections.abc import Iterable
-from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
@@ -12,11 +11,12 @@ import numpy as np
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import replacing
 from cpviz.data.dataset import Image
+from cpviz.render.film import FRAMES_PER_SECOND
 
 _ENCODING = {"preset": "veryfast", "crf": "20"}
 
 
-def write_video(path: Path, pictures: Iterable[Image], frames_per_second: float = 10) -> None:
+def write_video(path: Path, pictures: Iterable[Image]) -> None:
     """Encode one picture at a time as H.264. Later pictures are scaled to the first one's size."""
     remaining = iter(pictures)
     if (first := next(remaining, None)) is None:
@@ -26,8 +26,7 @@ def write_video(path: Path, pictures: Iterable[Image], frames_per_second: float 
         replacing(path) as scratch,
         av.open(str(scratch), "w", format="mp4", options={"movflags": "faststart"}) as container,
     ):
-        rate = Fraction(frames_per_second).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, _ENCODING)
+        stream = container.add_stream("libx264", FRAMES_PER_SECOND, _ENCODING)
         assert isinstance(stream, av.VideoStream)
         # The only pixel format that every browser plays needs even sides.
         stream.pix_fmt = "yuv420p"

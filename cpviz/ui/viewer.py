@@ -9,7 +9,7 @@ from streamlit import runtime
 
 from cpviz.render.blob import Blob, pack
 from cpviz.render.bundle import script, source
-from cpviz.render.film import Film
+from cpviz.render.film import FRAMES_PER_SECOND, Film
 from cpviz.render.layers import ViewState
 from cpviz.render.payload import design, scene_payload
 from cpviz.render.scene import Scene
@@ -57,7 +57,7 @@ def viewer(
             "length": len(film.frames),
             "ready": sum(map(bool, film.frames)),
             "position": film.position,
-            "rate": film.frames_per_second,
+            "rate": FRAMES_PER_SECOND,
         }
 
     def relay(event: str, callback: Callable[[Any], None] | None) -> Callable[[], None]:

@@ -10,21 +10,25 @@ function corners(array, index) {
   return array.subarray(4 * index, 4 * index + 4);
 }
 
-/** Every box with its class set at this stop of α. A box with an empty set is dropped. */
-function decideBoxes(boxes, stop) {
-  const [count, classes] = [boxes.xyxy.length / 4, boxes.classes.length];
-  return Array.from({ length: count }, (_, index) => {
+/** Each box, with the `candidates` for its class set, likeliest first. */
+function listBoxes(boxes) {
+  const classes = boxes.classes.length;
+  return Array.from({ length: boxes.xyxy.length / 4 }, (_, index) => {
     const scores = boxes.scores.subarray(index * classes, (index + 1) * classes);
     const order = [...scores.keys()].sort((first, second) => scores[second] - scores[first]);
     const candidates = boxes.topClassOnly ? order.slice(0, 1) : order;
-    return {
-      index,
-      scores,
-      top: order[0],
-      set: boxes.cutoffs ? candidates.filter((each) => scores[each] >= boxes.cutoffs[stop]) : [],
-      xyxy: corners(boxes.xyxy, index),
-      outer: boxes.outer && corners(boxes.outer, stop * count + index),
-    };
+    return { index, scores, candidates, top: order[0], xyxy: corners(boxes.xyxy, index) };
+  });
+}
+
+/** Every box with its class set at this stop of α. A box with an empty set is dropped. */
+function decideBoxes(boxes, stop) {
+  const cutoff = boxes.cutoffs?.[stop] ?? Infinity;
+  boxes.listed ??= listBoxes(boxes);
+  return boxes.listed.map(({ index, scores, candidates, top, xyxy }, _, { length }) => {
+    const set = candidates.filter((each) => scores[each] >= cutoff);
+    const outer = boxes.outer && corners(boxes.outer, stop * length + index);
+    return { index, scores, top, xyxy, set, outer };
   });
 }
 

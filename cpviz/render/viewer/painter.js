@@ -51,9 +51,8 @@ export class Painter {
 
   #prepare(scene, view) {
     const { width, height } = this.canvas;
-    const looks = [...view.layers].map((layer) => layer + view.opacity[layer]);
     const waiting = lacks(scene, FILL_EXTRAS[view.fill]);
-    const settings = [width, height, ...view.viewport.bounds, ...looks, waiting].join();
+    const settings = [width, height, ...view.viewport.bounds, view.looks, waiting].join();
     if (this.#prepared.get(scene.picture)?.settings !== settings) {
       this.paintPicture(scene.picture, view);
       const photo = this.context.getImageData(0, 0, width, height);

@@ -71,6 +71,7 @@ function opacitySlider(viewer, layer) {
 export class Toolbar {
   #controls;
   #fills;
+  #painted;
 
   constructor(viewer) {
     this.#controls = Object.keys(LAYERS).map((layer) => ({
@@ -100,12 +101,15 @@ export class Toolbar {
   }
 
   setScenes(scenes) {
+    this.#painted = null;
     for (const { layer, button } of this.#controls) button.hidden = !scenes.some(LAYERS[layer][2]);
     this.#fills.hidden = !scenes.some(({ pixels }) => pixels);
     this.node.hidden = this.#controls.every(({ button }) => button.hidden);
   }
 
-  paint({ design, layers, fill, opacity }) {
+  paint({ design, layers, fill, opacity, looks }) {
+    if (looks === this.#painted) return;
+    this.#painted = looks;
     for (const { layer, button, slider } of this.#controls) {
       const shows = design.fills.includes(layer) ? layer === fill : layers.has(layer);
       button.setAttribute("aria-pressed", shows);

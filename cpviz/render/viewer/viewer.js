@@ -16,8 +16,13 @@ const STEP_KEYS = { ArrowLeft: -1, ArrowRight: 1 };
 const TAKES_ARROWS = `input, textarea, select, video, canvas:not([role="img"]), [contenteditable],
   [role="slider"], [role="tab"], [role="radio"], [role="listbox"], [role="menu"], [role="dialog"]`;
 
-function stateText({ alpha, layers, opacities, wipe }) {
-  return [alpha, wipe, ...layers.toSorted(), ...opacities.toSorted()].join();
+/** Equal for states with the same layers and opacities. */
+function looksText({ layers, opacities }) {
+  return [...layers.toSorted(), ...opacities.toSorted()].join();
+}
+
+function stateText(state) {
+  return [state.alpha, state.wipe, looksText(state)].join();
 }
 
 export class Viewer {
@@ -180,6 +185,7 @@ export class Viewer {
       design,
       layers: new Set(state.layers),
       opacity: { ...design.opacities, ...Object.fromEntries(state.opacities) },
+      looks: looksText(state),
       fill: design.fills.find((fill) => state.layers.includes(fill)),
       stop: design.alphas.indexOf(state.alpha),
       viewport: this.stage.viewport,

@@ -35,10 +35,10 @@ export class Viewport {
   }
 
   /** A box's [left, top, width, height] on the stage. */
-  toStage([left, top, right, bottom]) {
+  toStage(xyxy) {
     const { scale, origin } = this;
-    const size = [(right - left) * scale, (bottom - top) * scale];
-    return [origin[0] + left * scale, origin[1] + top * scale, ...size];
+    const [left, top] = [origin[0] + xyxy[0] * scale, origin[1] + xyxy[1] * scale];
+    return [left, top, (xyxy[2] - xyxy[0]) * scale, (xyxy[3] - xyxy[1]) * scale];
   }
 
   pan(shift) {
