@@ -34,6 +34,9 @@ from cpviz.ui.visitor import leave_cookie
 _STYLES = Path(__file__).with_name("styles")
 # The browser would fetch a Material icon from Google.
 _ICON = (ASSETS / "icon.svg").read_text(encoding="utf-8")
+# Streamlit folds it only on a phone.
+_FOLD_SIDEBAR_ON_A_TABLET = """<script>if (innerWidth < 1000)
+    document.querySelector('[aria-controls=stSidebar][aria-expanded=true]')?.click()</script>"""
 PAGES = {
     "inspect": "Inspect",
     "risk_coverage": "Risk–coverage",
@@ -114,3 +117,6 @@ def _navigation(current: str) -> None:
         address.switch("Present", "present", help="Large type, and nothing but the results.")
         if Hosting.current().shared:
             leave_cookie()
+        if not st.session_state.get("arrived"):
+            st.session_state["arrived"] = True
+            st.html(_FOLD_SIDEBAR_ON_A_TABLET, width="content", unsafe_allow_javascript=True)

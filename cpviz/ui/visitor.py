@@ -39,7 +39,8 @@ def current_visitor() -> Visitor:
 def leave_cookie() -> None:
     """Lets a reload or a second tab find the same folder. The address never carries the secret."""
     cookie = f"{_COOKIE}={_secret()}; path=/; max-age={_COOKIE_SECONDS}; SameSite=Strict"
-    st.html(f"<script>document.cookie = '{cookie}'</script>", unsafe_allow_javascript=True)
+    script = f"<script>document.cookie = '{cookie}'</script>"
+    st.html(script, width="content", unsafe_allow_javascript=True)
 
 
 def _secret() -> str:

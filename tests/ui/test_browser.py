@@ -65,6 +65,17 @@ def test_the_view_survives_other_pages_the_back_button_and_a_new_browser(server,
             expect(entropy).to_have_attribute("aria-pressed", "true")
 
 
+def test_on_a_tablet_the_picture_gets_the_whole_width(server, chromium):
+    with watched_page(chromium, viewport={"width": 820, "height": 1180}) as page:
+        page.goto(server.url(limit=10))
+        await_frame(page)
+        expect(page.get_by_test_id("stSidebar")).to_have_attribute("data-collapsed", "true")
+        page.get_by_test_id("stExpandSidebarButton").click()
+        press(page, "Rain")
+        expect(page.locator(".viewer .caption").first).to_contain_text("Rain")
+        expect(page.get_by_test_id("stSidebar")).to_have_attribute("data-collapsed", "false")
+
+
 def test_a_note_and_every_export(server, page):
     page.goto(server.url(frame="000002_10", alpha=0.2))
     expect(figure(page, "detection", "coverage", "measured")).to_be_visible()
