@@ -156,7 +156,7 @@ class Findings:
         situation = Situation(
             own_frames=not experiment.test_data,
             weather=experiment.weather,
-            ceiling=self._ceiling,
+            ceiling=self.ceiling,
             uncertified_splits=len(uncertified) / len(reaches),
         )
         reach = replace(
@@ -174,7 +174,7 @@ class Findings:
             threshold=self.rule.threshold(
                 self._levels(calibrations[0], [alpha], self._test_rows(splits[0]))[0]
             ),
-            ceiling=self._ceiling,
+            ceiling=self.ceiling,
             alarm_rate=self._alarm_rate,
             promise=promise(
                 experiment.setup.task,
@@ -273,11 +273,11 @@ class Findings:
         return online_levels(calibration, alphas, losses, self._test_signals[rows])
 
     @cached_property
-    def _ceiling(self) -> float | None:
-        """The coverage of the scored frames if every box is kept."""
-        if self.experiment.setup.task is not Task.DETECTION:
+    def ceiling(self) -> float | None:
+        """The coverage of the test frames if every box is kept."""
+        if self.experiment.setup.task is not Task.DETECTION or not self.has_results:
             return None
-        rows = torch.arange(self.scored, device=self._device)
+        rows = torch.cat([self._test_rows(split) for split in self.splits]).unique()
         loosest = rows.new_full((1, len(rows), len(self.rule.constraints)), LOOSEST)
         covered, frames = self._meter(rows, loosest)["coverage"]
         return float(covered.sum() / frames.sum()) if frames.any() else None

@@ -35,6 +35,8 @@ class Inspection:
     stored: StoredCalibration
     own_frames: bool = False
     """Whether the calibration frames were drawn from the same pool as this frame."""
+    ceiling: float | None = None
+    """The coverage of frames like this one, in its weather, if every box is kept."""
 
     def __post_init__(self) -> None:
         self.stored.require(Scope.of(self.scorer))
@@ -50,6 +52,10 @@ class Inspection:
     def alarm(self) -> bool:
         return bool(self.stored.alarms(self.view.record)[0])
 
+    @property
+    def situation(self) -> Situation:
+        return Situation(self.own_frames, self.shot.weather, self.alarm, self.ceiling)
+
     def levels(self, alphas: Sequence[float]) -> Tensor:
         """(alphas, constraints)"""
         return self.stored.levels(alphas, self.view.record)[:, 0]
@@ -60,7 +66,7 @@ class Inspection:
         return {name: values[:, 0] for name, values in measured.items()}
 
     def promise(self, alpha: float) -> Promise:
-        return self.stored.promise(alpha, Situation(self.own_frames, self.shot.weather, self.alarm))
+        return self.stored.promise(alpha, self.situation)
 
     def decide(self, alpha: float) -> PixelDecision | BoxDecision:
         rule, prediction = self.stored.calibration.rule, self.view.prediction

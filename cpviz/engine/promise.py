@@ -79,9 +79,14 @@ def promise(
     reach: Reach | None = None,
 ) -> Promise:
     reach = reach or calibration.reach(alpha)
+    ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
+    broken = _broken_assumption(calibration, source, situation, reach)
+    # More frames are no remedy where there is no guarantee to be had.
+    hopeless = broken and broken[0] is Standing.NO_GUARANTEE
     standing, reason = (
-        _shortfall(calibration, source, alpha, situation, reach)
-        or _broken_assumption(calibration, source, situation, reach)
+        _shortfall(calibration, alpha, ceiling, situation, reach)
+        or (None if hopeless else _doubt(alpha, ceiling, reach))
+        or broken
         or _conditions(calibration, source, situation)
     )
     return Promise(standing, _aim(task, method, calibration, alpha, reach), reason)
@@ -107,9 +112,8 @@ def _aim(task: Task, method: Method, calibration: Calibration, alpha: float, rea
 
 
 def _shortfall(
-    calibration: Calibration, source: Source, alpha: float, situation: Situation, reach: Reach
+    calibration: Calibration, alpha: float, ceiling: float, situation: Situation, reach: Reach
 ) -> tuple[Standing, str] | None:
-    ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
     if ceiling < 1 - alpha or (reach.unreachable and situation.uncertified_splits == 1):
         raise_it = "Raise α, add prompts for what is missed, or try TTA or a stronger detector."
         if ceiling >= 1 - alpha:
@@ -120,16 +124,8 @@ def _shortfall(
             f"Even keeping every box covers {ceiling:.1%} of objects, which leaves no room for "
             f"this α. {raise_it}"
         )
-    if not calibration.rule.guaranteed:
+    if reach.certified or not calibration.rule.guaranteed:
         return None
-    if reach.certified:
-        error = math.sqrt(max(ceiling * (1 - ceiling), 0) / reach.frames)
-        if ceiling - _CEILING_ERRORS * error >= 1 - alpha:
-            return None
-        return Standing.TOO_FEW, (
-            f"Even keeping every box covers only {ceiling:.1%} of objects, too near the aim for "
-            f"{reach.frames} frames to show that it can be reached. Add frames or raise α."
-        )
     groups = [name for name in reach.unmet if name in ("static", "dynamic")]
     holding = " with objects" if isinstance(calibration.rule, BoxSets) else ""
     if groups and "overall" not in reach.unmet:
@@ -140,6 +136,16 @@ def _shortfall(
     return Standing.TOO_FEW, (
         f"{where} cannot certify α = {alpha:g}, so nothing is ruled out. It needs {needed} "
         f"distinct labelled frames{holding}, and has {reach.frames}. Add frames or raise α."
+    )
+
+
+def _doubt(alpha: float, ceiling: float, reach: Reach) -> tuple[Standing, str] | None:
+    error = math.sqrt(max(ceiling * (1 - ceiling), 0) / max(reach.frames, 1))
+    if ceiling - _CEILING_ERRORS * error >= 1 - alpha:
+        return None
+    return Standing.TOO_FEW, (
+        f"Even keeping every box covers only {ceiling:.1%} of objects, too near the aim for "
+        f"{reach.frames} frames to show that it can be reached. Add frames or raise α."
     )
 
 

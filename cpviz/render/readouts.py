@@ -85,7 +85,7 @@ def promise_key(inspection: Inspection) -> Hashable:
     losses = (calibration.total_loss, calibration.units)
     return (
         (stored.scope, stored.source, stored.method, calibration.shift, calibration.confidence),
-        (inspection.own_frames, inspection.shot.weather, inspection.alarm),
+        inspection.situation,
         *(xxhash.xxh3_128_digest(each.numpy().tobytes()) for each in losses),
     )
 

@@ -40,7 +40,9 @@ class Subject:
         ):
             if data and shot.entry in data.entries:
                 own_frames = data is experiment.data
-                return Inspection(scorer, shot, scorer.view(shot), self.stored, own_frames)
+                tested = shot.weather == experiment.weather and scorer is plan.test_scorer
+                ceiling = self.findings.ceiling if tested else None
+                return Inspection(scorer, shot, scorer.view(shot), self.stored, own_frames, ceiling)
         return None
 
     def telling_frames(self, alpha: float, worst: int) -> Iterator[Pick]:

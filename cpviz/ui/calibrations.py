@@ -39,7 +39,9 @@ class Calibrated:
     def inspect(self, shot: Shot, view: View) -> Inspection | None:
         if self.stored is None:
             return None
-        return Inspection(self.scorer, shot, view, self.stored, shot.entry.name in self.own_frames)
+        own = shot.entry.name in self.own_frames
+        ceiling = self.findings.ceiling if self.findings else None
+        return Inspection(self.scorer, shot, view, self.stored, own, ceiling)
 
     def milestone(self) -> int:
         """Changes when the study has a better calibration to offer."""

@@ -201,8 +201,9 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
         )
     scorer = choices.scorer(grid.variants[Shift.NONE].setup.task)
     view = recent_view(scorer, shot)
+    ceiling = next(iter(grid.cells[weather].results.values())).ceiling
     plain, ours = (
-        Scene([Inspection(scorer, shot, view, grid.calibrations[shift], True)], name)
+        Scene([Inspection(scorer, shot, view, grid.calibrations[shift], True, ceiling)], name)
         for shift, name in SHIFT_NAMES.items()
         if shift in (Shift.NONE, Shift.ADAPTIVE)
     )

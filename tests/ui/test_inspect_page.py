@@ -123,6 +123,14 @@ def test_the_alarm_withdraws_the_guarantee(shipped, photos, drawn):
     assert standing(drawn) is Standing.WITHDRAWN
 
 
+def test_the_card_tells_the_ceiling_that_was_measured_in_this_weather(drawn):
+    settle(open_page(task="detection", weather="night", severity=5, shift="none", limit=20))
+    [measured] = drawn["scene"].measured
+    for result in measured.results:
+        assert result["coverage"] <= result.ceiling == drawn["reading"].ceiling
+        assert drawn["reading"].promise(result.alpha) == result.promise
+
+
 def test_another_mode_calibrates_anew_on_frames_that_the_user_can_choose(
     shipped, photos, street, gate, drawn
 ):

@@ -1,0 +1,23 @@
+"""Which reason is given where several stand in the way of a guarantee."""
+
+import pytest
+
+from cpviz.core.choices import Task
+from cpviz.engine.promise import Situation, Standing
+from cpviz.engine.references import default_reference
+from cpviz.weather import Weather
+
+
+@pytest.mark.parametrize(
+    ("weather", "ceiling", "standing", "words"),
+    [
+        (None, 0.99, Standing.GUARANTEED, "for new frames"),
+        (None, 0.91, Standing.TOO_FEW, "too near the aim"),
+        (Weather("fog", 5), 0.91, Standing.NO_GUARANTEE, "At severity 5"),
+        (Weather("fog", 5), 0.6, Standing.UNREACHABLE, "covers 60.0%"),
+    ],
+)
+def test_more_frames_are_advised_only_where_they_could_help(weather, ceiling, standing, words):
+    situation = Situation(own_frames=True, weather=weather, ceiling=ceiling)
+    found = default_reference(Task.DETECTION).promise(0.1, situation)
+    assert found.standing is standing and words in found.reason
