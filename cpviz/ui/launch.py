@@ -90,7 +90,7 @@ def environment(
 
 def skip_address_lookups() -> None:
     """To judge a page from another origin, Streamlit would ask a web service where it runs."""
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
 
 
 def _page_routes() -> list[Route]:
