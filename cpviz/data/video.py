@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 # FFmpeg goes by content, and a playlist under a video's name would make it open other files.
 _CONTAINERS_ONLY = {"format_whitelist": "mov,matroska,avi", "protocol_whitelist": "file"}
+_RECENT_FRAMES = 8
+"""As many as threads read ahead, in any order."""
 
 
 class Keyframe(NamedTuple):
@@ -106,24 +108,33 @@ def _open(path: Path) -> "InputContainer":
 
 
 class _Decoder:
-    """Keeps its place, so that reading in order decodes each frame once."""
+    """Keeps its place and its last few frames, since going back means decoding from a keyframe."""
 
     def __init__(self, path: Path) -> None:
         self._container = _open(path)
         self._lock = threading.Lock()
         self._frames: Iterator[tuple[int, VideoFrame]] = iter(())
         self._place: tuple[Keyframe, int] | None = None
+        self._recent: dict[tuple[Keyframe, int], VideoFrame] = {}
 
     def picture(self, keyframe: Keyframe, after: int) -> PIL.Image.Image | None:
         with self._lock:
-            place, self._place = self._place, None
-            if place is None or place[0] != keyframe or place[1] >= after:
-                self._frames = enumerate(self._from(keyframe))
-            for number, frame in self._frames:
-                if number == after:
-                    self._place = keyframe, after
-                    return frame.to_image().rotate(frame.rotation, expand=True)
-        return None
+            if (keyframe, after) not in self._recent:
+                self._decode_up_to(keyframe, after)
+            frame = self._recent.get((keyframe, after))
+            return frame and frame.to_image().rotate(frame.rotation, expand=True)
+
+    def _decode_up_to(self, keyframe: Keyframe, after: int) -> None:
+        place, self._place = self._place, None
+        if place is None or place[0] != keyframe or place[1] >= after:
+            self._frames = enumerate(self._from(keyframe))
+        for number, frame in self._frames:
+            self._recent[keyframe, number] = frame
+            if len(self._recent) > _RECENT_FRAMES:
+                del self._recent[next(iter(self._recent))]
+            if number == after:
+                self._place = keyframe, after
+                return
 
     def _from(self, keyframe: Keyframe) -> Iterator["VideoFrame"]:
         stream = self._container.streams.video[0]

@@ -34,10 +34,17 @@ def test_only_the_drive_is_a_sequence():
 
 
 def test_a_scene_is_the_same_in_a_worker_and_in_a_longer_dataset(frames):
+    datasets._drawn.cache_clear()
     again = pickle.loads(pickle.dumps(generated_scenes(50, SMALL).entries[2])).load()
     assert np.array_equal(again.image, frames[2].image)
     assert np.array_equal(again.mask, frames[2].mask)
     assert np.array_equal(again.objects.xyxy, frames[2].objects.xyxy)
+
+
+def test_drawing_on_a_loaded_scene_leaves_the_next_load_alone():
+    entry = generated_scenes(1, SMALL).entries[0]
+    entry.load().image[:] = 0
+    assert entry.load().image.any()
 
 
 def test_fingerprints_follow_scene_moment_size_and_renderer(monkeypatch):

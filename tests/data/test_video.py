@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cpviz.core.errors import CpvizError
+from cpviz.data import video
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import first_frame, save
 
@@ -67,6 +68,15 @@ def test_threads_share_a_video(tmp_path):
     entries = pickle.loads(pickle.dumps(open_dataset(tmp_path).entries))
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(number_shown, entries)) == list(range(FRAMES))
+
+
+def test_reading_twice_or_a_little_out_of_order_does_not_start_over(tmp_path, monkeypatch):
+    starts, start = [], video._Decoder._from
+    monkeypatch.setattr(video._Decoder, "_from", lambda *at: starts.append(at) or start(*at))
+    entries = open_dataset(film(tmp_path / "a.mp4")).entries
+    order = [0, 0, 2, 1, 1, 5, 3, 4, 5]
+    assert [number_shown(entries[number]) for number in order] == order
+    assert len(starts) == 1
 
 
 def test_a_phones_rotation_is_applied(tmp_path):

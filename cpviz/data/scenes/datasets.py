@@ -1,6 +1,8 @@
 """Generated scenes as datasets."""
 
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 
 from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
@@ -24,15 +26,20 @@ class SceneEntry(Entry):
     size_wh: tuple[int, int]
 
     def load(self) -> Frame:
-        # Imported here, so that listing the scenes does not load OpenCV.
-        from cpviz.data.scenes.render import render
-
-        return Frame(
-            self.name, *render(self.seed, self.position / _FRAMES_PER_SECOND, self.size_wh)
-        )
+        return deepcopy(_drawn(self))
 
     def fingerprint(self) -> str:
         return content_hash("scene", RENDERER_VERSION, self.seed, self.position, self.size_wh)
+
+
+@lru_cache(maxsize=64)
+def _drawn(entry: SceneEntry) -> Frame:
+    """Drawing takes 0.2 s, and each task, weather and export asks for the same scenes again."""
+    # Imported here, so that listing the scenes does not load OpenCV.
+    from cpviz.data.scenes.render import render
+
+    seconds = entry.position / _FRAMES_PER_SECOND
+    return Frame(entry.name, *render(entry.seed, seconds, entry.size_wh))
 
 
 def generated_scenes(count: int = 60, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
