@@ -29,6 +29,7 @@ SHIFT_NAMES = {
 
 _COLUMNS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
 _DARKEST_SHORTFALL = 0.1
+_LINE_OFFSET = 0.17
 
 
 def cost_of(result: Result) -> float:
@@ -64,18 +65,29 @@ def weather_grid_chart(
     cells = [(x, y, each) for y, row in enumerate(rows) for x, each in enumerate(row) if each]
     targets = click_targets(
         [(x, y) for x, y, _ in cells],
-        [_cell_text(result) for *_, result in cells],
+        [_marked_coverage(result) for *_, result in cells],
         [_cell_hover(result) for *_, result in cells],
         [str(_COLUMNS[x] or "clear") for x, *_ in cells],
         theme,
     )
+    # Two plain traces, since markup in a hundred texts would double the time to draw them.
+    targets["y"] = [y - _LINE_OFFSET for _, y, _ in cells]
+    targets["textfont"]["weight"] = "bold"
+    costs = {
+        "x": targets["x"],
+        "y": [y + _LINE_OFFSET for _, y, _ in cells],
+        "mode": "text",
+        "text": [f"{cost_of(result):#.3g}".removesuffix(".") for *_, result in cells],
+        "textfont": {"size": 10},
+        "hoverinfo": "skip",
+    }
     starts = {kind: 1 + index * len(SEVERITIES) for index, kind in enumerate(KINDS)}
     heading = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": 24, "showarrow": False}
     divider = {"type": "line", "y0": 0, "y1": 1, "yref": "paper"}
     divider["line"] = {"color": theme.muted, "width": 1}
     return chart(
         theme,
-        [heat, targets],
+        [heat, targets, costs],
         height=56 + 44 * len(rows),
         xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in _COLUMNS])
         | {"side": "top", "tickangle": 0, "range": [-0.6, len(_COLUMNS) - 0.4]},
@@ -89,7 +101,7 @@ def weather_grid_chart(
             *({"x0": start - 0.5, "x1": start - 0.5, **divider} for start in starts.values()),
             outline(theme, _COLUMNS.index(chosen), 0, len(rows) - 1),
         ],
-        margin={"l": 8, "r": 4, "t": 46, "b": 4},
+        margin={"l": 140, "r": 4, "t": 46, "b": 4},
         hoverdistance=30,
         showlegend=False,
     )
@@ -183,11 +195,9 @@ def _shade(result: Result | None) -> float:
     return 0.5 if rules_nothing_out else 1
 
 
-def _cell_text(result: Result) -> str:
+def _marked_coverage(result: Result) -> str:
     coverage = f"{100 * result['coverage']:.1f}".replace("100.0", "100")
-    mark = MARKS.get(result.promise.standing, "▾" if _shade(result) < 0 else "")
-    cost = f"{cost_of(result):#.3g}".removesuffix(".")
-    return f"<b>{coverage}</b>{mark}<br><span style='font-size:10px'>{cost}</span>"
+    return coverage + MARKS.get(result.promise.standing, "▾" if _shade(result) < 0 else "")
 
 
 def _cell_hover(result: Result) -> str:

@@ -73,9 +73,11 @@ def test_the_charts_show_the_grid(experiment):
     grid = WeatherGrid(experiment)
     grid.fill([0.4])
     plain = {weather: each["coverage"] for weather, each in grid.results(Shift.NONE, 0.4).items()}
-    cells = weather_grid_chart(grid, 0.4, FOG).data[1]
+    _, cells, costs = weather_grid_chart(grid, 0.4, FOG).data
     assert cells.customdata == ("clear", "fog:3", "night:5") * 5
-    assert cells.text[1].startswith(f"<b>{100 * plain[FOG]:.1f}</b>")
+    assert cells.text[1].startswith(f"{100 * plain[FOG]:.1f}")
+    set_size = grid.results(Shift.NONE, 0.4)[FOG]["set_size"]
+    assert float(costs.text[1]) == pytest.approx(set_size, rel=0.01)
     assert summary_table(grid, 0.4)["Lowest coverage"][0] == min(plain.values())
     signals = signals_table(grid, 0.4)
     assert signals["coverage lost"].tolist() == [plain[None] - each for each in plain.values()]
