@@ -24,7 +24,7 @@ from cpviz.data.dataset import Entry
 from cpviz.engine.batches import Batches
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.plan import Plan, ShotId
-from cpviz.engine.promise import Situation, promise
+from cpviz.engine.promise import Ceiling, Situation, promise
 from cpviz.engine.records import Record
 from cpviz.engine.results import Result, omission_notes
 from cpviz.engine.scope import Scope, Source
@@ -273,14 +273,18 @@ class Findings:
         return online_levels(calibration, alphas, losses, self._test_signals[rows])
 
     @cached_property
-    def ceiling(self) -> float | None:
-        """The coverage of the test frames if every box is kept."""
+    def ceiling(self) -> Ceiling | None:
         if self.experiment.setup.task is not Task.DETECTION or not self.has_results:
             return None
-        rows = torch.cat([self._test_rows(split) for split in self.splits]).unique()
+        rows = torch.arange(self.scored, device=self._device)
         loosest = rows.new_full((1, len(rows), len(self.rule.constraints)), LOOSEST)
-        covered, frames = self._meter(rows, loosest)["coverage"]
-        return float(covered.sum() / frames.sum()) if frames.any() else None
+        covered, judged = (part[0] for part in self._meter(rows, loosest)["coverage"])
+        tested = torch.cat([self._test_rows(split) for split in self.splits]).unique()
+        if not judged[tested].any():
+            return None
+        blocks = self._on_device(self.plan.blocks[self._can_test])
+        on_test, on_all = (float(covered[at].sum() / judged[at].sum()) for at in (tested, rows))
+        return Ceiling(on_test, on_all, len(blocks[judged > 0].unique()))
 
     def _alarm(self, split: Split) -> Alarm:
         rows = self._calibration_rows(split)

@@ -14,7 +14,7 @@ from cpviz.core.predictions import BoxPrediction
 from cpviz.data.signature import same_picture
 from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.pools import signature_of, was_fitted
-from cpviz.engine.promise import Promise, Situation
+from cpviz.engine.promise import Ceiling, Promise, Situation
 from cpviz.engine.scope import Scope
 from cpviz.engine.scoring import Scorer, Shot, View
 
@@ -35,8 +35,8 @@ class Inspection:
     stored: StoredCalibration
     own_frames: bool = False
     """Whether the calibration frames were drawn from the same pool as this frame."""
-    ceiling: float | None = None
-    """The coverage of frames like this one, in its weather, if every box is kept."""
+    ceiling: Ceiling | None = None
+    """Of frames like this one, in its weather."""
 
     def __post_init__(self) -> None:
         self.stored.require(Scope.of(self.scorer))

@@ -29,6 +29,18 @@ _CEILING_ERRORS = 1.645
 
 
 @dataclass(frozen=True)
+class Ceiling:
+    """The coverage if every box is kept."""
+
+    tested: float
+    """Of the test frames."""
+    scored: float
+    """Of all frames that are scored in their weather, whichever side of the split they are on."""
+    frames: int
+    """How many independent frames with objects those are."""
+
+
+@dataclass(frozen=True)
 class Situation:
     """What the calibration is being applied to."""
 
@@ -36,8 +48,8 @@ class Situation:
     """Whether the frames come from the same pool as the calibration frames."""
     weather: Weather | None = None
     alarm: bool = False
-    ceiling: float | None = None
-    """The coverage of these frames if every box is kept, where labels tell."""
+    ceiling: Ceiling | None = None
+    """Of these frames, where labels tell."""
     uncertified_splits: float = 1.0
     """Among many splits, the share whose calibration frames could not certify α."""
 
@@ -79,13 +91,13 @@ def promise(
     reach: Reach | None = None,
 ) -> Promise:
     reach = reach or calibration.reach(alpha)
-    ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
+    ceiling = situation.ceiling or Ceiling(reach.ceiling, reach.ceiling, reach.frames)
     broken = _broken_assumption(calibration, source, situation, reach)
     # More frames are no remedy where there is no guarantee to be had.
     hopeless = broken and broken[0] is Standing.NO_GUARANTEE
     standing, reason = (
-        _shortfall(calibration, alpha, ceiling, situation, reach)
-        or (None if hopeless else _doubt(alpha, ceiling, reach))
+        _shortfall(calibration, alpha, ceiling.tested, situation, reach)
+        or (None if hopeless else _doubt(alpha, ceiling))
         or broken
         or _conditions(calibration, source, situation)
     )
@@ -139,13 +151,14 @@ def _shortfall(
     )
 
 
-def _doubt(alpha: float, ceiling: float, reach: Reach) -> tuple[Standing, str] | None:
-    error = math.sqrt(max(ceiling * (1 - ceiling), 0) / max(reach.frames, 1))
-    if ceiling - _CEILING_ERRORS * error >= 1 - alpha:
+def _doubt(alpha: float, ceiling: Ceiling) -> tuple[Standing, str] | None:
+    share = ceiling.scored
+    error = math.sqrt(max(share * (1 - share), 0) / max(ceiling.frames, 1))
+    if share - _CEILING_ERRORS * error >= 1 - alpha:
         return None
     return Standing.TOO_FEW, (
-        f"Even keeping every box covers only {ceiling:.1%} of objects, too near the aim for "
-        f"{reach.frames} frames to show that it can be reached. Add frames or raise α."
+        f"Even keeping every box covers only {share:.1%} of objects, too near the aim for "
+        f"{ceiling.frames} frames to show that it can be reached. Add frames or raise α."
     )
 
 

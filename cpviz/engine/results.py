@@ -9,7 +9,7 @@ from cpviz.conformal.figures import Figure
 from cpviz.conformal.shift import SHIFT_METHODS
 from cpviz.core.choices import Shift
 from cpviz.engine.experiment import Experiment
-from cpviz.engine.promise import Promise, Standing
+from cpviz.engine.promise import Ceiling, Promise, Standing
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Result:
     aurc: float
     threshold: float
     """In the first split: an entropy in nats or a score, at the median test frame."""
-    ceiling: float | None
-    """For detection, the coverage if every box is kept."""
+    ceiling: Ceiling | None
+    """For detection."""
     alarm_rate: float
     promise: Promise
     fallback: tuple[str, ...]
@@ -42,7 +42,7 @@ class Result:
         experiment, setup = self.experiment, self.experiment.setup
         uses_vae = SHIFT_METHODS[experiment.chosen_shift].uses_vae
         reach = {
-            "ceiling": self.ceiling,
+            "ceiling": self.ceiling and self.ceiling.tested,
             "unreachable": self.promise.standing is Standing.UNREACHABLE,
         }
         return {

@@ -3,7 +3,7 @@
 import pytest
 
 from cpviz.core.choices import Task
-from cpviz.engine.promise import Situation, Standing
+from cpviz.engine.promise import Ceiling, Situation, Standing
 from cpviz.engine.references import default_reference
 from cpviz.weather import Weather
 
@@ -18,6 +18,20 @@ from cpviz.weather import Weather
     ],
 )
 def test_more_frames_are_advised_only_where_they_could_help(weather, ceiling, standing, words):
-    situation = Situation(own_frames=True, weather=weather, ceiling=ceiling)
+    situation = Situation(own_frames=True, weather=weather, ceiling=Ceiling(ceiling, ceiling, 90))
     found = default_reference(Task.DETECTION).promise(0.1, situation)
     assert found.standing is standing and words in found.reason
+
+
+@pytest.mark.parametrize(
+    ("ceiling", "standing"),
+    [
+        (Ceiling(tested=0.94, scored=0.95, frames=92), Standing.GUARANTEED),
+        (Ceiling(tested=0.95, scored=0.95, frames=20), Standing.TOO_FEW),
+        (Ceiling(tested=1.0, scored=0.91, frames=92), Standing.TOO_FEW),
+        (Ceiling(tested=0.89, scored=0.96, frames=92), Standing.UNREACHABLE),
+    ],
+)
+def test_a_ceiling_is_trusted_as_far_as_the_frames_that_measured_it(ceiling, standing):
+    found = default_reference(Task.DETECTION).promise(0.1, Situation(True, ceiling=ceiling))
+    assert found.standing is standing

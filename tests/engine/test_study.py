@@ -46,7 +46,7 @@ def all_figures(findings, alpha=0.3):
     [found] = findings.results([alpha])
     return [
         *(each.value for each in found.figures.values()),
-        *(found.aurc, found.alarm_rate, found.ceiling),
+        *(found.aurc, found.alarm_rate, found.row().get("ceiling")),
         *(share for share, _ in findings.class_coverage(alpha).values()),
         *sorted(share for _, share in findings.frame_coverage(alpha)),
     ]
@@ -225,7 +225,9 @@ def test_a_blind_detector_is_unreachable_with_its_ceiling(streets):
     for image in (streets / "training/image_2").iterdir():
         label = "Car 0 0 0 1 1 2 47 1 1 1 0 0 0 0\n"
         (streets / "training/label_2" / f"{image.stem}.txt").write_text(label)
-    row = result(experiment(streets, Task.DETECTION)).row()
+    found = result(experiment(streets, Task.DETECTION))
+    assert found.ceiling.frames == found.n_calibration + found.n_test
+    row = found.row()
     assert (row["unreachable"], row["guaranteed"], row["ceiling"]) == (True, False, 0)
     assert "Even keeping every box covers 0.0%" in row["promise"]
 

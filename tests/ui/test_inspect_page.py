@@ -127,7 +127,8 @@ def test_the_card_tells_the_ceiling_that_was_measured_in_this_weather(drawn):
     settle(open_page(task="detection", weather="night", severity=5, shift="none", limit=20))
     [measured] = drawn["scene"].measured
     for result in measured.results:
-        assert result["coverage"] <= result.ceiling == drawn["reading"].ceiling
+        assert result["coverage"] <= result.ceiling.tested
+        assert result.ceiling == drawn["reading"].ceiling
         assert drawn["reading"].promise(result.alpha) == result.promise
 
 
