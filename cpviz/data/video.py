@@ -121,8 +121,9 @@ class _Decoder:
         with self._lock:
             if (keyframe, after) not in self._recent:
                 self._decode_up_to(keyframe, after)
-            frame = self._recent.get((keyframe, after))
-            return frame and frame.to_image().rotate(frame.rotation, expand=True)
+            if (frame := self._recent.get((keyframe, after))) is None:
+                return None
+            return frame.to_image().rotate(frame.rotation, expand=True)
 
     def _decode_up_to(self, keyframe: Keyframe, after: int) -> None:
         place, self._place = self._place, None
