@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -16,6 +17,8 @@ from cpviz.engine.study import Study
 from cpviz.ui.messages import caption, notice, reporting
 
 Value = TypeVar("Value")
+
+_PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
 
 
 @dataclass
@@ -63,8 +66,14 @@ class _Tab:
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
     runs: dict[str, Run[Any]] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)
+    chores: list[Future[object]] = field(default_factory=list)
+
+    def drop_chores(self) -> None:
+        for chore in self.chores:
+            chore.cancel()
 
     def close(self) -> None:
+        self.drop_chores()
         for slot in self.runs:
             JOBS.release(self.name, slot)
 
@@ -117,6 +126,13 @@ def start_study(
     run = StudyRun(_tab().name, slot, title, key, work, False, experiment)
     _tab().add(run)
     return run
+
+
+def do_ahead(*chores: Callable[[], object]) -> None:
+    """Queue work that nobody waits for, in place of this tab's earlier chores."""
+    tab = _tab()
+    tab.drop_chores()
+    tab.chores = [_PREFETCHER.submit(chore) for chore in chores]
 
 
 def stop_unasked() -> None:

@@ -1,14 +1,11 @@
 """From the choices to a scene in the viewer."""
 
-import functools
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
-
-import streamlit as st
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
@@ -19,13 +16,12 @@ from cpviz.engine.setups import Setup
 from cpviz.render.payload import scene_payload
 from cpviz.render.scene import Measured, Preview, Reading, Scene
 from cpviz.ui import address
-from cpviz.ui.background import Run, start
+from cpviz.ui.background import Run, do_ahead, start
 from cpviz.ui.calibrations import Calibrated, calibration_for
 from cpviz.ui.choices import Choices
 
 _QUICK_MODEL_SECONDS = 0.15
 _DRAWING_SECONDS = 0.2
-_PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
 
 
 @dataclass(frozen=True)
@@ -74,15 +70,10 @@ def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
                         each.scorer.view(shot, urgent=False)
                 scene_payload(Scene([_reading(each, shot) for each in side.calibrations.values()]))
 
-    for outdated in st.session_state.get("prefetching", ()):
-        outdated.cancel()
     entries = choices.dataset.entries
+    near = [entries[at] for at in (choices.frame + 1, choices.frame - 1) if 0 <= at < len(entries)]
     # Drawing the frame that was asked for comes first.
-    st.session_state["prefetching"] = [_PREFETCHER.submit(time.sleep, _DRAWING_SECONDS)] + [
-        _PREFETCHER.submit(prepare, entries[frame])
-        for frame in (choices.frame + 1, choices.frame - 1)
-        if 0 <= frame < len(entries)
-    ]
+    do_ahead(partial(time.sleep, _DRAWING_SECONDS), *(partial(prepare, each) for each in near))
 
 
 def step_frames(choices: Choices, steps: int) -> None:
@@ -124,6 +115,6 @@ def recent_view(scorer: Scorer, shot: Shot) -> View:
     return _view_by_content(scorer, shot, scorer.key(shot))
 
 
-@functools.lru_cache(maxsize=16)
+@lru_cache(maxsize=16)
 def _view_by_content(scorer: Scorer, shot: Shot, content_key: str) -> View:
     return scorer.view(shot)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cpviz.engine.jobs import JOBS
-from cpviz.ui import staging
+from cpviz.ui import background
 from tests.browser import chromium, page  # noqa: F401
 from tests.models import tiny
 from tests.ui.harness import running_jobs, serving, write_street
@@ -29,7 +29,7 @@ def listed(tiny_models, street, monkeypatch, tmp_path):
     monkeypatch.setenv("CPVIZ_HOME", str(tmp_path / "home"))
     yield
     # What is still scored ahead would count towards the next test.
-    staging._PREFETCHER.submit(int).result()
+    background._PREFETCHER.submit(int).result()
     JOBS._claims.clear()
     for job in running_jobs():
         job.wait()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import PIL.Image
 import pytest
+from streamlit.runtime.caching.cache_resource_api import clear_session_cache
 
 import cpviz
 from cpviz.core.choices import Mode, Shift, Task
@@ -16,7 +17,7 @@ from cpviz.engine.calibration_file import StoredCalibration
 from cpviz.engine.promise import Standing
 from cpviz.engine.study import Study
 from cpviz.render.scene import Preview
-from cpviz.ui import inspect_page, staging
+from cpviz.ui import background, inspect_page
 from tests.ui.harness import (
     PATIENCE_SECONDS,
     button,
@@ -203,9 +204,23 @@ def test_a_study_that_is_no_longer_shown_stops(gate):
     assert job.stopped
 
 
+@pytest.mark.parametrize("closed", [False, True])
+def test_the_next_frame_is_scored_ahead_unless_the_tab_is_closed(closed, street, drawn, model_runs):
+    """Left in the queue, each closed tab's chores would hold its results in memory."""
+    busy = threading.Event()
+    background._PREFETCHER.submit(busy.wait, PATIENCE_SECONDS)
+    settle(open_page(**PIXELS, limit=10))
+    if closed:
+        clear_session_cache("test session id")
+    busy.set()
+    background._PREFETCHER.submit(int).result()
+    following = scoring.Shot(open_dataset(street).entries[1])
+    assert drawn["reading"].scorer.has_view(following) != closed
+
+
 def test_changing_alpha_runs_no_model(monkeypatch, drawn):
     app = settle(open_page())
-    staging._PREFETCHER.submit(int).result()
+    background._PREFETCHER.submit(int).result()
     before = shown_text(app, "finding")
     monkeypatch.setattr(scoring, "predict", lambda *_: pytest.fail("A model ran."))
     app.query_params["alpha"] = "0.3"
@@ -218,7 +233,7 @@ def test_the_neighbours_are_scored_ahead(street, tmp_path, shipped, drawn):
         noise = np.random.default_rng(number).integers(0, 255, (64, 192, 3), np.uint8)
         PIL.Image.fromarray(noise).save(tmp_path / f"{number}.png")
     open_page(data=tmp_path, frame="1", **PIXELS)
-    staging._PREFETCHER.submit(int).result()
+    background._PREFETCHER.submit(int).result()
     reading, entries = drawn["reading"], open_dataset(tmp_path).entries
     scored = [reading.scorer.has_view(replace(reading.shot, entry=each)) for each in entries]
     assert scored == [True, True, True, False]
