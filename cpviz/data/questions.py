@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.class_file import ClassQuestion
+from cpviz.data.fingerprints import file_stamp
 from cpviz.data.masks import (
     CITYSCAPES_IDS,
     CITYSCAPES_TRAIN_IDS,
@@ -65,19 +67,26 @@ def _values_in(masks: Sequence[Path], *, colours: bool) -> tuple[set[int], bool]
     errors = []
     for path in masks:
         try:
-            values, in_colour = read_values(path, colours=colours)
+            values, in_colour = _values_of(path, file_stamp(path), colours)
         except FrameError as error:
             errors.append(error)
             continue
-        # A value that is there starts a run, and runs are far fewer than pixels.
-        flat = values.ravel()
-        found[in_colour].update(np.unique(flat[np.diff(flat, prepend=-1) != 0]).tolist())
+        found[in_colour].update(values.tolist())
     if found[True]:
         # A colour mask that happens to be all grey was read as ids.
         return found[True] | {grey * 0x010101 for grey in found[False] if grey <= _WHITE}, True
     if errors and not found[False]:
         raise CpvizError(str(errors[0]))
     return found[False], False
+
+
+@lru_cache(maxsize=256)
+def _values_of(path: Path, stamp: tuple[int, ...], colours: bool) -> tuple[np.ndarray, bool]:
+    """Remembered, as the dashboard opens its data again at each click."""
+    values, in_colour = read_values(path, colours=colours)
+    # A value that is there starts a run, and runs are far fewer than pixels.
+    flat = values.ravel()
+    return np.unique(flat[np.diff(flat, prepend=-1) != 0]), in_colour
 
 
 def legend_for_boxes(ids: Collection[int], legend: Legend | None, folder: Path) -> Legend:

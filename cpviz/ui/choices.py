@@ -1,7 +1,7 @@
 """Everything that a visitor chose, as one value."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -41,11 +41,17 @@ class Choices:
     calibrate_on: str
     """Other data or a calibration file. Empty leaves it to `calibrations.calibration_for`."""
     presenting: bool
+    _opened: dict[tuple[str, Difficulty], StampedDataset] = field(
+        default_factory=dict, compare=False
+    )
+    """Shared with the variants, so that one run of a page lists its data once."""
 
-    @cached_property
+    @property
     def dataset(self) -> StampedDataset:
         """Raises a CpvizError if the data cannot be opened."""
-        return open_source(self.source, self.difficulty)
+        if (key := (self.source, self.difficulty)) not in self._opened:
+            self._opened[key] = open_source(*key)
+        return self._opened[key]
 
     @cached_property
     def frame(self) -> int:

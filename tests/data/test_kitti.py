@@ -163,6 +163,8 @@ def test_semantics_in_colour_only(tmp_path):
 
 def test_train_ids_are_not_taken_for_ids(tmp_path):
     save(tmp_path / "image_2/0.png")
+    save(tmp_path / "semantic/0.png", stripes(7, 26, 26, 0))
+    assert len(open_dataset(tmp_path)) == 1
     save(tmp_path / "semantic/0.png", stripes(13, 255))
     with pytest.raises(ClassQuestion, match="cityscapes-train-ids"):
         open_dataset(tmp_path)
