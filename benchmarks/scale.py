@@ -5,7 +5,6 @@ Frames are small and the model is tiny, so that cpviz's own work is what is time
 
 import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.timing import Row, best_time
+from benchmarks.timing import Row, best_time, memory_mib
 from cpviz.core.choices import Task
 from cpviz.core.storage import cache_dir
 from cpviz.data.layouts import open_dataset
@@ -33,9 +32,9 @@ def _evaluate(folder: Path, model: str, frames: int) -> tuple[float, float, floa
         open_dataset(folder / "data"), Setup(Task.SEGMENTATION, model), limit=frames
     )
     Study(experiment).run().results([0.2, 0.1, 0.05])
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, peak = time.perf_counter() - start, memory_mib("self", "VmHWM")
     records = (cache_dir() / "records").glob("*/*")
-    return seconds, peak / 1024, sum(each.stat().st_size for each in records) / 2**20
+    return seconds, peak, sum(each.stat().st_size for each in records) / 2**20
 
 
 def _python(*words: object) -> float:

@@ -2,13 +2,13 @@
 
 import argparse
 import random
-import re
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.timing import memory_mib
 from cpviz.core.choices import Mode
 from cpviz.weather import KINDS
 from tests.browser import LIGHT, launch_chromium, watched_page
@@ -52,8 +52,7 @@ def soak(minutes: float) -> Iterator[tuple[float, int, float]]:
             for page in pages:
                 await_frame(page)
             views += len(pages)
-            status = Path(f"/proc/{server.pid}/status").read_text()
-            yield elapsed, views, int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024
+            yield elapsed, views, memory_mib(server.pid, "VmRSS")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """The stopwatch and the result row that all benchmarks share."""
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -14,6 +16,12 @@ class Row:
     baseline_seconds: float | None
     seconds: float
     note: str = ""
+
+
+def memory_mib(process: int | str, field: str) -> float:
+    """VmRSS, or its peak VmHWM, on Linux. `getrusage` would start from the parent's peak."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
 
 
 def best_time(work: Callable[[], object], repeats: int = 5) -> float:
