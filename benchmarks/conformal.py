@@ -15,11 +15,11 @@ from torch import Tensor
 
 import cpviz
 from benchmarks.timing import Row, best_time
-from cpviz.conformal.calibration import Evidence, calibrate
-from cpviz.conformal.pixel_rules import Sets
-from cpviz.conformal.pixel_summary import summarise_pixels
-from cpviz.conformal.shift import Signals
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.rules.pixel_sets import Sets
+from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.summaries.pixels import summarise_pixels
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.conformal.thresholds import Evidence, calibrate
 from cpviz.core.classes import CITYSCAPES, is_dynamic
 
 KITTI_HW = (375, 1242)

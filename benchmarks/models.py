@@ -17,13 +17,13 @@ import transformers as hf
 from benchmarks.timing import Row, best_time
 from cpviz.core.choices import Mode, Task
 from cpviz.core.classes import CITYSCAPES
-from cpviz.models.dinov2_encoder import PATCH, patch_grid
-from cpviz.models.modes import PLANS, predict
-from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD
+from cpviz.models.adapters.dinov2_encoder import PATCH, patch_grid
+from cpviz.models.adapters.pictures import IMAGENET_MEAN, IMAGENET_STD
+from cpviz.models.inference.modes import PLANS, predict
+from cpviz.models.inference.runtime import pick_runtime
+from cpviz.models.inference.tiling import tile_windows
 from cpviz.models.prompts import DETECTION_PROMPTS
 from cpviz.models.registry import describe, load_adapter
-from cpviz.models.runtime import pick_runtime
-from cpviz.models.tiling import tile_windows
 from tests.models import tiny
 
 SIZE_HW = (375, 1242)

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.timing import Row
-from cpviz.ui.shell import PAGES
+from cpviz.dashboard.shell import PAGES
 from tests.browser import launch_chromium, watched_page
-from tests.ui.driving import await_frame, await_idle, go_to
-from tests.ui.harness import serving
+from tests.dashboard.driving import await_frame, await_idle, go_to
+from tests.dashboard.harness import serving
 
 _REPEATS = 7
 _REST_MS = 1000

@@ -17,9 +17,9 @@ from benchmarks.timing import Row, best_time, memory_mib
 from cpviz.core.choices import Task
 from cpviz.core.storage import cache_dir
 from cpviz.data.layouts import open_dataset
-from cpviz.engine.experiment import Experiment
-from cpviz.engine.setups import Setup
-from cpviz.engine.study import Study
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.study import Study
+from cpviz.scoring.setups import Setup
 
 SIZES = (200, 2000, 7481)
 

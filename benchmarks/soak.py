@@ -12,9 +12,9 @@ from benchmarks.timing import memory_mib
 from cpviz.core.choices import Mode
 from cpviz.weather import KINDS
 from tests.browser import LIGHT, launch_chromium, watched_page
+from tests.dashboard.driving import await_frame
+from tests.dashboard.harness import serving, write_street
 from tests.models import tiny
-from tests.ui.driving import await_frame
-from tests.ui.harness import serving, write_street
 
 _VISITORS = 8
 

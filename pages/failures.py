@@ -1,7 +1,7 @@
 """The Failures page."""
 
-from cpviz.ui.failures_page import show_failures
-from cpviz.ui.shell import page
+from cpviz.dashboard.pages.failures import show_failures
+from cpviz.dashboard.shell import page
 
 with page("failures") as choices:
     show_failures(choices)

@@ -1,7 +1,7 @@
 """The Sequence page."""
 
-from cpviz.ui.sequence_page import show_sequence
-from cpviz.ui.shell import page
+from cpviz.dashboard.pages.sequence import show_sequence
+from cpviz.dashboard.shell import page
 
 with page("sequence", without=["alpha"]) as choices:
     show_sequence(choices)

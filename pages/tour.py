@@ -1,7 +1,7 @@
 """The Tour page."""
 
-from cpviz.ui.shell import page
-from cpviz.ui.tour_page import show_tour
+from cpviz.dashboard.pages.tour import show_tour
+from cpviz.dashboard.shell import page
 
 with page("tour", without=["task", "weather", "alpha"]) as choices:
     show_tour(choices)

@@ -1,7 +1,7 @@
 """The Weather page."""
 
-from cpviz.ui.shell import page
-from cpviz.ui.weather_page import show_weather
+from cpviz.dashboard.pages.weather import show_weather
+from cpviz.dashboard.shell import page
 
 with page("weather", without=["weather"]) as choices:
     show_weather(choices)

@@ -10,7 +10,7 @@ import PIL.Image
 
 from cpviz.core.choices import Task
 from cpviz.data.signature import image_signature
-from cpviz.models.head import load_head, save_head
+from cpviz.models.training.head import load_head, save_head
 from tests.models import tiny
 
 _ROAD, _SKY, _CAR = 7, 23, 26

@@ -11,8 +11,8 @@ _OPEN_DATA_PAGE = """
 from streamlit.testing.v1 import AppTest
 from cpviz.core.choices import Task
 from cpviz.core.storage import APP_ROOT
-from cpviz.engine.references import default_reference
-from cpviz.render.bundle import script
+from cpviz.evaluation.references import default_reference
+from cpviz.render.viewer.bundle import script
 
 page = AppTest.from_file(str(APP_ROOT / "app.py"), default_timeout=60).switch_page("pages/data.py")
 assert not page.run().exception and script("report.js")

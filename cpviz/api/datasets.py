@@ -9,17 +9,17 @@ import numpy as np
 
 from cpviz.api.arguments import choice
 from cpviz.api.predictor import Predictor
-from cpviz.conformal.calibrator import check_share
+from cpviz.conformal.bounds import check_share
 from cpviz.core.choices import DEFAULT_ALPHAS, Difficulty, Method, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
+from cpviz.core.progress import Progress, no_progress
 from cpviz.data.class_file import ClassQuestion
 from cpviz.data.dataset import Dataset
 from cpviz.data.layouts import open_dataset
-from cpviz.engine.experiment import Experiment
-from cpviz.engine.progress import Progress, no_progress
-from cpviz.engine.results import Result
-from cpviz.engine.setups import Setup
-from cpviz.engine.study import Study
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.results import Result
+from cpviz.evaluation.study import Study
+from cpviz.scoring.setups import Setup
 from cpviz.weather import Weather
 
 Data = str | Path | Dataset

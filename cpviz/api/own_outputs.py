@@ -19,22 +19,22 @@ from cpviz.api.arguments import (
     choice,
 )
 from cpviz.api.predictor import OWN_MODEL, Predictor
-from cpviz.conformal.box_summary import summarise_boxes
-from cpviz.conformal.calibration import Calibration, Evidence, calibrate, calibrate_pooled
-from cpviz.conformal.calibrator import check_share
-from cpviz.conformal.pixel_rules import Sets
-from cpviz.conformal.pixel_summary import summarise_pixels
-from cpviz.conformal.rule import Losses, Rule
+from cpviz.conformal.bounds import check_share
 from cpviz.conformal.rules import make_rule
-from cpviz.conformal.shift import Signals
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.rules.pixel_sets import Sets
+from cpviz.conformal.rules.rule import Losses, Rule
+from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.summaries.boxes import summarise_boxes
+from cpviz.conformal.summaries.pixels import summarise_pixels
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.conformal.thresholds import Calibration, Evidence, calibrate, calibrate_pooled
 from cpviz.core.choices import Method, Task
 from cpviz.core.classes import USUAL_VOID_ID, VOID, is_dynamic
 from cpviz.core.errors import CpvizError
 from cpviz.core.objects import UNKNOWN_OCCLUSION, Objects
 from cpviz.data.signature import SIGNATURE_BYTES
-from cpviz.engine.calibration_file import StoredCalibration
-from cpviz.engine.scope import Scope, Source
+from cpviz.evaluation.calibration import StoredCalibration
+from cpviz.evaluation.scope import Scope, Source
 
 
 def calibrate_probabilities(

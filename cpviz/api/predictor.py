@@ -15,24 +15,24 @@ from PIL.ImageOps import exif_transpose
 from torch import Tensor
 
 from cpviz.api.arguments import as_tensor, checked_boxes, checked_probabilities, choice
-from cpviz.conformal.box_rules import BoxDecision, BoxSets
-from cpviz.conformal.calibrator import check_share
-from cpviz.conformal.pixel_rules import PixelDecision, PixelRule
-from cpviz.conformal.shift import Signals
+from cpviz.conformal.bounds import check_share
+from cpviz.conformal.rules.box_sets import BoxDecision, BoxSets
+from cpviz.conformal.rules.pixel_sets import PixelDecision, PixelRule
+from cpviz.conformal.shift.methods import Signals
 from cpviz.core.choices import Method, Task
 from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.predictions import BoxPrediction
-from cpviz.data.box_export import FrameBoxes
 from cpviz.data.dataset import Dataset, Entry, Frame
-from cpviz.data.images import nearest_indices, to_rgb
+from cpviz.data.formats.box_export import FrameBoxes
+from cpviz.data.io.images import nearest_indices, to_rgb
 from cpviz.data.layouts import open_pictures
 from cpviz.data.memory import dataset_from_frames
-from cpviz.engine.calibration_file import StoredCalibration
-from cpviz.engine.inspection import Inspection
-from cpviz.engine.pipelining import map_ahead, surviving
-from cpviz.engine.promise import Promise, Situation
-from cpviz.engine.scope import Scope
-from cpviz.engine.scoring import READERS, Scorer, Shot
+from cpviz.evaluation.calibration import StoredCalibration
+from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.scope import Scope
+from cpviz.evaluation.verdicts import Promise, Situation
+from cpviz.scoring.scorer import READERS, Scorer, Shot
 
 if TYPE_CHECKING:
     import supervision as sv

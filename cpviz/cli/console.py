@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from cpviz.engine.progress import Progress
+from cpviz.core.progress import Progress
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 

@@ -20,6 +20,6 @@ def dashboard(
 ) -> None:
     """Show where a vision model can be trusted. Without a command, open the dashboard."""
     if context.invoked_subcommand is None:
-        from cpviz.ui.launch import launch
+        from cpviz.dashboard.server.launch import launch
 
         launch(data or [], port, host, model or [], class_file)

@@ -19,8 +19,8 @@ def download(
     ] = False,
 ) -> None:
     """Fetch KITTI from its official address. Run it again to resume."""
-    from cpviz.data.download import LICENCE, find_download
-    from cpviz.data.download import download as fetch
+    from cpviz.data.io.download import LICENCE, find_download
+    from cpviz.data.io.download import download as fetch
 
     chosen = find_download(name)
     remark([f"KITTI {name}: {chosen.description}, {chosen.size / 1e9:.1f} GB.", LICENCE])

@@ -12,7 +12,7 @@ from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import DEFAULT_ALPHAS, Difficulty, Method, Mode
 
 if TYPE_CHECKING:
-    from cpviz.engine.results import Result
+    from cpviz.evaluation.results import Result
 
 
 def evaluate(

@@ -43,13 +43,13 @@ def fit(
     seed: options.Seed = 0,
 ) -> None:
     """Fit a segmentation head or a VAE to your data."""
+    from cpviz.analysis.fitting import fit_head_on, fit_vae_on, spread_over
+    from cpviz.core.pipelining import surviving
     from cpviz.data.layouts import open_dataset
-    from cpviz.engine.fitting import fit_head_on, fit_vae_on, spread_over
-    from cpviz.engine.pipelining import surviving
-    from cpviz.engine.results import omission_notes
-    from cpviz.models.head import save_head
-    from cpviz.models.vae import save_vae
-    from cpviz.models.vae_training import DEFAULT_STEPS
+    from cpviz.evaluation.results import omission_notes
+    from cpviz.models.training.head import save_head
+    from cpviz.models.training.vae import save_vae
+    from cpviz.models.training.vae_training import DEFAULT_STEPS
 
     out = out or Path(f"{part}.safetensors")
     if out.exists():

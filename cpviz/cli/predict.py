@@ -23,9 +23,9 @@ def predict(
 ) -> None:
     """Write masks, boxes and overlays for new pictures."""
     from cpviz.cli.prediction_files import write_predictions
-    from cpviz.conformal.calibrator import check_share
+    from cpviz.conformal.bounds import check_share
     from cpviz.data.layouts import open_pictures
-    from cpviz.engine.references import default_reference
+    from cpviz.evaluation.references import default_reference
 
     if calibration:
         predictor = cpviz.load(calibration)

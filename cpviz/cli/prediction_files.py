@@ -12,11 +12,11 @@ import numpy as np
 
 from cpviz.api.predictor import PixelSets, Predictor, boxes_to_export
 from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.progress import Progress
 from cpviz.core.storage import require_writable, write_atomically
-from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.data.dataset import Dataset
-from cpviz.engine.inspection import Inspection
-from cpviz.engine.progress import Progress
+from cpviz.data.formats.box_export import FrameBoxes, coco_json, kitti_text
+from cpviz.evaluation.inspection import Inspection
 from cpviz.render.overlays import draw_overlay
 
 _INDEX = "predictions.json"

@@ -32,13 +32,13 @@ def report(
     seed: options.Seed = 0,
 ) -> None:
     """Write one offline HTML file, with your bookmarks."""
+    from cpviz.analysis.notes import Notebook
     from cpviz.api.datasets import experiment, open_data
-    from cpviz.conformal.calibrator import check_share
-    from cpviz.engine.notes import Notebook
-    from cpviz.engine.study import Study
+    from cpviz.conformal.bounds import check_share
+    from cpviz.evaluation.study import Study
     from cpviz.models.registry import task_of_model
+    from cpviz.render.export.report import write_report
     from cpviz.render.layers import ViewState
-    from cpviz.render.report import write_report
 
     if shift is Shift.ONLINE:
         raise CpvizError("A report draws single frames, which 'online' has no threshold for.")

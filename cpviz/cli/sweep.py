@@ -46,12 +46,12 @@ def sweep(
     ] = None,
 ) -> None:
     """Run models × modes × weather × α, and write tables and figures. Run it again to resume."""
+    from cpviz.analysis.presets import SweepChoices, sweep_experiments
+    from cpviz.analysis.sweep import run_sweep
     from cpviz.api.datasets import open_data, open_test_data
-    from cpviz.conformal.calibrator import check_share
-    from cpviz.engine.cluster import dask_executor
-    from cpviz.engine.presets import SweepChoices, sweep_experiments
-    from cpviz.engine.sweep import run_sweep
-    from cpviz.render.sweep_files import write_sweep
+    from cpviz.conformal.bounds import check_share
+    from cpviz.render.export.sweep_files import write_sweep
+    from cpviz.scoring.cluster import dask_executor
     from cpviz.weather import Weather
 
     alphas = [check_share("α", alpha) for alpha in alphas or DEFAULT_ALPHAS]

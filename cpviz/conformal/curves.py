@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cpviz.conformal.box_rules import BoxSets
 from cpviz.conformal.grid import LEVELS
-from cpviz.conformal.pixel_rules import Entropy
-from cpviz.conformal.rule import Rule
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.rules.box_sets import BoxSets
+from cpviz.conformal.rules.pixel_sets import Entropy
+from cpviz.conformal.rules.rule import Rule
+from cpviz.conformal.summaries.summary import Summary
 
 _LEVELS_AT_ONCE = 64
 

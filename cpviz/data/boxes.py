@@ -9,7 +9,7 @@ from cpviz.core.choices import Difficulty
 from cpviz.core.classes import VOID
 from cpviz.core.errors import FrameError
 from cpviz.core.objects import UNKNOWN_OCCLUSION, Objects
-from cpviz.data.images import Size
+from cpviz.data.io.images import Size
 
 Corners = tuple[float, float, float, float]
 

@@ -13,8 +13,8 @@ from cpviz.core.classes import USUAL_VOID_ID, VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.storage import write_atomically
 from cpviz.data.class_lists import Listed, Value, from_csv, from_lines, from_yaml
-from cpviz.data.folders import Folder
-from cpviz.data.label_text import read_text
+from cpviz.data.io.folders import Folder
+from cpviz.data.io.label_text import read_text
 from cpviz.data.masks import ENCODINGS, MAX_ID, Legend
 
 _OWN_NAME = "classes.toml"

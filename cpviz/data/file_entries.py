@@ -14,7 +14,7 @@ from cpviz.core.choices import Task
 from cpviz.data.boxes import Box, to_objects
 from cpviz.data.dataset import Entry, Frame
 from cpviz.data.fingerprints import content_hash
-from cpviz.data.images import Size, read_image, resize_labels
+from cpviz.data.io.images import Size, read_image, resize_labels
 
 
 class MaskSource(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from cpviz.core.errors import FrameError
-from cpviz.data.limits import WORKING_PIXELS
+from cpviz.data.io.limits import WORKING_PIXELS
 
 _READERS_VERSION = 1
 """Raise it when a reader makes another frame of the same files."""

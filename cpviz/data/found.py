@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cpviz.core.choices import Difficulty
 from cpviz.data.dataset import Dataset
-from cpviz.data.folders import Folder
+from cpviz.data.io.folders import Folder
 from cpviz.data.masks import Legend
 
 

@@ -9,24 +9,28 @@ from pathlib import Path
 from cpviz.core.choices import Difficulty, Task
 from cpviz.core.classes import spelling
 from cpviz.core.errors import CpvizError
-from cpviz.data.archives import is_zip
-from cpviz.data.cityscapes import find_cityscapes
 from cpviz.data.class_file import ClassFile, find_class_file, read_class_file
-from cpviz.data.coco import coco_file, find_coco
 from cpviz.data.dataset import Dataset
 from cpviz.data.file_entries import FileEntry, printable
 from cpviz.data.fingerprints import file_stamp
-from cpviz.data.folders import Folder, split_rank
+from cpviz.data.formats.cityscapes import find_cityscapes
+from cpviz.data.formats.coco import coco_file, find_coco
+from cpviz.data.formats.kitti import find_kitti_frames
+from cpviz.data.formats.kitti_sequences import (
+    find_kitti_odometry,
+    find_kitti_raw,
+    find_kitti_tracking,
+)
+from cpviz.data.formats.loose import find_loose, pictures, videos
+from cpviz.data.formats.paired import find_paired, find_paired_splits
+from cpviz.data.formats.split_lists import is_split_list, root_of_list
 from cpviz.data.found import Found, Request
-from cpviz.data.images import IMAGE_SUFFIXES, READABLE_SUFFIXES
-from cpviz.data.kitti import find_kitti_frames
-from cpviz.data.kitti_sequences import find_kitti_odometry, find_kitti_raw, find_kitti_tracking
-from cpviz.data.limits import MAX_FOLDERS
-from cpviz.data.loose import find_loose, pictures, videos
-from cpviz.data.paired import find_paired, find_paired_splits
-from cpviz.data.split_lists import is_split_list, root_of_list
-from cpviz.data.video import VIDEO_SUFFIXES
-from cpviz.data.zip_copies import ZipCopy, ZippedEntry
+from cpviz.data.io.archives import is_zip
+from cpviz.data.io.folders import Folder, split_rank
+from cpviz.data.io.images import IMAGE_SUFFIXES, READABLE_SUFFIXES
+from cpviz.data.io.limits import MAX_FOLDERS
+from cpviz.data.io.video import VIDEO_SUFFIXES
+from cpviz.data.io.zip_copies import ZipCopy, ZippedEntry
 
 _FINDERS = (
     find_kitti_raw,

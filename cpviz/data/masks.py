@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cpviz.core.classes import CITYSCAPES, VOID
 from cpviz.core.errors import FrameError
-from cpviz.data.images import Size, check_size, open_upright
+from cpviz.data.io.images import Size, check_size, open_upright
 
 MAX_ID = 65535
 _UNLISTED = -2

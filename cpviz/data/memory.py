@@ -13,7 +13,7 @@ from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Dataset, Entry, Frame
 from cpviz.data.file_entries import labelled_tasks
 from cpviz.data.fingerprints import content_hash
-from cpviz.data.images import check_size, resize_labels, to_working_image, working_size
+from cpviz.data.io.images import check_size, resize_labels, to_working_image, working_size
 
 
 @dataclass(frozen=True)

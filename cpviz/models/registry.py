@@ -17,6 +17,7 @@ from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
 from cpviz.data.signature import SIGNATURE_BYTES
 from cpviz.models.adapter import Adapter, Runtime
+from cpviz.models.adapters.stock_config import named_labels, task_of
 from cpviz.models.checkpoints import (
     Checkpoint,
     explaining_failure,
@@ -25,9 +26,8 @@ from cpviz.models.checkpoints import (
     on_disk,
     read_config,
 )
-from cpviz.models.head import DEFAULT_BACKBONE, SHIPPED_HEAD, Head, load_head
 from cpviz.models.prompts import DETECTION_PROMPTS
-from cpviz.models.stock_config import named_labels, task_of
+from cpviz.models.training.head import DEFAULT_BACKBONE, SHIPPED_HEAD, Head, load_head
 
 STOCK = "transformers"
 """The family of every model that runs through its own forward pass."""
@@ -153,22 +153,22 @@ def load_adapter(card: ModelCard, runtime: Runtime) -> Adapter:
 def _build(card: ModelCard, files: _Files, runtime: Runtime) -> Adapter:
     folder = files.checkpoint.folder
     if files.head:
-        from cpviz.models.dinov2 import Dinov2Segmenter
+        from cpviz.models.adapters.dinov2 import Dinov2Segmenter
 
         return Dinov2Segmenter(folder, files.head, runtime)
     if card.family == "clipseg":
-        from cpviz.models.clipseg import ClipSegSegmenter
+        from cpviz.models.adapters.clipseg import ClipSegSegmenter
 
         return ClipSegSegmenter(folder, card.classes, runtime)
     if card.family == "owlvit":
-        from cpviz.models.owlvit import OwlVitDetector
+        from cpviz.models.adapters.owlvit import OwlVitDetector
 
         return OwlVitDetector(folder, card.classes, runtime)
     if card.family == "grounding-dino":
-        from cpviz.models.grounding_dino import GroundingDinoDetector
+        from cpviz.models.adapters.grounding_dino import GroundingDinoDetector
 
         return GroundingDinoDetector(folder, card.classes, runtime)
-    from cpviz.models.stock import STOCK_ADAPTERS
+    from cpviz.models.adapters.stock import STOCK_ADAPTERS
 
     return STOCK_ADAPTERS[card.task](folder, runtime)
 

@@ -1,1 +1,1 @@
-
+"""Pictures, charts, tables and files that show results."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cpviz.conformal.box_rules import BoxSets
+from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.core.predictions import BoxPrediction
-from cpviz.engine.inspection import Inspection
-from cpviz.render.scene import Reading
+from cpviz.evaluation.inspection import Inspection
+from cpviz.render.viewer.scene import Reading
 
 STRONGEST_FEW = 12
 """So many boxes are bold and labelled. More would hide the picture and each other."""

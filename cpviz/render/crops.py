@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from cpviz.conformal.scores import top_class
+from cpviz.conformal.summaries.scores import top_class
 from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Image
-from cpviz.engine.scoring import View
 from cpviz.render import palette
 from cpviz.render.overlays import resized, truth_at
+from cpviz.scoring.scorer import View
 
 _SIDE = 240
 _CONTEXT = 1.5

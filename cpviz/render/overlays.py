@@ -13,13 +13,13 @@ from PIL import ImageDraw, ImageFont
 from torch import Tensor
 
 from cpviz.conformal.grid import LEVELS, entropy_level
-from cpviz.conformal.pixel_rules import PixelDecision, PixelRule, Sets
-from cpviz.conformal.scores import top_and_entropy
+from cpviz.conformal.rules.pixel_sets import PixelDecision, PixelRule, Sets
+from cpviz.conformal.summaries.scores import top_and_entropy
 from cpviz.core.choices import Task
 from cpviz.core.classes import VOID
 from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Frame, Image
-from cpviz.engine.inspection import Inspection
+from cpviz.evaluation.inspection import Inspection
 from cpviz.render import palette
 from cpviz.render.box_marks import (
     FAINTNESS,

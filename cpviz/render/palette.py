@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpviz.core.classes import CITYSCAPES, VOID, match_classes
-from cpviz.engine.promise import Standing
+from cpviz.evaluation.verdicts import Standing
 
 
 @dataclass(frozen=True)

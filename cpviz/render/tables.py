@@ -8,7 +8,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from cpviz.core.choices import Task
-from cpviz.engine.promise import MARKS
+from cpviz.evaluation.verdicts import MARKS
 
 Rows = Sequence[Mapping[str, Any]]
 _CONDITION = "tested on"

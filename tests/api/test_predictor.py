@@ -72,7 +72,7 @@ def test_a_large_picture_gets_output_at_its_own_size(streets):
 
 def test_boxes_are_exported_in_the_pixels_of_their_file(streets, tmp_path, monkeypatch):
     predictor = calibrated(streets, Task.DETECTION, shift="none")
-    monkeypatch.setattr("cpviz.data.images.WORKING_PIXELS", 80 * 48)
+    monkeypatch.setattr("cpviz.data.io.images.WORKING_PIXELS", 80 * 48)
     [inspection] = predictor.inspect(open_pictures(save(tmp_path / "a.JPG")))
     boxes = boxes_to_export(inspection, predictor.output(inspection))
     assert (boxes.file_name, boxes.size_wh) == ("a.JPG", (160, 96))

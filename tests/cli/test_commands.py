@@ -9,11 +9,11 @@ import PIL.Image
 import pytest
 
 import cpviz
+from cpviz.analysis import presets
+from cpviz.analysis.notes import Notebook
 from cpviz.core.choices import Task
 from cpviz.data.layouts import open_dataset
-from cpviz.engine import presets
-from cpviz.engine.notes import Notebook
-from cpviz.models.vae import load_vae
+from cpviz.models.training.vae import load_vae
 from tests.streets import tiny_model, write_class_folders, write_streets
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from cpviz.conformal.box_summary import summarise_boxes
-from cpviz.conformal.calibration import Evidence
-from cpviz.conformal.shift import Signals
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.summaries.boxes import summarise_boxes
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.conformal.thresholds import Evidence
 from cpviz.core.objects import Objects
 
 CLASSES = ("road", "sky", "car", "person")

@@ -9,9 +9,9 @@ from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 import cpviz
-from cpviz.conformal.calibrator import allowed_loss_with_confidence
+from cpviz.conformal.bounds import allowed_loss_with_confidence
 from cpviz.conformal.grid import LEVELS, probability_cutoff
-from cpviz.conformal.shift import Signals
+from cpviz.conformal.shift.methods import Signals
 from tests.conformal.simulated import noisy_pixels
 
 

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from cpviz.conformal.box_rules import BestMatch, BoxSets, Margins
-from cpviz.conformal.box_summary import EXCUSED, FALSE_ALARM, match_boxes, summarise_boxes
-from cpviz.conformal.calibration import calibrate
 from cpviz.conformal.curves import risk_curve
 from cpviz.conformal.grid import NEVER, probability_level
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.rules.box_sets import BestMatch, BoxSets, Margins
+from cpviz.conformal.summaries.boxes import EXCUSED, FALSE_ALARM, match_boxes, summarise_boxes
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.conformal.thresholds import calibrate
 from cpviz.core.geometry import share_inside
 from tests.conformal.simulated import evidence_of, objects, overall
 

@@ -6,13 +6,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cpviz.conformal.calibration import Evidence, calibrate
-from cpviz.conformal.calibrator import allowed_loss_with_confidence, units_needed
+from cpviz.conformal.bounds import allowed_loss_with_confidence, units_needed
 from cpviz.conformal.grid import LEVELS, LOOSEST, probability_cutoff, probability_level
-from cpviz.conformal.pixel_rules import Sets
-from cpviz.conformal.pixel_summary import summarise_pixels
-from cpviz.conformal.rule import Losses
-from cpviz.conformal.shift import Signals
+from cpviz.conformal.rules.pixel_sets import Sets
+from cpviz.conformal.rules.rule import Losses
+from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.summaries.pixels import summarise_pixels
+from cpviz.conformal.thresholds import Evidence, calibrate
 from cpviz.core.errors import CpvizError
 from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels
 

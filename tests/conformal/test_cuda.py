@@ -3,14 +3,14 @@
 import pytest
 import torch
 
-from cpviz.conformal.alarm import Alarm
-from cpviz.conformal.box_rules import BoxSets, Margins
-from cpviz.conformal.box_summary import summarise_boxes
-from cpviz.conformal.calibration import calibrate
 from cpviz.conformal.curves import risk_curve
-from cpviz.conformal.online import online_levels
-from cpviz.conformal.pixel_summary import summarise_pixels
-from cpviz.conformal.scores import Score
+from cpviz.conformal.rules.box_sets import BoxSets, Margins
+from cpviz.conformal.shift.alarm import Alarm
+from cpviz.conformal.shift.online import online_levels
+from cpviz.conformal.summaries.boxes import summarise_boxes
+from cpviz.conformal.summaries.pixels import summarise_pixels
+from cpviz.conformal.summaries.scores import Score
+from cpviz.conformal.thresholds import calibrate
 from cpviz.core.choices import Shift
 from tests.conformal import test_box_rules, test_pixel_rules
 from tests.conformal.simulated import correlated_boxes, evidence_of, noisy_pixels, overall

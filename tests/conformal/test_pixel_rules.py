@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from cpviz.conformal.calibration import calibrate
 from cpviz.conformal.curves import risk_curve
 from cpviz.conformal.grid import LOOSEST, entropy_cutoff
-from cpviz.conformal.pixel_rules import Abstain, Entropy, Naive, Sets
-from cpviz.conformal.pixel_summary import read_tally, summarise_pixels
-from cpviz.conformal.scores import Score, class_levels, top_and_entropy
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.rules.pixel_sets import Abstain, Entropy, Naive, Sets
+from cpviz.conformal.summaries.pixels import read_tally, summarise_pixels
+from cpviz.conformal.summaries.scores import Score, class_levels, top_and_entropy
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.conformal.thresholds import calibrate
 from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels, overall
 
 RULES = {

@@ -3,18 +3,18 @@
 import pytest
 import torch
 
-from cpviz.conformal.alarm import Alarm
-from cpviz.conformal.box_rules import BoxSets
-from cpviz.conformal.box_summary import summarise_boxes
-from cpviz.conformal.calibration import Evidence, calibrate
-from cpviz.conformal.density_ratio import density_ratio, fit_density_ratio
-from cpviz.conformal.difficulty import contrast
 from cpviz.conformal.grid import probability_cutoff, probability_level
-from cpviz.conformal.online import STEP, online_levels
-from cpviz.conformal.pixel_rules import Abstain, Entropy, Sets
-from cpviz.conformal.pixel_summary import summarise_pixels
-from cpviz.conformal.shift import Signals
-from cpviz.conformal.summary import Summary
+from cpviz.conformal.rules.box_sets import BoxSets
+from cpviz.conformal.rules.pixel_sets import Abstain, Entropy, Sets
+from cpviz.conformal.shift.alarm import Alarm
+from cpviz.conformal.shift.density_ratio import density_ratio, fit_density_ratio
+from cpviz.conformal.shift.difficulty import contrast
+from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.shift.online import STEP, online_levels
+from cpviz.conformal.summaries.boxes import summarise_boxes
+from cpviz.conformal.summaries.pixels import summarise_pixels
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.conformal.thresholds import Evidence, calibrate
 from cpviz.core.choices import Shift
 from cpviz.core.errors import CpvizError
 from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels, objects, overall

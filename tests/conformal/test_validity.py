@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from cpviz.conformal import calibration as calibration_module
-from cpviz.conformal.box_rules import BoxSets, Margins
-from cpviz.conformal.calibration import calibrate, calibrate_pooled
-from cpviz.conformal.pixel_rules import Abstain, Sets
-from cpviz.conformal.pixel_summary import summarise_pixels
-from cpviz.conformal.scores import Score
+from cpviz.conformal import thresholds as calibration_module
+from cpviz.conformal.rules.box_sets import BoxSets, Margins
+from cpviz.conformal.rules.pixel_sets import Abstain, Sets
+from cpviz.conformal.summaries.pixels import summarise_pixels
+from cpviz.conformal.summaries.scores import Score
+from cpviz.conformal.thresholds import calibrate, calibrate_pooled
 from cpviz.core.choices import Shift
 from tests.conformal.simulated import (
     CLASSES,

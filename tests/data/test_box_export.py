@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
+from cpviz.data.formats.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import HEIGHT, WIDTH, kitti_object, named_boxes, save, save_all
 from tests.data.test_box_formats import BOX, CAR

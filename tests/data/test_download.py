@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 
 from cpviz.core.errors import CpvizError
-from cpviz.data.download import DOWNLOADS, Archive, Download, DownloadCancelled, download
+from cpviz.data.io.download import DOWNLOADS, Archive, Download, DownloadCancelled, download
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import kitti_row, png_bytes, save, zip_bytes
 

@@ -3,8 +3,8 @@ import PIL.Image
 import pytest
 
 from cpviz.core.errors import FrameError
-from cpviz.data.images import read_image
-from cpviz.data.limits import MAX_PIXELS, WORKING_PIXELS
+from cpviz.data.io.images import read_image
+from cpviz.data.io.limits import MAX_PIXELS, WORKING_PIXELS
 from tests.data.samples import first_frame, kitti_row, picture, png_bytes, save, stripes
 
 ORIENTATION = 0x0112
@@ -95,7 +95,7 @@ def test_24_megapixels_are_scaled_down_with_their_boxes(tmp_path):
 
 
 def test_a_scaled_mask_gains_no_classes(tmp_path, monkeypatch):
-    monkeypatch.setattr("cpviz.data.images.WORKING_PIXELS", 80 * 48)
+    monkeypatch.setattr("cpviz.data.io.images.WORKING_PIXELS", 80 * 48)
     save(tmp_path / "image_2/0.png")
     save(tmp_path / "semantic/0.png", stripes(7, 26))
     assert np.array_equal(first_frame(tmp_path).mask, stripes(0, 13)[::2, ::2])

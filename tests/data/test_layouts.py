@@ -8,7 +8,7 @@ import pytest
 
 from cpviz.core.choices import Difficulty, Task
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.data.imagenet import imagenet_index
+from cpviz.data.formats.imagenet import imagenet_index
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import kitti_object, kitti_row, named_boxes, picture, save, stripes
 

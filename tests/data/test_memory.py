@@ -25,7 +25,7 @@ def test_frames_become_entries():
 
 
 def test_large_frames_are_scaled_with_their_labels(monkeypatch):
-    monkeypatch.setattr("cpviz.data.images.WORKING_PIXELS", 80 * 48)
+    monkeypatch.setattr("cpviz.data.io.images.WORKING_PIXELS", 80 * 48)
     frame = dataset_from_frames([FRAME], **CLASSES).entries[0].load()
     assert (frame.image.shape, frame.mask.shape, frame.original_wh) == ((48, 80, 3), (48, 80), SIZE)
     assert frame.objects.xyxy.tolist() == [[10, 5, 40, 25]]

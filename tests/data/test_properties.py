@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cpviz.core.errors import CpvizError
-from cpviz.data.archives import inner_path
-from cpviz.data.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.data.class_file import ClassFile, read_class_file, write_class_file
-from cpviz.data.folders import natural_order
+from cpviz.data.formats.box_export import FrameBoxes, coco_json, kitti_text
+from cpviz.data.io.archives import inner_path
+from cpviz.data.io.folders import natural_order
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import (
     HEIGHT,

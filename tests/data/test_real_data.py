@@ -5,7 +5,7 @@ from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.storage import ASSETS
 from cpviz.data.class_file import ClassQuestion
-from cpviz.data.imagenet import imagenet_index
+from cpviz.data.formats.imagenet import imagenet_index
 from cpviz.data.layouts import open_dataset
 from cpviz.data.signature import same_picture
 from tests.data.samples import named_boxes, save

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from cpviz.core.errors import CpvizError
+from cpviz.data.io.uploads import store_uploads
 from cpviz.data.layouts import open_dataset
-from cpviz.data.uploads import store_uploads
 from tests.data.samples import first_frame, kitti_row, picture, png_bytes, save, zip_bytes
 from tests.data.test_images import save_turned
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cpviz.core.errors import CpvizError
-from cpviz.data import video
+from cpviz.data.io import video
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import first_frame, save
 
@@ -96,7 +96,7 @@ def test_a_changed_video_is_read_anew(tmp_path):
 
 
 def test_too_long_a_video_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("cpviz.data.video.MAX_VIDEO_FRAMES", FRAMES - 1)
+    monkeypatch.setattr("cpviz.data.io.video.MAX_VIDEO_FRAMES", FRAMES - 1)
     with pytest.raises(CpvizError, match="over 23 frames"):
         open_dataset(film(tmp_path / "a.mkv"))
 

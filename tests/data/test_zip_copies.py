@@ -37,10 +37,10 @@ def test_copies_past_the_bound_go_unless_they_are_in_use(tmp_path, copies, monke
     for used_at, name in enumerate("abc"):
         os.utime(next(copies.glob(f"*/{name}")).parent, (used_at, used_at))
     datasets["a"].entries[0].load()
-    monkeypatch.setattr("cpviz.data.zip_copies.KEPT_UNPACKED_BYTES", 2 * len(png_bytes()))
+    monkeypatch.setattr("cpviz.data.io.zip_copies.KEPT_UNPACKED_BYTES", 2 * len(png_bytes()))
     open_dataset(trip(tmp_path, "d"))
     assert held(copies) == ["a", "c", "d"]
-    monkeypatch.setattr("cpviz.data.zip_copies.KEPT_UNPACKED_BYTES", 0)
+    monkeypatch.setattr("cpviz.data.io.zip_copies.KEPT_UNPACKED_BYTES", 0)
     open_dataset(trip(tmp_path, "e"))
     assert held(copies) == ["a", "d", "e"]
 

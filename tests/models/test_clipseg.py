@@ -5,8 +5,8 @@ from transformers import CLIPSegForImageSegmentation, CLIPTokenizer, ViTImagePro
 
 from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError
-from cpviz.models.clipseg import ClipSegSegmenter
-from cpviz.models.modes import predict
+from cpviz.models.adapters.clipseg import ClipSegSegmenter
+from cpviz.models.inference.modes import predict
 from tests.models import tiny
 from tests.models.real import EXACT, HALF, as_batch, real_adapter, real_folder
 

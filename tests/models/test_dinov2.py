@@ -15,10 +15,10 @@ from cpviz.core.errors import CpvizError
 from cpviz.data.layouts import open_dataset
 from cpviz.data.signature import image_signature, same_picture
 from cpviz.models.adapter import Runtime
-from cpviz.models.dinov2 import Dinov2Segmenter
-from cpviz.models.dinov2_encoder import Dinov2Encoder
-from cpviz.models.head import SHIPPED_HEAD, load_head
-from cpviz.models.head_network import HeadNetwork
+from cpviz.models.adapters.dinov2 import Dinov2Segmenter
+from cpviz.models.adapters.dinov2_encoder import Dinov2Encoder
+from cpviz.models.training.head import SHIPPED_HEAD, load_head
+from cpviz.models.training.head_network import HeadNetwork
 from tests.models.real import EXACT, HALF, as_batch, real_folder
 from tests.models.tiny import picture, save_classifier, save_dinov2
 
@@ -110,7 +110,7 @@ def test_missing_or_cut_off_weights_are_named(tmp_path):
 
 
 def test_transformers_is_not_imported():
-    code = "import sys, cpviz.models.dinov2; assert 'transformers' not in sys.modules"
+    code = "import sys, cpviz.models.adapters.dinov2; assert 'transformers' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -13,11 +13,11 @@ from transformers.models.grounding_dino.modeling_grounding_dino import (
 
 from cpviz.core.choices import Mode
 from cpviz.core.errors import CpvizError
-from cpviz.models.boxes import corners
-from cpviz.models.deformable import Atlas
-from cpviz.models.grounding_dino import GroundingDinoDetector
-from cpviz.models.grounding_dino_prompt import build_sentence
-from cpviz.models.modes import predict
+from cpviz.models.adapters.boxes import corners
+from cpviz.models.adapters.deformable import Atlas
+from cpviz.models.adapters.grounding_dino import GroundingDinoDetector
+from cpviz.models.adapters.grounding_dino_prompt import build_sentence
+from cpviz.models.inference.modes import predict
 from tests.models import tiny
 from tests.models.real import EXACT, HALF, as_batch, real_folder
 
@@ -59,8 +59,8 @@ def test_matches_the_stock_forward_pass(folder, size_hw):
 def test_cpu_pieces_change_nothing(folder, monkeypatch):
     pictures = [tiny.picture(96, 130, seed) for seed in range(2)]
     whole = own_outputs(folder, pictures)
-    monkeypatch.setattr("cpviz.models.grounding_dino._CACHED_CELLS", 50)
-    monkeypatch.setattr("cpviz.models.grounding_dino_layers._CACHED_CELLS", 50)
+    monkeypatch.setattr("cpviz.models.adapters.grounding_dino._CACHED_CELLS", 50)
+    monkeypatch.setattr("cpviz.models.adapters.grounding_dino_layers._CACHED_CELLS", 50)
     torch.testing.assert_close(own_outputs(folder, pictures), whole, atol=1e-3, rtol=0)
 
 

@@ -8,7 +8,7 @@ from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
 from cpviz.core.tensor_files import save_tensor_file
 from cpviz.data.signature import SIGNATURE_BYTES
-from cpviz.models.head import SHIPPED_HEAD, load_head, save_head
+from cpviz.models.training.head import SHIPPED_HEAD, load_head, save_head
 
 
 def test_shipped_head_carries_its_classes_frames_and_credit():

@@ -9,11 +9,11 @@ from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.data.signature import image_signature
 from cpviz.models.adapter import Runtime
-from cpviz.models.dinov2 import Dinov2Segmenter
-from cpviz.models.dinov2_encoder import Dinov2Encoder
-from cpviz.models.head import load_head
-from cpviz.models.head_training import fit_head, train_network
-from cpviz.models.head_views import count_views, encode_views
+from cpviz.models.adapters.dinov2 import Dinov2Segmenter
+from cpviz.models.adapters.dinov2_encoder import Dinov2Encoder
+from cpviz.models.training.head import load_head
+from cpviz.models.training.head_training import fit_head, train_network
+from cpviz.models.training.head_views import count_views, encode_views
 from tests.models.real import EXACT, as_batch
 from tests.models.tiny import save_dinov2
 

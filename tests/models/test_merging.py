@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from cpviz.models.merging import MOST_BOXES, discount_doubtful, merge_boxes
+from cpviz.models.inference.merging import MOST_BOXES, discount_doubtful, merge_boxes
 
 BOX = [0.0, 0, 100, 100]
 

@@ -8,12 +8,12 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError
-from cpviz.models import batching
 from cpviz.models.adapter import BoxAdapter, Encoding, PixelAdapter, Runtime
-from cpviz.models.dropout import PictureStreams, drop
-from cpviz.models.modes import predict
+from cpviz.models.inference import batching
+from cpviz.models.inference.dropout import PictureStreams, drop
+from cpviz.models.inference.modes import predict
+from cpviz.models.inference.runtime import pick_runtime
 from cpviz.models.registry import describe, load_adapter
-from cpviz.models.runtime import pick_runtime
 from tests.models import tiny
 from tests.models.real import EXACT, as_batch
 

@@ -8,9 +8,9 @@ from cpviz.core.errors import CpvizError
 from cpviz.core.geometry import box_iou
 from cpviz.data.layouts import open_dataset
 from cpviz.models.adapter import Encoding, Runtime
-from cpviz.models.boxes import corners
-from cpviz.models.modes import predict
-from cpviz.models.owlvit import OwlVitDetector, mount
+from cpviz.models.adapters.boxes import corners
+from cpviz.models.adapters.owlvit import OwlVitDetector, mount
+from cpviz.models.inference.modes import predict
 from cpviz.models.prompts import wordings
 from tests.models import tiny
 from tests.models.real import EXACT, HALF, as_batch, real_adapter, real_folder

@@ -13,11 +13,11 @@ import torch
 from cpviz.core.choices import Mode, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
+from cpviz.dashboard.server.hosting import task_of
 from cpviz.data.signature import image_signature, same_picture
-from cpviz.engine import hardware
-from cpviz.models.modes import predict
+from cpviz.models.inference.modes import predict
 from cpviz.models.registry import describe, load_adapter
-from cpviz.ui.hosting import task_of
+from cpviz.scoring import hardware
 from tests.models import tiny
 from tests.models.real import EXACT, real_adapter
 
@@ -163,7 +163,7 @@ def test_a_device_too_small_for_the_weights_is_a_message(saved, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("cpviz.models.owlvit.ClipLayer", full)
+    monkeypatch.setattr("cpviz.models.adapters.owlvit.ClipLayer", full)
     with pytest.raises(CpvizError, match=r"Cannot load the model in .*: CUDA out of memory"):
         load_adapter(describe(Task.DETECTION, saved["owlvit"]), EXACT)
 

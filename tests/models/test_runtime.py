@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from cpviz.core.errors import CpvizError
-from cpviz.models.runtime import pick_runtime
+from cpviz.models.inference.runtime import pick_runtime
 
 
 @pytest.fixture

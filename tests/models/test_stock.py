@@ -10,8 +10,8 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.geometry import box_iou
-from cpviz.models.boxes import corners
-from cpviz.models.modes import predict
+from cpviz.models.adapters.boxes import corners
+from cpviz.models.inference.modes import predict
 from cpviz.models.registry import describe, load_adapter
 from tests.models import tiny
 from tests.models.real import EXACT, HALF, as_batch, real_adapter

@@ -3,8 +3,8 @@ from itertools import pairwise
 import pytest
 import torch
 
-from cpviz.models.merging import merge_boxes
-from cpviz.models.tiling import MOST_TILES, Window, from_tiles, tile_windows
+from cpviz.models.inference.merging import merge_boxes
+from cpviz.models.inference.tiling import MOST_TILES, Window, from_tiles, tile_windows
 
 
 def seen_in_tiles(objects, size_hw, device="cpu"):

@@ -6,9 +6,9 @@ from PIL import Image
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import ASSETS
 from cpviz.data.signature import image_signature, same_picture
-from cpviz.models.vae import load_vae, save_vae, thumbnail, vae_path
-from cpviz.models.vae_networks import FORMS
-from cpviz.models.vae_training import fit_vae
+from cpviz.models.training.vae import load_vae, save_vae, thumbnail, vae_path
+from cpviz.models.training.vae_networks import FORMS
+from cpviz.models.training.vae_training import fit_vae
 from tests.models import tiny
 
 PICTURES = [tiny.picture(seed=seed) for seed in range(4)]

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cpviz.core.choices import Mode
-from cpviz.models.modes import PLANS
-from cpviz.models.warps import Flip, Rotation, Warp
+from cpviz.models.inference.modes import PLANS
+from cpviz.models.inference.warps import Flip, Rotation, Warp
 from tests.models import tiny
 
 VIEWS = PLANS[Mode.TTA].views

@@ -13,10 +13,10 @@ from transformers.utils import logging
 from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.data.signature import image_signature
-from cpviz.models.dinov2_encoder import TAPS
-from cpviz.models.head import Head, save_head
-from cpviz.models.head_network import HeadNetwork
-from cpviz.models.pictures import IMAGENET_MEAN, IMAGENET_STD
+from cpviz.models.adapters.dinov2_encoder import TAPS
+from cpviz.models.adapters.pictures import IMAGENET_MEAN, IMAGENET_STD
+from cpviz.models.training.head import Head, save_head
+from cpviz.models.training.head_network import HeadNetwork
 
 _IMAGENET = {"image_mean": list(IMAGENET_MEAN), "image_std": list(IMAGENET_STD)}
 _LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}

@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 import numpy as np
 
-from cpviz.render.blob import pack
-from cpviz.render.bundle import script, source
 from cpviz.render.layers import Layer, ViewState
-from cpviz.render.payload import design, scene_payload
+from cpviz.render.viewer.blob import pack
+from cpviz.render.viewer.bundle import script, source
+from cpviz.render.viewer.payload import design, scene_payload
 
 MARKER = (255, 0, 255)
 """Abstained pixels are painted in this colour, in place of the stripes."""

@@ -9,14 +9,14 @@ from cpviz.core.choices import METHODS, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.predictions import BoxPrediction, PixelPrediction
 from cpviz.data.scenes import generated_scenes
-from cpviz.engine.experiment import Experiment
-from cpviz.engine.findings import Findings
-from cpviz.engine.inspection import Inspection
-from cpviz.engine.records import Record, prediction_to_bytes
-from cpviz.engine.scoring import Scorer, Shot
-from cpviz.engine.setups import Setup
-from cpviz.engine.store import store
-from cpviz.engine.study import Study
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.findings import Findings
+from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.study import Study
+from cpviz.scoring.records import Record, prediction_to_bytes
+from cpviz.scoring.scorer import Scorer, Shot
+from cpviz.scoring.setups import Setup
+from cpviz.scoring.store import store
 from tests.models import tiny
 
 SCENES = generated_scenes(40, (311, 95))

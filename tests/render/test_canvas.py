@@ -14,7 +14,7 @@ from cpviz.render import palette
 from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
 from cpviz.render.layers import Layer, ViewState
 from cpviz.render.overlays import draw_overlay
-from cpviz.render.scene import Measured, Preview, Scene
+from cpviz.render.viewer.scene import Measured, Preview, Scene
 from tests.browser import watched_page
 from tests.render.canvas import Canvas
 from tests.render.staged import BOX_CLASSES, SCENES, stage

@@ -6,14 +6,15 @@ from cpviz.core.choices import Method, Task
 from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
-from cpviz.engine.experiment import Experiment
-from cpviz.engine.scoring import View
-from cpviz.engine.setups import Setup
-from cpviz.engine.study import Study
-from cpviz.render import charts, palette
-from cpviz.render.charts_failures import confusion_chart, slices_chart
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.study import Study
+from cpviz.render import palette
+from cpviz.render.charts import risk as charts
+from cpviz.render.charts.failures import confusion_chart, slices_chart
 from cpviz.render.crops import crop_object, mark_confusion
-from tests.engine.mistaken import SAID, TRUTH, failures_of, pixel_mistakes
+from cpviz.scoring.scorer import View
+from cpviz.scoring.setups import Setup
+from tests.evaluation.mistaken import SAID, TRUTH, failures_of, pixel_mistakes
 from tests.streets import tiny_model, write_streets
 
 MARKUP = '<a href="x">car</a>'

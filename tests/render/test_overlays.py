@@ -9,9 +9,9 @@ from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
 from cpviz.render import palette
 from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
+from cpviz.render.export.video import write_video
 from cpviz.render.layers import Layer
 from cpviz.render.overlays import draw_overlay
-from cpviz.render.video import write_video
 from tests.render.staged import BOX_CLASSES
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.

@@ -6,17 +6,17 @@ import pytest
 
 from cpviz.core.choices import METHODS, Method, Task
 from cpviz.core.predictions import PixelPrediction
-from cpviz.engine.records import Record
-from cpviz.engine.scoring import View
-from cpviz.render.blob import pack
 from cpviz.render.layers import ALPHAS, Layer, ViewState
-from cpviz.render.memo import Memo
 from cpviz.render.overlays import draw_overlay
-from cpviz.render.payload import scene_payload
-from cpviz.render.payload_boxes import box_payload
-from cpviz.render.payload_pixels import pixel_payload
-from cpviz.render.readouts import frame_readout
-from cpviz.render.scene import Measured, Scene
+from cpviz.render.viewer.blob import pack
+from cpviz.render.viewer.memo import Memo
+from cpviz.render.viewer.payload import scene_payload
+from cpviz.render.viewer.payload_boxes import box_payload
+from cpviz.render.viewer.payload_pixels import pixel_payload
+from cpviz.render.viewer.readouts import frame_readout
+from cpviz.render.viewer.scene import Measured, Scene
+from cpviz.scoring.records import Record
+from cpviz.scoring.scorer import View
 from tests.render.staged import SCENES
 
 

@@ -5,16 +5,16 @@ import PIL.Image
 import pytest
 from playwright.sync_api import expect
 
+from cpviz.analysis.notes import Notebook
 from cpviz.core.choices import Task
 from cpviz.data.layouts import open_dataset
-from cpviz.engine.experiment import Experiment
-from cpviz.engine.notes import Notebook
-from cpviz.engine.setups import Setup
-from cpviz.engine.study import Study
-from cpviz.render import report
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.study import Study
+from cpviz.render.export import report
+from cpviz.render.export.report import build_report, write_report
+from cpviz.render.export.report_frames import Subject, telling_frames
 from cpviz.render.layers import ViewState
-from cpviz.render.report import build_report, write_report
-from cpviz.render.report_frames import Subject, telling_frames
+from cpviz.scoring.setups import Setup
 from tests.browser import watched_page
 from tests.models import tiny
 from tests.render.staged import SCENES, stage

@@ -9,8 +9,8 @@ def page():
 
     import streamlit as st
 
-    from cpviz.ui import address
-    from cpviz.ui.view_address import remember_view, view_state
+    from cpviz.dashboard.state import address
+    from cpviz.dashboard.state.view_address import remember_view, view_state
 
     address.follow_browser("page")
     st.session_state["view"] = view_state(SimpleNamespace(alpha=0.1))

@@ -13,14 +13,14 @@ from pathlib import Path
 import streamlit as st
 
 from cpviz.core.choices import Method, Task
+from cpviz.dashboard.widgets.panels import show_chart
+from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.data.scenes import generated_scenes
-from cpviz.render.charts import risk_coverage_chart
-from cpviz.render.film import Film, film_frame
+from cpviz.render.charts.risk import risk_coverage_chart
 from cpviz.render.layers import ViewState
 from cpviz.render.overlays import draw_overlay
-from cpviz.render.scene import Measured, Scene
-from cpviz.ui.exhibits import show_chart
-from cpviz.ui.viewer import viewer
+from cpviz.render.viewer.film import Film, film_frame
+from cpviz.render.viewer.scene import Measured, Scene
 from tests.render.staged import SCENES, stage
 
 FRAMES = len(SCENES)

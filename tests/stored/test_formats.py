@@ -7,16 +7,16 @@ import pytest
 import torch
 
 import cpviz
-from cpviz.conformal.shift import Signals
+from cpviz.conformal.shift.methods import Signals
 from cpviz.core.choices import DEFAULT_MODELS, METHODS, Mode, Shift, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.data.scenes import generated_scenes
-from cpviz.engine.references import reference_calibration
-from cpviz.engine.scope import Scope
-from cpviz.engine.scoring import Scorer
-from cpviz.engine.setups import Setup
-from cpviz.models.head import load_head
-from cpviz.models.vae import load_vae
+from cpviz.evaluation.references import reference_calibration
+from cpviz.evaluation.scope import Scope
+from cpviz.models.training.head import load_head
+from cpviz.models.training.vae import load_vae
+from cpviz.scoring.scorer import Scorer
+from cpviz.scoring.setups import Setup
 from tests.models.real import real_folder
 
 V1 = Path(__file__).parent / "v1"

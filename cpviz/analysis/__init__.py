@@ -1,0 +1,1 @@
+"""Questions that take several evaluations, or look inside one."""

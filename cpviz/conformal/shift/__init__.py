@@ -1,0 +1,1 @@
+"""Keeping coverage when frames change, and noticing that they have."""

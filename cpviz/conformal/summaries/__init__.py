@@ -1,0 +1,1 @@
+"""What is kept of a prediction and its labels: counts over the grid of thresholds."""

@@ -1,0 +1,119 @@
+"""Summaries of class probabilities. A classified image is a frame of one pixel.
+
+The tables "right" and "wrong" count labelled pixels by true class and entropy level. "confusion"
+counts the wrong ones by true and top class, and a table named after a score counts them by true
+class and the level at which that class enters the set. Guarantees rest on these exact counts.
+
+What a pixel's whole set looks like depends on several thresholds at once, which no such count
+captures, so "probe" keeps every class's level for an even lattice of pixels.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cpviz.conformal.grid import LEVELS, entropy_level, probability_level
+from cpviz.conformal.summaries.scores import Score, class_levels, pixel_entropy, top_class
+from cpviz.conformal.summaries.summary import Summary
+from cpviz.core.classes import VOID
+
+PROBE_PIXELS = 2048
+_GOLDEN_RATIO = 0.6180339887498949
+
+
+class Tally(NamedTuple):
+    """The rows of one table of counts."""
+
+    frame: Tensor
+    true_class: Tensor
+    value: Tensor
+    pixels: Tensor
+
+
+def summarise_pixels(
+    probabilities: Tensor,
+    truth: Tensor,
+    scores: Sequence[Score] = (Score.LAC,),
+    *,
+    probe_pixels: int = PROBE_PIXELS,
+    with_entropy: bool = True,
+) -> Summary:
+    """Summarise (frames, classes, h, w) probabilities against (frames, h, w) classes or VOID.
+
+    Calibrating sets needs neither the probe nor the entropy, and is quicker without them.
+    """
+    frames, classes, height, width = probabilities.shape
+    probabilities, truth = probabilities.flatten(2), truth.flatten(1)
+    top = top_class(probabilities)
+    entropy = pixel_entropy(probabilities) if with_entropy else probabilities.new_zeros(top.shape)
+    level = entropy_level(entropy, classes)
+    every_frame = torch.arange(frames, device=truth.device)[:, None]
+    wrong = top.to(truth.dtype) != truth
+    frame, pixel = (wrong & (truth != VOID)).nonzero(as_tuple=True)
+    true_class = truth[frame, pixel].long()
+
+    def tally(table: str, *index: Tensor) -> dict[str, Tensor]:
+        return _tally(table, frames, classes, *index)
+
+    columns = {
+        **tally("right", every_frame, top.masked_fill(wrong, classes), level),
+        **tally("wrong", frame, true_class, level[frame, pixel]),
+        **tally("confusion", frame, true_class, top[frame, pixel]),
+        "frame.entropy": entropy.mean(1),
+    }
+    lattice = _lattice(height, width, probe_pixels).to(truth.device)
+    probed = probabilities[:, :, lattice].transpose(1, 2).flatten(0, 1)
+    columns["probe.rows"] = torch.full((frames,), len(lattice), device=truth.device)
+    columns["probe.truth"] = truth[:, lattice].flatten().short()
+    columns["probe.entropy"] = level[:, lattice].flatten().short()
+    for score in scores:
+        if score is Score.LAC:
+            entry = probability_level(probabilities[frame, true_class, pixel]).clamp_(min=1)
+        else:
+            entry = class_levels(probabilities[frame, :, pixel], score)
+            entry = entry.gather(1, true_class[:, None])[:, 0]
+        columns |= tally(score, frame, true_class, entry)
+        columns[f"probe.{score}"] = class_levels(probed, score).short()
+    return Summary(frames, classes, columns)
+
+
+def read_tally(summary: Summary, table: str) -> Tally:
+    code, width = summary[f"{table}.code"], _code_width(summary.classes)
+    return Tally(summary.frame_of(table), code // width, code % width, summary[f"{table}.pixels"])
+
+
+def _code_width(classes: int) -> int:
+    return max(LEVELS, classes)
+
+
+def _tally(
+    table: str, frames: int, classes: int, frame: Tensor, true_class: Tensor, value: Tensor
+) -> dict[str, Tensor]:
+    """Count equal (frame, class, value) triples. The class `classes` marks a pixel to leave out."""
+    width = _code_width(classes)
+    span = (classes + 1) * width
+    codes = value.add(true_class, alpha=width).add_(frame * span).flatten()
+    # Counting into bins wins for many pixels, and sorting for many classes.
+    if frames * span < 8 * len(codes):
+        counts = torch.bincount(codes)
+        codes = counts.nonzero()[:, 0]
+        counts = counts[codes]
+    else:
+        codes, counts = codes.unique(return_counts=True)
+    counted = (codes % span < classes * width).nonzero()[:, 0]
+    codes, counts = codes[counted], counts[counted]
+    return {
+        f"{table}.rows": torch.bincount(codes // span, minlength=frames),
+        f"{table}.code": (codes % span).int(),
+        f"{table}.pixels": counts.int(),
+    }
+
+
+def _lattice(height: int, width: int, count: int) -> Tensor:
+    """Flat indices of `count` evenly spread pixels that share no row or column pattern."""
+    if height * width <= count:
+        return torch.arange(height * width)
+    step = torch.arange(count, dtype=torch.float64) + 0.5
+    return (step / count * height).long() * width + (step * _GOLDEN_RATIO % 1 * width).long()

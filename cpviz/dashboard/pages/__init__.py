@@ -1,0 +1,1 @@
+"""A module for each page, and for the larger parts of one."""

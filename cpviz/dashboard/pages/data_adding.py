@@ -1,0 +1,148 @@
+"""Bringing data in: a folder, an upload, KITTI, or a saved calibration."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from cpviz.core.errors import CpvizError
+from cpviz.dashboard.server import uploading
+from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.server.jobs import Job
+from cpviz.dashboard.shell import go_to
+from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state.background import start, watch
+from cpviz.dashboard.widgets.messages import caption, notice, reporting
+from cpviz.dashboard.widgets.sidebar import MODEL_NAMES, RULE_NAMES
+from cpviz.data.io.download import DOWNLOADS, LICENCE, download
+from cpviz.evaluation.calibration import StoredCalibration
+
+_MEGABYTE = 10**6
+
+
+def add_data() -> None:
+    ways: dict[str, Callable[[], None]] = {
+        "Folder": _folder,
+        "Upload": _upload,
+        "KITTI": _kitti,
+        "Calibration": _calibration,
+    }
+    if Hosting.current().shared:
+        del ways["Folder"], ways["KITTI"]
+    for tab, way in zip(st.tabs(list(ways)), ways.values(), strict=True):
+        with tab, reporting():
+            way()
+
+
+def _choose(source: str) -> None:
+    address.write(data=source, frame=None)
+    st.rerun()
+
+
+def _folder() -> None:
+    with st.form("folder", border=False):
+        typed = st.text_input(
+            "Path on this computer",
+            key="path",
+            placeholder="~/datasets/kitti",
+            help="A dataset's folder at any level, a zip, a video, a picture or a COCO file.",
+        )
+        caption(
+            "KITTI, Cityscapes, COCO, YOLO, VOC, pictures with masks, plain pictures and videos "
+            "are recognised. The files are only read."
+        )
+        # File managers copy a path with quotes around it.
+        if st.form_submit_button("Open", type="primary") and (path := typed.strip().strip("\"'")):
+            _choose(str(Hosting.current().reach(path)))
+
+
+def _uploader(label: str, name: str, **settings: Any) -> Any:
+    """Each upload gets a new widget, which lets Streamlit free the last one's memory."""
+    return st.file_uploader(label, key=f"{name}-{st.session_state.get('uploads', 0)}", **settings)
+
+
+def _empty_uploaders() -> None:
+    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
+
+
+def _upload() -> None:
+    files = _uploader(
+        "Pictures, a video or a zip",
+        "files",
+        accept_multiple_files=True,
+        help="A zip may hold a whole dataset with its labels.",
+    ) + _uploader(
+        "Or a whole folder",
+        "folder",
+        accept_multiple_files="directory",
+        help="With its subfolders, so that labels come along.",
+    )
+    caption(f"Only you see your uploads. They go after {uploading.KEPT_DAYS} days without use.")
+    if st.button("Open the upload", type="primary", disabled=not files):
+        source = uploading.keep_frames((file.name, file.getvalue()) for file in files)
+        _empty_uploaders()
+        _choose(source)
+
+
+def _kitti() -> None:
+    name = st.radio(
+        "Part",
+        list(DOWNLOADS),
+        key="kitti-part",
+        format_func=str.capitalize,
+        captions=[f"{each.description}, {_size(each.size)}" for each in DOWNLOADS.values()],
+        help="Semantics is the smallest part with labels for both tasks.",
+    )
+    notice(LICENCE, title="Licence.")
+    if st.button("Accept the licence and download", type="primary", icon=":material/download:"):
+        st.session_state["downloading"] = name
+    if not (wanted := st.session_state.get("downloading")):
+        return
+    folder = sources.downloads_dir()
+
+    def work(job: Job[Path]) -> None:
+        def report(done: int, total: int) -> None:
+            stage = "Downloading MB" if done < total else "Checking and unpacking MB"
+            job.progress(stage, done // _MEGABYTE, total // _MEGABYTE)
+
+        job.value = download(wanted, folder, on_progress=report)
+
+    run = start("download", f"KITTI {wanted}", ("download", wanted, folder), work, lasting=True)
+    if run.job.finished:
+        del st.session_state["downloading"]
+        _choose(str(run.job.value))
+    watch([run], seconds=0.5)
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:.0f} GB" if size >= 1e9 else f"{size / _MEGABYTE:.0f} MB"
+
+
+def _calibration() -> None:
+    file = _uploader(
+        "A saved calibration",
+        "calibration",
+        help="From `cpviz calibrate`, or from Export on the Inspect page.",
+    )
+    caption("The model, prompts, mode and rule are set to those that it was made for.")
+    if not st.button("Use the calibration", type="primary", disabled=file is None):
+        return
+    source = uploading.keep_calibration(file.getvalue())
+    path = sources.locate(source)
+    try:
+        stored = StoredCalibration.load(path)
+        if (task := stored.scope.task) not in MODEL_NAMES:
+            raise CpvizError(f"It is for {task}, which `cpviz predict` applies.")
+    except CpvizError as error:
+        uploading.remove(path)
+        raise CpvizError(str(error).replace(str(path), file.name)) from error
+    setup, name = stored.scope.setup(), MODEL_NAMES[task]
+    settings = {
+        name: setup.model,
+        f"{name}_prompts": "\n".join(setup.prompts or ()),
+        RULE_NAMES[task]: stored.method,
+    }
+    address.write(calibration=source, mode=setup.mode, alpha=stored.alpha, **settings)
+    _empty_uploaders()
+    go_to("inspect")

@@ -1,0 +1,148 @@
+"""The Inspect page: one frame, what is promised about it, and what was measured."""
+
+import functools
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+
+from cpviz.core.choices import Task
+from cpviz.dashboard.pages import comparing
+from cpviz.dashboard.pages.inspect_exports import export_menu
+from cpviz.dashboard.state import address
+from cpviz.dashboard.state.background import watch
+from cpviz.dashboard.state.calibrations import Calibrated
+from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.staging import Staged, prefetch, stage, step_frames
+from cpviz.dashboard.state.view_address import remember_view, view_state
+from cpviz.dashboard.widgets.bookmarks import note_button
+from cpviz.dashboard.widgets.messages import caption, empty_state, finding, reporting
+from cpviz.dashboard.widgets.panels import current_theme, show_chart
+from cpviz.dashboard.widgets.viewer import viewer
+from cpviz.evaluation.findings import Findings
+from cpviz.evaluation.results import Result, omission_notes
+from cpviz.evaluation.verdicts import Standing
+from cpviz.render.charts.risk import risk_coverage_chart
+
+_MOST_FRAMES_LISTED = 10_000
+_AWAIT_SECONDS = 0.75
+
+
+def show_inspect(choices: Choices) -> None:
+    toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
+    with toolbar:
+        _frame_picker(choices)
+        setting, rival = comparing.choose_rival(choices)
+        if choices.dataset.generated:
+            st.badge(
+                "Generated scenes, not photographs",
+                color="violet",
+                help="The models are real; the streets are drawn. Add frames on the Data page.",
+            )
+        st.space("stretch")
+    state = view_state(choices)
+    picture = st.container()
+    with toolbar, st.spinner("Running the model"):
+        sides = [stage(choices, _caption(choices, setting, bool(rival)))]
+        if rival:
+            sides.append(stage(rival, _caption(rival, setting, True), "rival"))
+    with picture:
+        viewer(
+            sides[0].scene,
+            state,
+            key="viewer",
+            other=sides[1].scene if rival else None,
+            presenting=choices.presenting,
+            on_change=remember_view,
+            on_step=partial(step_frames, choices),
+        )
+    with toolbar, reporting():
+        note_button(choices, choices.tasks[0], choices.entry)
+        export_menu(choices, sides[0], state)
+    for task, column in zip(choices.tasks, st.columns(len(choices.tasks)), strict=True):
+        with column:
+            _measurements(task, sides, state.alpha)
+    if awaited := [run for side in sides for run in side.awaited]:
+        with column:
+            watch(awaited, seconds=_AWAIT_SECONDS)
+    else:
+        prefetch(choices, sides)
+
+
+def _caption(choices: Choices, setting: str, compared: bool) -> str:
+    parts = [comparing.describe(choices, setting)] if compared or choices.weather else []
+    if choices.presenting and choices.dataset.generated:
+        parts.append("Generated scene")
+    return " · ".join(parts)
+
+
+def _frame_picker(choices: Choices) -> None:
+    entries = choices.dataset.entries
+    first = max(0, choices.frame - _MOST_FRAMES_LISTED // 2)
+    listed = entries if len(entries) <= _MOST_FRAMES_LISTED else entries[first:]
+    address.choice(
+        st.selectbox,
+        "Frame",
+        "frame",
+        [entry.name for entry in listed[:_MOST_FRAMES_LISTED]],
+        default=entries[0].name,
+        icon=":material/image:",
+        label_visibility="collapsed",
+        width=220,
+        help="Type to search. The arrow keys step through the frames.",
+    )
+
+
+def _measurements(task: Task, sides: Sequence[Staged], alpha: float) -> None:
+    own, *rivals = (side.calibrations.get(task) for side in sides)
+    if own is None:
+        return
+    watch([own.study] if own.study else [], partial(_curve, own, alpha), milestone=own.milestone)
+    for rival in filter(None, rivals):
+        if rival.origin != own.origin:
+            caption(f"Right of the wipe: {rival.origin}")
+        if rival.study and rival.study.job is not (own.study and own.study.job):
+            watch([rival.study], milestone=rival.milestone)
+
+
+def _curve(calibrated: Calibrated, alpha: float) -> None:
+    task, study = calibrated.scorer.setup.task, calibrated.study
+    caption(f"{task.capitalize()}: {calibrated.origin}")
+    findings = study.findings if study else None
+    if findings is None or not findings.has_results:
+        if study and study.running and study.experiment.splits:
+            empty_state("The risk–coverage curve", "It grows here as frames are scored.")
+        unmatched = calibrated.scorer.labelling.unmatched
+        _notes(omission_notes(0, unmatched, findings.skipped if findings else ()))
+        return
+    result = _result(findings, alpha)
+    frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
+    finding(frames, _in_words(result))
+    curves = {f"{findings.scored} frames scored": findings.curve}
+    show_chart(risk_coverage_chart(curves, result, current_theme()), f"Risk–coverage of {task}")
+    _notes(result.notes())
+
+
+@functools.lru_cache(maxsize=8)
+def _result(findings: Findings, alpha: float) -> Result:
+    return findings.results([alpha])[0]
+
+
+def _in_words(result: Result) -> str:
+    if "coverage" not in result.figures:
+        return "none of them holds anything to judge yet."
+    if result.promise.standing is Standing.TOO_FEW and result.threshold == 0:
+        return f"too few to certify α = {result.alpha:g}, so nothing is ruled out."
+    coverage = f"{result['coverage']:.1%}"
+    if result.experiment.setup.task is Task.DETECTION:
+        boxes = result["boxes_per_frame"]
+        return f"{coverage} of objects got a box with their class, at {boxes:.1f} boxes a frame."
+    return (
+        f"the true class was in the output for {coverage} of pixels; {1 - result['kept']:z.1%} "
+        f"abstained, and {result['silent_errors']:.1%} were silently wrong."
+    )
+
+
+def _notes(notes: Sequence[str]) -> None:
+    if notes:
+        caption(" ".join(notes))

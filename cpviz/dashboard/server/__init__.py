@@ -1,0 +1,1 @@
+"""The server: its jobs, its visitors and what they may reach."""

@@ -1,0 +1,125 @@
+"""Starting the dashboard's server."""
+
+import os
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import streamlit as st
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
+from streamlit import net_util
+
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import APP_ROOT
+from cpviz.dashboard.server.hosting import TASKS, Hosting, is_loopback, task_of
+from cpviz.dashboard.server.uploading import clear_away
+from cpviz.dashboard.shell import PAGES
+from cpviz.data.class_file import read_class_file
+from cpviz.data.io.limits import MAX_UPLOAD_BYTES
+from cpviz.models.inference.runtime import pick_runtime
+from cpviz.scoring.hardware import DEVICE, loaded_adapter
+from cpviz.scoring.setups import Setup
+
+_EVERY_INTERFACE = ("0.0.0.0", "::")
+
+
+def launch(
+    data: Sequence[Path],
+    port: int,
+    host: str,
+    models: Sequence[str] = (),
+    class_file: Path | None = None,
+) -> None:
+    """Serve until interrupted. The rest of the settings are in .streamlit/config.toml."""
+    for path in data:
+        if not path.expanduser().exists():
+            raise CpvizError(f"{path} does not exist. Check the path given to --data.")
+    if class_file:
+        read_class_file(class_file)
+    _require_free(host, port)
+    for model in models:
+        task_of(model)
+    skip_address_lookups()
+    os.environ.update(environment(data, host, models, class_file))
+    name = "localhost" if host in _EVERY_INTERFACE else f"[{host}]" if ":" in host else host
+
+    @asynccontextmanager
+    async def serving(_: st.App) -> AsyncIterator[None]:
+        for chore in (_warm_up, clear_away):
+            threading.Thread(target=chore, daemon=True).start()
+        url = f"http://{name}:{port}"
+        print(f"The dashboard is at {url} (Ctrl+C stops it).", flush=True)
+        if not st.get_option("server.headless"):
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        yield
+
+    # Streamlit looks for its configuration beside the script that was started.
+    sys.argv = [str(APP_ROOT / "app.py")]
+    settings = {
+        "server.address": host,
+        "server.port": port,
+        # On every interface, the welcome would ask a web service for this machine's address.
+        "logger.hideWelcomeMessage": True,
+        "logger.level": "warning",
+    }
+    with suppress(KeyboardInterrupt):
+        st.App(sys.argv[0], lifespan=serving, routes=_page_routes()).run(config=settings)
+
+
+def environment(
+    data: Sequence[Path], host: str, models: Sequence[str], class_file: Path | None
+) -> dict[str, str]:
+    """The operator's own Streamlit variables win over these defaults; the lists given win too."""
+    shared = not is_loopback(host) or os.environ.get("CPVIZ_SHARED")
+    defaults = {
+        "STREAMLIT_SERVER_MAX_UPLOAD_SIZE": str(MAX_UPLOAD_BYTES // 1024**2),
+        # A shared server cannot know the names that visitors reach it by.
+        "STREAMLIT_SERVER_ALLOWED_HOSTS": "*" if shared else f"localhost 127.0.0.1 {host}",
+    }
+    lists = {"CPVIZ_DATA": data, "CPVIZ_MODELS": models, "CPVIZ_CLASSES": [class_file]}
+    return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
+        name: os.pathsep.join(map(str, each)) for name, each in lists.items() if any(each)
+    }
+
+
+def skip_address_lookups() -> None:
+    """To judge a page from another origin, Streamlit would ask a web service where it runs."""
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
+
+
+def _page_routes() -> list[Route]:
+    """Tell a deep link where the server is. Left to guess, the browser first gets two 404s."""
+    index = (files("streamlit") / "static" / "index.html").read_text(encoding="utf-8")
+    hint = "<script>window.__streamlit = {BACKEND_BASE_URL: new URL('.', location).href}</script>"
+    page = index.replace("</head>", f"{hint}</head>")
+    return [
+        Route(f"/{name}", lambda _: HTMLResponse(page, headers={"Cache-Control": "no-cache"}))
+        for name in PAGES
+    ]
+
+
+def _require_free(host: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise CpvizError(
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from error
+
+
+def _warm_up() -> None:
+    """Load the first model while the browser starts. The page reports any problem with it."""
+    with suppress(CpvizError):
+        hosting = Hosting.current()
+        task = next(task for task in TASKS if hosting.models(task))
+        card = Setup(task, hosting.models(task)[0]).card()
+        with DEVICE.take():
+            loaded_adapter(card, pick_runtime())

@@ -1,0 +1,122 @@
+"""The frame around every page: navigation, the sidebar, the address and error messages.
+
+A page's script is two lines over a module of this package:
+
+    with page("weather", without=["weather"]) as choices:
+        show_weather(choices)
+
+- `choices.Choices` holds all that was chosen, and makes scorers and experiments of it.
+- `address.choice`, `.switch` and `.control` keep a page's own controls in the link.
+- `background.start_study` and `.start` run long work; `background.watch` shows it live.
+- `calibrations.calibration_for` picks the calibration to draw a frame with.
+- `messages` shows users' text safely. A CpvizError anywhere in the block becomes a message.
+- `visitor.current_visitor().notes_folder` is where this visitor's notes belong.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import streamlit as st
+
+from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import ASSETS
+from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.server.visitor import leave_cookie
+from cpviz.dashboard.state import address
+from cpviz.dashboard.state.background import stop_unasked
+from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.widgets.messages import notice, reporting, show_question
+from cpviz.dashboard.widgets.sidebar import sidebar
+from cpviz.data.class_file import ClassQuestion
+
+_STYLES = Path(__file__).with_name("styles")
+# The browser would fetch a Material icon from Google.
+_ICON = (ASSETS / "icon.svg").read_text(encoding="utf-8")
+# Streamlit folds it only on a phone.
+_FOLD_SIDEBAR_ON_A_TABLET = """<script>if (innerWidth < 1000)
+    document.querySelector('[aria-controls=stSidebar][aria-expanded=true]')?.click()</script>"""
+PAGES = {
+    "inspect": "Inspect",
+    "risk_coverage": "Risk–coverage",
+    "weather": "Weather",
+    "failures": "Failures",
+    "sequence": "Sequence",
+    "data": "Data",
+    "tour": "Tour",
+}
+
+
+def script(name: str) -> str:
+    return "app.py" if name == "inspect" else f"pages/{name}.py"
+
+
+@contextmanager
+def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
+    """Set up one of PAGES. `without` hides the controls "task", "weather", "mode" or "alpha"."""
+    st.set_page_config(f"{PAGES[name]} · cpviz", _ICON, "wide", 290)
+    address.follow_browser(name)
+    st.html(_STYLES / "shell.css")
+    try:
+        with st.sidebar:
+            choices = sidebar(without)
+    except CpvizError as error:
+        notice(str(error), "error", "The server's list of models needs correcting.")
+        st.stop()
+    if choices.presenting:
+        st.html(_STYLES / "presenting.css")
+    _navigation(name)
+    refused = st.container(key="refused")
+    with reporting():
+        try:
+            yield choices
+        except ClassQuestion as question:
+            show_question(question)
+            link("data", "Answer on the Data page :material/arrow_forward:")
+    with refused:
+        address.report_refused()
+    stop_unasked()
+
+
+def link(name: str, label: str, **changes: object) -> None:
+    """A link to another page, in this view with some `changes`. The label is Markdown."""
+    st.page_link(script(name), label=label, query_params=address.changed(**changes))
+
+
+def go_to(name: str, **changes: object) -> None:
+    """Leave for another page, as in `go_to("inspect", frame=entry.name)`."""
+    address.write(**changes)
+    st.switch_page(script(name), query_params=address.whole())
+
+
+def one_task(choices: Choices) -> Task:
+    """For a page that shows a task at a time. Asks if both are chosen and have labels."""
+    tasks = [task for task in choices.tasks if choices.dataset.labelled(task)] or choices.tasks
+    if len(tasks) == 1:
+        return tasks[0]
+    return address.choice(
+        st.segmented_control,
+        "Task shown",
+        "shown",
+        tasks,
+        format_func=str.capitalize,
+        required=True,
+        label_visibility="collapsed",
+        help="This page shows one task at a time.",
+    )
+
+
+def _navigation(current: str) -> None:
+    with st.container(key="navigation", horizontal=True, vertical_alignment="center", gap=None):
+        st.html('<span class="cp-brand">cpviz</span>', width="content")
+        for name, title in PAGES.items():
+            with st.container(key="here", width="content") if name == current else nullcontext():
+                link(name, title)
+        st.space("stretch")
+        address.switch("Present", "present", help="Large type, and nothing but the results.")
+        if Hosting.current().shared:
+            leave_cookie()
+        if not st.session_state.get("arrived"):
+            st.session_state["arrived"] = True
+            st.html(_FOLD_SIDEBAR_ON_A_TABLET, width="content", unsafe_allow_javascript=True)

@@ -1,0 +1,1 @@
+"""What a visitor chose, and the work that follows from it."""

@@ -1,0 +1,169 @@
+"""The data that a visitor can choose, and opening it.
+
+In the address, a source is a generated set's name, "upload:" and an id, or a path.
+"""
+
+import functools
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import streamlit as st
+
+from cpviz.core.choices import Difficulty
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import home_dir
+from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.server.visitor import current_visitor
+from cpviz.data.class_file import ClassFile, read_class_file
+from cpviz.data.layouts import open_dataset
+from cpviz.data.scenes import generated_drive, generated_scenes
+from cpviz.scoring.stamps import StampedDataset, stamped
+from cpviz.scoring.store import cache_key
+
+SCENES, DRIVE = "generated", "generated-drive"
+UPLOAD = "upload:"
+CALIBRATION_SUFFIX = ".cpviz"
+_GENERATED = {SCENES: generated_scenes, DRIVE: generated_drive}
+_FRAMES_LISTED_AT_EACH_USE = 500
+_REST_PER_LISTING = 10
+
+
+def offered() -> list[str]:
+    """The default comes first."""
+    return [each for each in _known() if not is_calibration_file(each)]
+
+
+def calibration_files() -> list[str]:
+    return list(filter(is_calibration_file, _known()))
+
+
+def uploads() -> list[str]:
+    paths = sorted(current_visitor().uploads_folder.glob("[0-9a-f]*"))
+    return [f"{UPLOAD}{path.name}" for path in paths]
+
+
+def _known() -> list[str]:
+    hosting = Hosting.current()
+    fetched = [] if hosting.shared else sorted(downloads_dir().glob("kitti_*"))
+    opened = st.session_state.get("opened", [])
+    return list(
+        dict.fromkeys(map(str, [*hosting.data, *_GENERATED, *fetched, *opened, *uploads()]))
+    )
+
+
+def downloads_dir() -> Path:
+    return home_dir().resolve() / "downloads"
+
+
+def label(source: str) -> str:
+    if source in _GENERATED:
+        return _generated(source).name
+    if source.startswith(UPLOAD):
+        with suppress(CpvizError, OSError):
+            if is_calibration_file(source):
+                return f"Uploaded calibration {locate(source).name[:4]}"
+            first, *others = sorted(os.listdir(locate(source)))  # noqa: PTH208
+            return f"Upload: {first}" + (f" and {len(others)} more" if others else "")
+        return "Upload"
+    return Path(source).name or source
+
+
+def is_calibration_file(source: str) -> bool:
+    return source.endswith(CALIBRATION_SUFFIX)
+
+
+def locate(source: str) -> Path:
+    """The path behind a source, if this visitor may open it."""
+    if not source.startswith(UPLOAD):
+        return Hosting.current().reach(source)
+    name = source.removeprefix(UPLOAD)
+    path = current_visitor().uploads_folder / name
+    if not re.fullmatch("[0-9a-f]{32}", name.removesuffix(CALIBRATION_SUFFIX)) or not path.exists():
+        raise CpvizError(
+            "This upload is not here: it was made in another browser, or has been cleared away. "
+            "Upload it again on the Data page."
+        )
+    return path if is_calibration_file(source) else path / "upload"
+
+
+def answers_file(source: str) -> Path:
+    """Where this visitor's word on the source's classes is kept."""
+    name = source if source in _GENERATED else str(locate(source))
+    return current_visitor().folder / "classes" / f"{cache_key(name)}.toml"
+
+
+def answers(source: str) -> ClassFile:
+    file = answers_file(source)
+    return read_class_file(file) if file.exists() else ClassFile()
+
+
+def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> StampedDataset:
+    """The dataset as it is on disk now, with this visitor's answers about its classes."""
+    given = answers(source)
+    if source in _GENERATED:
+        dataset = _generated(source)
+    else:
+        hosting, path = Hosting.current(), locate(source)
+        listed_classes = hosting.class_file if hosting.lists(path) else None
+        class_file = answers_file(source) if given.legend() else listed_classes
+        dataset = _listing(path, difficulty, class_file).current()
+    if source.startswith(UPLOAD):
+        # Marks it as in use, for `uploading.clear_away`.
+        with suppress(OSError):
+            os.utime(locate(source).parent)
+    elif source not in st.session_state.setdefault("opened", []):
+        st.session_state["opened"].append(source)
+    if given.renames or given.dynamic is not None:
+        return replace(dataset, renames=given.renames, dynamic=given.dynamic)
+    return dataset
+
+
+@functools.cache
+def _generated(source: str) -> StampedDataset:
+    return stamped(_GENERATED[source]())
+
+
+class _Listing:
+    """Lists the data again at each use; a large dataset, now and then in the background."""
+
+    def __init__(self, path: Path, difficulty: Difficulty, class_file: Path | None) -> None:
+        self._path, self._difficulty, self._class_file = path, difficulty, class_file
+        self._dataset: StampedDataset | None = None
+        self._seconds = self._due = 0.0
+
+    def current(self) -> StampedDataset:
+        dataset = self._dataset
+        if dataset is None or len(dataset) <= _FRAMES_LISTED_AT_EACH_USE:
+            return self._list()
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + _REST_PER_LISTING * self._seconds
+            threading.Thread(target=self._list_quietly, daemon=True).start()
+        return dataset
+
+    def _list(self) -> StampedDataset:
+        start, earlier = time.thread_time(), self._dataset
+        try:
+            found = open_dataset(
+                self._path, difficulty=self._difficulty, class_file=self._class_file
+            )
+        except CpvizError:
+            self._dataset = None
+            raise
+        dataset = stamped(found)
+        # Keeping the same object makes comparing job keys instant.
+        self._dataset = dataset = earlier if earlier == dataset else dataset
+        self._seconds = time.thread_time() - start
+        return dataset
+
+    def _list_quietly(self) -> None:
+        # The next use lists in the foreground, and shows the message.
+        with suppress(CpvizError):
+            self._list()
+
+
+_listing = functools.lru_cache(maxsize=16)(_Listing)

@@ -1,0 +1,37 @@
+"""What is set in the viewer, kept in the page's address."""
+
+from cpviz.dashboard.state import address
+from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
+from cpviz.render.layers import DEFAULT_LAYERS, Layer, ViewState
+
+_NO_LAYERS = "none"
+
+
+def view_state(choices: Choices) -> ViewState:
+    usual = ViewState()
+    return ViewState(
+        choices.alpha,
+        address.parsed("layers", usual.layers, _layers),
+        address.parsed("opacity", usual.opacities, _opacities),
+        address.parsed("wipe", usual.wipe, address.between(0, 1)),
+    )
+
+
+def remember_view(state: ViewState) -> None:
+    usual = ViewState()
+    address.write(
+        alpha=None if state.alpha == DEFAULT_ALPHA else state.alpha,
+        layers=None if state.layers == DEFAULT_LAYERS else ",".join(state.layers) or _NO_LAYERS,
+        opacity=",".join(f"{layer}:{opacity:g}" for layer, opacity in state.opacities),
+        wipe=None if state.wipe == usual.wipe else round(state.wipe, 3),
+    )
+
+
+def _layers(text: str) -> tuple[Layer, ...]:
+    return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
+
+
+def _opacities(text: str) -> tuple[tuple[Layer, float], ...]:
+    """From text such as `prediction:0.8,boxes:0.5`."""
+    pairs = (each.split(":") for each in text.split(","))
+    return tuple((Layer(name), address.between(0, 1)(opacity)) for name, opacity in pairs)

@@ -1,0 +1,62 @@
+"""Notices in which users' text stays text. Never pass such text to a Markdown element."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+from cpviz.core.errors import CpvizError
+from cpviz.data.class_file import ClassQuestion
+from cpviz.evaluation.verdicts import Promise, Standing
+
+Tone = Literal["info", "good", "warning", "error"]
+
+_TONES: dict[Standing, Tone] = {Standing.GUARANTEED: "good", Standing.WITHDRAWN: "error"}
+
+
+def notice(text: str, tone: Tone = "info", title: str = "") -> None:
+    role = "alert" if tone == "error" else "status"
+    heading = f"<strong>{escape(title)}</strong> " if title else ""
+    st.html(f'<div class="cp-notice cp-{tone}" role="{role}">{heading}{escape(text)}</div>')
+
+
+def show_question(question: ClassQuestion) -> None:
+    # The rest of its message is the remedy for the command line.
+    notice(f"{str(question).partition('. Write ')[0]}.", "warning", "What do these labels mean?")
+
+
+def caption(text: str) -> None:
+    st.html(f'<p class="cp-caption">{escape(text)}</p>')
+
+
+def heading(text: str) -> None:
+    st.html(f'<h3 class="cp-heading">{escape(text)}</h3>')
+
+
+def finding(title: str, text: str) -> None:
+    st.html(f'<p class="cp-finding"><strong>{escape(title)}:</strong> {escape(text)}</p>')
+
+
+def empty_state(title: str, text: str) -> None:
+    """In place of results that are not there, or not yet."""
+    st.html(f'<div class="cp-empty"><strong>{escape(title)}</strong><p>{escape(text)}</p></div>')
+
+
+def show_promise(promise: Promise) -> None:
+    standing, sentences = str(promise.standing), str(promise)
+    cut = len(standing) + 1
+    notice(sentences[cut:].strip(), _TONES.get(promise.standing, "warning"), sentences[:cut])
+
+
+@contextmanager
+def reporting(title: str = "") -> Iterator[None]:
+    """Turn a CpvizError into a message, and carry on after the block.
+
+    A page and `background.watch` do this already. A fragment or a dialog of your own must.
+    """
+    try:
+        yield
+    except CpvizError as error:
+        notice(str(error), "error", title)

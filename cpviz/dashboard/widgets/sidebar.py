@@ -1,0 +1,256 @@
+"""The controls that all pages share."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from cpviz.core.choices import METHODS, Difficulty, Mode, Task
+from cpviz.core.errors import CpvizError
+from cpviz.dashboard import words
+from cpviz.dashboard.server.hosting import TASKS, Hosting
+from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
+from cpviz.models.registry import BUILT_IN, default_prompts
+from cpviz.render.layers import ALPHAS, nearest_alpha
+from cpviz.scoring.setups import Setup
+from cpviz.weather import KINDS, SEVERITIES, Weather
+
+Value = TypeVar("Value")
+
+MODEL_NAMES = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
+RULE_NAMES = {Task.SEGMENTATION: "pixel_rule", Task.DETECTION: "box_rule"}
+_AUTOMATIC = "automatic"
+_DEFAULT_SEVERITY = 3
+
+
+def sidebar(without: Collection[str]) -> Choices:
+    hosting = Hosting.current()
+    tasks = [task for task in TASKS if hosting.models(task)]
+    source = _source()
+    shown = _tasks(tasks, "task" in without)
+    weather = _weather("weather" in without)
+    mode = address.choice(
+        _widget(st.segmented_control, "mode" in without),
+        "Mode",
+        "mode",
+        list(Mode),
+        format_func=words.MODES.get,
+        required=True,
+        size="small",
+        width="stretch",
+        help="One pass, or the average of several: with dropout, with flips and turns, or both.",
+    )
+    alpha = address.control(
+        _widget(st.select_slider, "alpha" in without),
+        "α, the error you accept",
+        "alpha",
+        DEFAULT_ALPHA,
+        lambda text: nearest_alpha(address.between(ALPHAS[0], ALPHAS[-1])(text)),
+        options=ALPHAS,
+        help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
+    )
+    with _section("Models and prompts", "neurology") as closed:
+        setups = {task: _setup(hosting, task, mode, closed) for task in tasks}
+    with _section("Rule and calibration", "tune") as closed:
+        selectbox = _widget(st.selectbox, closed)
+        methods = {
+            task: address.choice(
+                selectbox,
+                f"Rule for {task}",
+                RULE_NAMES[task],
+                METHODS[task],
+                format_func=words.METHODS.get,
+                help="How scores become a decision. The paper's rules carry no guarantee.",
+            )
+            for task in tasks
+        }
+        shift = _optional(
+            selectbox,
+            "Shift method",
+            "shift",
+            list(words.SHIFTS),
+            words.SHIFTS.__getitem__,
+            "Automatic",
+            "How to keep coverage in other weather. Automatic is adaptive whenever the frames "
+            "differ from those that calibrate. The paper's rules use none.",
+        )
+        calibrate_on = _calibrate_on(selectbox, source)
+        confidence = _optional(
+            selectbox,
+            "Confidence",
+            "confidence",
+            (0.8, 0.9, 0.95, 0.99),
+            "With probability {:.0%}".format,
+            "On average",
+            "Whether the guarantee holds on average over calibration sets, or for nearly each.",
+        )
+        difficulty = address.choice(
+            selectbox,
+            "KITTI difficulty",
+            "difficulty",
+            list(Difficulty),
+            default=Difficulty.MODERATE,
+            format_func=str.capitalize,
+            help="Objects too small or hidden for this level are neither hits nor misses.",
+        )
+        limit = _optional(
+            selectbox,
+            "Frames to score",
+            "limit",
+            (10, 20, 50, 100, 200, 500, 1000, 2000),
+            "The first {:,}".format,
+            "All",
+            "Fewer frames are scored sooner, and certify less.",
+        )
+    presenting = address.parsed("present", False, address.one_of((False, True)))
+    return Choices(
+        source, shown, setups, methods, shift, weather, alpha, confidence, difficulty, limit,
+        calibrate_on, presenting,
+    )  # fmt: skip
+
+
+@contextmanager
+def _section(title: str, icon: str) -> Iterator[bool]:
+    """Yields whether it is closed. Controls that nobody sees would still slow every page."""
+    section = st.expander(title, key=title, icon=f":material/{icon}:", on_change="rerun")
+    with section:
+        yield not section.open
+
+
+def _widget(widget: Callable[..., Any], hidden: bool) -> Callable[..., Any]:
+    return (lambda *_, **__: None) if hidden else widget
+
+
+def _optional(
+    widget: Callable[..., Any],
+    label: str,
+    name: str,
+    options: Sequence[Value],
+    spell: Callable[[Value], str],
+    unset: str,
+    help_text: str,
+) -> Value | None:
+    chosen: Any = address.choice(
+        widget,
+        label,
+        name,
+        [_AUTOMATIC, *options],
+        format_func=lambda option: unset if option == _AUTOMATIC else spell(option),
+        help=help_text,
+    )
+    return None if chosen == _AUTOMATIC else chosen
+
+
+def _with_chosen(options: Sequence[str], name: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, [*options, address.read(name)])))
+
+
+def _source() -> str:
+    return address.choice(
+        st.selectbox,
+        "Data",
+        "data",
+        _with_chosen(sources.offered(), "data"),
+        resets=["frame"],
+        format_func=sources.label,
+        help="The frames to look at. Add your own on the Data page.",
+    )
+
+
+def _calibrate_on(widget: Callable[..., Any], source: str) -> str:
+    others = [each for each in sources.offered() if each != source]
+    chosen = _optional(
+        widget,
+        "Calibrate on",
+        "calibration",
+        _with_chosen([*others, *sources.calibration_files()], "calibration"),
+        sources.label,
+        "Automatic",
+        "Automatic takes the data's own labels, else the shipped KITTI calibration, else the "
+        "generated scenes. Add a saved calibration on the Data page.",
+    )
+    return "" if chosen in (None, source) else str(chosen)
+
+
+def _tasks(offered: Sequence[Task], hidden: bool) -> tuple[Task, ...]:
+    chosen = address.choice(
+        _widget(st.segmented_control, hidden or len(offered) == 1),
+        "Task",
+        "task",
+        ["both", *offered],
+        format_func=str.capitalize,
+        required=True,
+        size="small",
+        width="stretch",
+        help="Segmentation gives each pixel a class. Detection draws boxes around objects.",
+    )
+    return tuple(offered) if chosen == "both" else (Task(chosen),)
+
+
+def _weather(hidden: bool) -> Weather | None:
+    kind = address.choice(
+        _widget(st.segmented_control, hidden),
+        "Weather",
+        "weather",
+        ["clear", *KINDS],
+        format_func=str.capitalize,
+        required=True,
+        size="small",
+        width="stretch",
+        help="Simulated on the frames that are shown and tested.",
+    )
+    if kind == "clear":
+        return None
+    severity = address.choice(
+        _widget(st.select_slider, hidden),
+        "Severity",
+        "severity",
+        SEVERITIES,
+        default=_DEFAULT_SEVERITY,
+        format_func=lambda each: f"{each} · {Weather(kind, each).describe().partition(', ')[2]}",
+        help="From light, 1, to extreme, 5.",
+    )
+    return Weather(kind, severity)
+
+
+def _setup(hosting: Hosting, task: Task, mode: Mode, hidden: bool) -> Setup:
+    name, models = MODEL_NAMES[task], hosting.models(task)
+    model = address.choice(
+        _widget(st.selectbox, hidden),
+        name.capitalize(),
+        name,
+        models if hosting.shared else _with_chosen(models, name),
+        resets=[f"{name}_prompts"],
+        format_func=lambda each: Path(each).name if Path(each).is_absolute() else each,
+        accept_new_options=not hosting.shared,
+        help="The models that this server offers."
+        if hosting.shared
+        else "Choose one, or type a hub name, a model's folder or a head from `cpviz fit`.",
+    )
+    if not (usual := _usual_prompts(task, model)):
+        return Setup(task, model, None, mode)
+    text = address.control(
+        _widget(st.text_area, hidden),
+        f"Prompts for {task}",
+        f"{name}_prompts",
+        ", ".join(usual),
+        str,
+        help="The classes to look for: with commas between them, or one a line.",
+    )
+    parts = text.splitlines() if "\n" in text else text.split(",")
+    prompts = tuple(filter(None, (part.strip().removesuffix(",") for part in parts)))
+    return Setup(task, model, None if prompts == usual else prompts, mode)
+
+
+def _usual_prompts(task: Task, model: str) -> tuple[str, ...]:
+    if model in BUILT_IN[task]:
+        return default_prompts(model)
+    try:
+        with st.spinner("Fetching the model"):
+            return default_prompts(Setup(task, model).card().family)
+    except CpvizError:
+        # The page says why, where it needs the model.
+        return ()

@@ -1,0 +1,89 @@
+"""The canvas viewer as a Streamlit component."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import streamlit as st
+from streamlit import runtime
+
+from cpviz.render.layers import ViewState
+from cpviz.render.viewer.blob import Blob, pack
+from cpviz.render.viewer.bundle import script, source
+from cpviz.render.viewer.film import FRAMES_PER_SECOND, Film
+from cpviz.render.viewer.payload import design, scene_payload
+from cpviz.render.viewer.scene import Scene
+
+
+def viewer(
+    scene: Scene,
+    state: ViewState,
+    *,
+    key: str,
+    other: Scene | None = None,
+    film: Film | None = None,
+    presenting: bool = False,
+    on_change: Callable[[ViewState], None] | None = None,
+    on_step: Callable[[int], None] | None = None,
+    on_seek: Callable[[int], None] | None = None,
+) -> None:
+    """Show a scene with its layers, α slider, figures and promise.
+
+    The callbacks run before the page's script, like any widget's, so the whole page sees the new
+    value. The viewer follows `state` whenever the page changes it. Keep `key` and the viewer's
+    place on the page the same from run to run, and its zoom stays.
+
+    Args:
+        scene: `Scene([inspection, ...], caption, [Measured.of(findings), ...])`. A `Preview` stands
+            in for an inspection that has no calibration yet.
+        state: α, layers, their opacities and wipe.
+        other: A second scene of the same frame, right of a wipe. Give both a caption.
+        film: Adds a player over pre-drawn frames.
+        presenting: Large type and fewer controls.
+        on_change: Gets the new state when a slider is released or a layer is switched.
+        on_step: Gets how many frames to move, negative for back. Adds arrow keys and buttons.
+        on_seek: Gets the film's frame when it is paused, scrubbed or stepped.
+    """
+    message: dict[str, Any] = {
+        "design": design(),
+        "scenes": [scene_payload(each, _serve) for each in (scene, other) if each],
+        "state": asdict(state),
+        "presenting": presenting,
+        "steps": on_step is not None,
+    }
+    if film is not None:
+        message["film"] = {
+            "frames": _serve(Blob(pack({"frames": film.frames}))),
+            "length": len(film.frames),
+            "ready": sum(map(bool, film.frames)),
+            "position": film.position,
+            "rate": FRAMES_PER_SECOND,
+        }
+
+    def relay(event: str, callback: Callable[[Any], None] | None) -> Callable[[], None]:
+        return lambda: callback and callback(st.session_state[key][event])
+
+    # Registering is cheap, and each new runtime, such as a test's, starts without components.
+    canvas = st.components.v2.component(
+        "cpviz_viewer", js=script("streamlit.js"), css=source("viewer.css")
+    )
+    canvas(
+        key=key,
+        data=pack(message),
+        on_view_change=relay("view", on_change and (lambda new: on_change(ViewState(**new)))),
+        on_step_change=relay("step", on_step),
+        on_seek_change=relay("seek", on_seek),
+    )
+
+
+def _serve(blob: Blob) -> str:
+    """An address, relative to the page, that lasts while the page shows the blob.
+
+    Sent with the page, each megabyte would cost about 50 ms whether or not it is looked at.
+    """
+    # Streamlit tells large files apart by their names and a sample of their bytes. It keeps a
+    # download for one more run, which covers a request that is already on its way.
+    address = runtime.get_instance().media_file_mgr.add(
+        blob.content, "application/octet-stream", blob.key, blob.key, is_for_static_download=True
+    )
+    return address.removeprefix("/")

@@ -1,0 +1,1 @@
+"""Experiments, calibrations and verdicts. Every front end gets its figures here."""

@@ -1,0 +1,1 @@
+"""Running any adapter: modes, tiles, merging and runtimes."""

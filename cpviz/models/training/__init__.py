@@ -1,0 +1,1 @@
+"""The segmentation head and the VAEs, and fitting them."""

@@ -1,0 +1,215 @@
+"""Charts of the weather grid."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from cpviz.analysis.weather_grid import WeatherGrid
+from cpviz.core.choices import Shift
+from cpviz.evaluation.results import Result
+from cpviz.evaluation.verdicts import MARKS
+from cpviz.render.charts.style import (
+    SYMBOLS,
+    axis,
+    cell_axis,
+    chart,
+    click_targets,
+    outline,
+    share_axis,
+)
+from cpviz.render.palette import LIGHT, Theme, translucent
+from cpviz.weather import KINDS, SEVERITIES, Weather
+
+SHIFT_NAMES = {
+    Shift.NONE: "Clear-weather calibration",
+    Shift.ADAPTIVE: "Adaptive (ours)",
+    Shift.RLSCP: "RLSCP",
+    Shift.WQLCP: "WQLCP",
+    Shift.WEIGHTED: "Weighted",
+}
+
+_COLUMNS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
+_DARKEST_SHORTFALL = 0.1
+_LINE_OFFSET = 0.17
+
+
+def cost_of(result: Result) -> float:
+    """Boxes in a frame, classes in a set, or else the share abstained."""
+    for name in ("boxes_per_frame", "set_size"):
+        if name in result.figures:
+            return result[name]
+    return 1 - result["kept"]
+
+
+def weather_grid_chart(
+    grid: WeatherGrid, alpha: float, chosen: Weather | None, theme: Theme = LIGHT
+) -> go.Figure:
+    """A row for each shift method. A clicked point's customdata is its weather."""
+    by_shift = [grid.results(shift, alpha) for shift in grid.variants]
+    rows = [[results.get(weather) for weather in _COLUMNS] for results in by_shift]
+    heat = {
+        "type": "heatmap",
+        "z": [[_shade(result) for result in row] for row in rows],
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": [
+            (0, translucent(theme.bad, 0.7)),
+            (0.5, translucent(theme.series[1], 0.16)),
+            (0.75, translucent(theme.muted, 0.08)),
+            (1, translucent(theme.good, 0.22)),
+        ],
+        "showscale": False,
+        "xgap": 2,
+        "ygap": 2,
+        "hoverinfo": "skip",
+    }
+    cells = [(x, y, each) for y, row in enumerate(rows) for x, each in enumerate(row) if each]
+    targets = click_targets(
+        [(x, y) for x, y, _ in cells],
+        [_marked_coverage(result) for *_, result in cells],
+        [_cell_hover(result) for *_, result in cells],
+        [str(_COLUMNS[x] or "clear") for x, *_ in cells],
+        theme,
+    )
+    # Two plain traces, since markup in a hundred texts would double the time to draw them.
+    targets["y"] = [y - _LINE_OFFSET for _, y, _ in cells]
+    targets["textfont"]["weight"] = "bold"
+    costs = {
+        "x": targets["x"],
+        "y": [y + _LINE_OFFSET for _, y, _ in cells],
+        "mode": "text",
+        "text": [f"{cost_of(result):#.3g}".removesuffix(".") for *_, result in cells],
+        "textfont": {"size": 10},
+        "hoverinfo": "skip",
+    }
+    starts = {kind: 1 + index * len(SEVERITIES) for index, kind in enumerate(KINDS)}
+    heading = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": 24, "showarrow": False}
+    divider = {"type": "line", "y0": 0, "y1": 1, "yref": "paper"}
+    divider["line"] = {"color": theme.muted, "width": 1}
+    return chart(
+        theme,
+        [heat, targets, costs],
+        height=56 + 44 * len(rows),
+        xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in _COLUMNS])
+        | {"side": "top", "tickangle": 0, "range": [-0.6, len(_COLUMNS) - 0.4]},
+        yaxis=cell_axis([SHIFT_NAMES[shift] for shift in grid.variants])
+        | {"range": [len(rows) - 0.45, -0.55]},
+        annotations=[
+            {"x": start + 2, "text": f"<b>{kind.capitalize()}</b>", **heading}
+            for kind, start in starts.items()
+        ],
+        shapes=[
+            *({"x0": start - 0.5, "x1": start - 0.5, **divider} for start in starts.values()),
+            outline(theme, _COLUMNS.index(chosen), 0, len(rows) - 1),
+        ],
+        margin={"l": 140, "r": 4, "t": 46, "b": 4},
+        hoverdistance=30,
+        showlegend=False,
+    )
+
+
+def summary_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
+    rows = []
+    for shift in grid.variants:
+        if None in (results := grid.results(shift, alpha)):
+            coverages = [result["coverage"] for result in results.values()]
+            on_target = sum(_shade(result) == 1 for result in results.values())
+            rows.append(
+                {
+                    "Method": SHIFT_NAMES[shift],
+                    "Cells on target": f"{on_target} of {len(results)}",
+                    "Lowest coverage": min(coverages),
+                    "Cost in clear weather": cost_of(results[None]),
+                    "Highest cost": max(map(cost_of, results.values())),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def signals_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
+    """For each weather, the coverage that it takes without correction, and each signal."""
+    results = grid.results(Shift.NONE, alpha)
+    return pd.DataFrame(
+        {
+            "weather": weather.kind if weather else "clear",
+            "severity": weather.severity if weather else 0,
+            "coverage lost": results[None]["coverage"] - results[weather]["coverage"],
+            **grid.cells[weather].signals,
+        }
+        for weather in _COLUMNS
+        if weather in results
+    )
+
+
+def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figure:
+    """From `signals_table`. A useful signal rises as coverage is lost."""
+    names = signals.columns[3:]
+    colours = dict(zip(("clear", *KINDS), (theme.muted, *theme.series), strict=False))
+    symbols = dict(zip(("clear", *KINDS), ("star", *SYMBOLS), strict=False))
+    traces, layout, titles = [], {}, []
+    agreement = signals[signals.columns[2:]].corr("spearman")["coverage lost"]
+    for panel, name in enumerate(names, 1):
+        for kind, rows in signals.groupby("weather", sort=False):
+            traces.append(
+                {
+                    "x": rows[name],
+                    "y": rows["coverage lost"],
+                    "xaxis": f"x{panel}",
+                    "mode": "markers",
+                    "name": str(kind).capitalize(),
+                    "legendgroup": kind,
+                    "showlegend": panel == 1,
+                    "marker": {
+                        "color": colours[str(kind)],
+                        "symbol": symbols[str(kind)],
+                        "size": 6 + 1.6 * rows["severity"].replace(0, 4),
+                    },
+                    "customdata": rows["severity"],
+                    "hovertemplate": "Severity %{customdata}: signal %{x:.3g}, lost %{y}",
+                }
+            )
+        left, right = (panel - 1) / len(names), (panel - 0.12) / len(names)
+        layout[f"xaxis{panel}"] = axis(name, domain=[left, right], anchor="y", nticks=4)
+        if pd.notna(agreement[name]):
+            place = {"x": (left + right) / 2, "y": 1, "xref": "paper", "yref": "paper"}
+            text = f"rank correlation <b>{agreement[name]:+.2f}</b>"
+            anchors = {"xanchor": "center", "yanchor": "bottom"}
+            titles.append({**place, **anchors, "text": text, "showarrow": False})
+    return chart(
+        theme,
+        traces,
+        height=340,
+        yaxis=share_axis("Coverage lost, uncorrected"),
+        annotations=titles,
+        legend={"orientation": "h", "x": 0, "y": 1.1, "yanchor": "bottom"},
+        **layout,
+    )
+
+
+def _shade(result: Result | None) -> float:
+    """1 on target, and from 0 down to -1 as coverage falls short. 0.5 is no success to show."""
+    if result is None:
+        return 0.5
+    if (shortfall := 1 - result.alpha - result["coverage"]) > 0:
+        return -min(1, shortfall / _DARKEST_SHORTFALL)
+    rules_nothing_out = result.threshold == 0
+    return 0.5 if rules_nothing_out else 1
+
+
+def _marked_coverage(result: Result) -> str:
+    coverage = f"{100 * result['coverage']:.1f}".replace("100.0", "100")
+    return coverage + MARKS.get(result.promise.standing, "▾" if _shade(result) < 0 else "")
+
+
+def _cell_hover(result: Result) -> str:
+    experiment, figure = result.experiment, result.figures["coverage"]
+    weather = experiment.weather.describe() if experiment.weather else "clear"
+    lines = [
+        f"<b>{SHIFT_NAMES[experiment.chosen_shift]}</b>, {weather}",
+        f"Coverage {figure.value:.1%}"
+        + (" ({:.1%} to {:.1%})".format(*figure.interval) if figure.interval else ""),
+        f"Cost {cost_of(result):.3g}",
+        result.promise.standing,
+    ]
+    if "coverage_dynamic" in result.figures:
+        lines.insert(2, f"On dynamic classes {result['coverage_dynamic']:.1%}")
+    return "<br>".join(lines)

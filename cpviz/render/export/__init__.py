@@ -1,0 +1,1 @@
+"""Files that leave cpviz: reports, videos, predictions and sweeps."""

@@ -1,0 +1,1 @@
+"""The canvas viewer: its script, and what it is sent."""

@@ -1,0 +1,122 @@
+"""All that the viewer is sent of a scene, and the constants that it draws with."""
+
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from cpviz.core.choices import Task
+from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.verdicts import Standing
+from cpviz.render import palette
+from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
+from cpviz.render.layers import ALPHAS, DEFAULT_OPACITIES, FILLS
+from cpviz.render.overlays import class_set_text, to_jpeg
+from cpviz.render.viewer.blob import Blob, deflate, pack
+from cpviz.render.viewer.memo import Memo
+from cpviz.render.viewer.payload_boxes import box_payload
+from cpviz.render.viewer.payload_pixels import pixel_payload
+from cpviz.render.viewer.readouts import frame_readout, measured_readout, promise_key
+from cpviz.render.viewer.scene import Reading, Scene
+
+_PICTURE_QUALITY = 92
+_EXTRAS = ("entropy", "grid")
+"""The parts of a segmentation that only the tooltip and two fills need. They are 90% of it."""
+
+
+@dataclass(frozen=True)
+class _Blobs:
+    first: Blob
+    """Deflated; all that the usual layers need at any α."""
+    extras: Mapping[str, Blob]
+
+    def size(self) -> int:
+        return sum(len(each.content) for each in (self.first, *self.extras.values()))
+
+
+_BLOBS = Memo(160 * 1024**2, _Blobs.size)
+
+
+def scene_payload(
+    scene: Scene, offer: Callable[[Blob], str | bytes] = lambda blob: blob.content
+) -> dict[str, Any]:
+    """The scene's part of a message, to be packed. Call it early to have it ready.
+
+    `offer` may return an address in place of an extra, which the viewer then fetches when needed.
+    """
+    blobs = _BLOBS.get(tuple(map(_identity, scene.readings)), lambda: _scene_blobs(scene.readings))
+    inspections = (each for each in scene.readings if isinstance(each, Inspection))
+    methods = {each.stored.scope.task: each.stored.method for each in inspections}
+    measured = {
+        each.task: measured_readout(each)
+        for each in scene.measured
+        if methods.get(each.task) is each.results[0].experiment.method
+    }
+    return {
+        "key": "".join(each.key for each in (blobs.first, *blobs.extras.values())),
+        "blob": blobs.first.content,
+        "extras": {name: offer(blob) for name, blob in blobs.extras.items()},
+        "caption": scene.caption,
+        "measured": measured,
+    }
+
+
+@functools.cache
+def design() -> dict[str, Any]:
+    """The constants that the script shares with Python."""
+    themes = {
+        name: asdict(theme) | {"standings": {each: theme.standing(each) for each in Standing}}
+        for name, theme in palette.THEMES.items()
+    }
+    return {
+        "alphas": ALPHAS,
+        "fills": FILLS,
+        "opacities": DEFAULT_OPACITIES,
+        "themes": themes,
+        "error": palette.ERROR,
+        "ink": palette.INK,
+        "paper": palette.PAPER,
+        "dropped": palette.DROPPED,
+        "ramp": palette.ramp(),
+        "setSizes": palette.SET_SIZES,
+        "hatch": {"period": palette.HATCH_PERIOD, "stripe": palette.HATCH_STRIPE},
+        "strongestFew": STRONGEST_FEW,
+        "faintness": FAINTNESS,
+    }
+
+
+def _identity(reading: Reading) -> Hashable:
+    """Pages build equal calibrations anew on each run, so this goes by content."""
+    scored = (reading.scorer.key(reading.shot), reading.scorer.labelling)
+    if not isinstance(reading, Inspection):
+        return scored
+    return scored, reading.levels(ALPHAS).numpy().tobytes(), reading.role, promise_key(reading)
+
+
+def _scene_blobs(readings: Sequence[Reading]) -> _Blobs:
+    frame = readings[0].view.frame
+    height, width = frame.image.shape[:2]
+    tree: dict[str, Any] = {
+        "name": frame.name,
+        "width": width,
+        "height": height,
+        "picture": to_jpeg(frame.image, _PICTURE_QUALITY),
+        "readouts": [frame_readout(each) for each in readings],
+    }
+    extras = {}
+    for reading in readings:
+        task = reading.scorer.card.task
+        if task is Task.SEGMENTATION:
+            tree["pixels"] = pixel_payload(reading) | _classes(reading)
+            extras = {name: Blob(pack({name: tree["pixels"].pop(name)})) for name in _EXTRAS}
+        elif task is Task.DETECTION:
+            tree["boxes"] = box_payload(reading) | _classes(reading)
+        elif isinstance(reading, Inspection):
+            tree["notes"] = [class_set_text(reading, alpha) for alpha in ALPHAS]
+    return _Blobs(Blob(deflate(pack(tree))), extras)
+
+
+def _classes(reading: Reading) -> dict[str, Any]:
+    classes = reading.scorer.labelling.classes
+    colours = palette.class_colours(classes)
+    return {"classes": classes, "colours": colours, "inks": list(map(palette.text_on, colours))}

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+
+from cpviz.dashboard.server.jobs import JOBS
+from cpviz.dashboard.state import background
+from tests.browser import chromium, page  # noqa: F401
+from tests.dashboard.harness import running_jobs, serving, write_street
+from tests.models import tiny
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    """A segmenter, and a detector that takes prompts."""
+    folder = tmp_path_factory.mktemp("models")
+    return tiny.save_segmenter(folder / "segmenter"), tiny.save_owlvit(folder / "detector")
+
+
+@pytest.fixture(scope="session")
+def street(tmp_path_factory):
+    return write_street(tmp_path_factory.mktemp("data") / "street")
+
+
+@pytest.fixture
+def listed(tiny_models, street, monkeypatch, tmp_path):
+    """For `harness.open_page`: the tiny models and the street are the defaults, in a new home."""
+    monkeypatch.setenv("CPVIZ_MODELS", os.pathsep.join(map(str, tiny_models)))
+    monkeypatch.setenv("CPVIZ_DATA", str(street))
+    monkeypatch.setenv("CPVIZ_HOME", str(tmp_path / "home"))
+    yield
+    # What is still scored ahead would count towards the next test.
+    background._PREFETCHER.submit(int).result()
+    JOBS._claims.clear()
+    for job in running_jobs():
+        job.wait()
+    JOBS._jobs.clear()
+
+
+@pytest.fixture(scope="session")
+def server(tiny_models, street):
+    """With the same defaults. Open `server.url("weather", mode="tta")` in `page`."""
+    with serving([street], tiny_models) as running:
+        yield running

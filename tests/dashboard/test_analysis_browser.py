@@ -1,0 +1,89 @@
+"""What the four pages do on a click, which only a browser can show."""
+
+import re
+
+import av
+import pytest
+from playwright.sync_api import expect
+
+from cpviz.render.export.video import write_video
+from tests.models import tiny
+
+pytestmark = pytest.mark.browser
+PIXELS = {"task": "segmentation", "limit": 10, "alpha": 0.3}
+
+
+def finished(page, chart):
+    expect(page.locator(f".st-key-{chart} .main-svg").first).to_be_visible()
+    expect(page.get_by_test_id("stProgress")).to_have_count(0)
+
+
+def click_point(page, chart, index, address):
+    """A chart that is redrawn under the pointer drops the click, so it may take a second one."""
+    for _ in range(5):
+        box = page.locator(f".st-key-{chart} .scatterlayer .point").nth(index).bounding_box()
+        if box:
+            page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+            page.mouse.down()
+            page.mouse.up()
+        page.wait_for_timeout(700)
+        if re.search(address, page.url):
+            break
+    expect(page).to_have_url(re.compile(address))
+
+
+def download(page, label):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=label).first.click()
+    return started.value.path()
+
+
+def test_risk_coverage_draws_and_exports(server, page):
+    page.goto(server.url("risk_coverage", **PIXELS))
+    finished(page, "risk-against-coverage")
+    expect(page.locator(".st-key-risk-against-coverage")).to_contain_text("α = 0.3")
+    table = download(page, "Save as CSV").read_text(encoding="utf-8-sig")
+    assert table.startswith("task,model,mode,method,shift,alpha")
+    page.locator(".st-key-risk-against-coverage").hover()
+    assert download(page, re.compile("PNG", re.I)).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_weather_cell_opens_a_frame(server, page):
+    page.goto(server.url("weather", **PIXELS))
+    page.get_by_role("button", name="Fill in the grid").click()
+    expect(page.locator(".st-key-coverage-by-weather .point")).to_have_count(5 * 21)
+    finished(page, "coverage-by-weather")
+    click_point(page, "coverage-by-weather", 7, "cell=rain(:|%3A)2")
+    expect(page.get_by_text("One frame in rain, 12 mm/h")).to_be_visible()
+    expect(page.locator(".viewer")).to_have_attribute("data-frame", re.compile(r"\d+_10"))
+
+
+def test_a_confusion_leads_to_a_frame_and_its_note(server, page):
+    page.goto(server.url("failures", **PIXELS, view="confusion"))
+    finished(page, "confusion-matrix")
+    click_point(page, "confusion-matrix", 0, "true=road")
+    expect(page.get_by_text(re.compile("^road → "))).to_be_visible()
+    finished(page, "confusion-matrix")
+    page.get_by_role("button", name="Note").first.click()
+    page.get_by_role("textbox", name="Note").fill("=SUM(A1) *kerb*")
+    page.get_by_role("button", name="Save", exact=True).click()
+    page.get_by_text("Bookmarks", exact=True).click()
+    expect(page.get_by_text("Your bookmarks")).to_be_visible()
+    assert "'=SUM(A1) *kerb*" in download(page, "Save the notes as CSV").read_text("utf-8")
+    page.get_by_role("link", name="Inspect").last.click()
+    expect(page).to_have_url(re.compile(r"/\?.*frame=\d+_10"))
+
+
+def test_a_video_plays_and_the_timeline_jumps(server, street, page, tmp_path):
+    write_video(tmp_path / "clip.mp4", (tiny.picture(48, 160, seed) for seed in range(12)))
+    address = {"data": tmp_path / "clip.mp4", "calibration": street, "shift": "none"}
+    page.goto(server.url("sequence", **PIXELS, **address))
+    expect(page.get_by_text("Over 12 frames")).to_be_visible()
+    finished(page, "timeline")
+    click_point(page, "timeline", 8, "at=9")
+    expect(page.get_by_text("9 / 12")).to_be_visible()
+    page.get_by_role("button", name="Play or pause").click()
+    expect(page).to_have_url(re.compile("at=12"))
+    page.get_by_role("button", name="Make an MP4").click()
+    with av.open(str(download(page, "Download the MP4"))) as video:
+        assert video.streams.video[0].frames == 12

@@ -1,0 +1,166 @@
+"""The Risk–coverage, Weather, Failures and Sequence pages, run in this process."""
+
+import json
+
+import PIL.Image
+import pytest
+
+from cpviz.analysis import weather_grid
+from cpviz.core.choices import Task
+from cpviz.dashboard.pages import risk as risk_page
+from cpviz.data.layouts import open_dataset
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.study import Study
+from cpviz.render.export import footage
+from cpviz.render.export.video import write_video
+from cpviz.scoring.setups import Setup
+from cpviz.weather import Weather
+from tests.dashboard.harness import button, open_note, open_page, rerun, settle, shown_text
+from tests.models import tiny
+
+pytestmark = pytest.mark.usefixtures("listed")
+PIXELS = {"task": "segmentation", "limit": 10, "alpha": 0.3}
+BOXES = PIXELS | {"task": "detection"}
+
+
+@pytest.fixture(autouse=True)
+def less_work(monkeypatch):
+    monkeypatch.setattr(risk_page, "_SPLITS", 4)
+    monkeypatch.setattr(weather_grid, "WEATHERS", (None, Weather("fog", 3), Weather("night", 5)))
+
+
+@pytest.fixture
+def photos(tmp_path):
+    for index in range(3):
+        PIL.Image.fromarray(tiny.picture(seed=index + 1)).save(tmp_path / f"*{index}*.png")
+    return tmp_path
+
+
+def charts(app):
+    return {each.proto.alt: json.loads(each.proto.spec) for each in app.get("plotly_chart")}
+
+
+def test_risk_coverage_shows_what_the_engine_measures(street, tiny_models):
+    app = settle(open_page("risk_coverage", **PIXELS))
+    setup = Setup(Task.SEGMENTATION, str(tiny_models[0]))
+    [result] = (
+        Study(Experiment(open_dataset(street), setup, splits=4, limit=10)).run().results([0.3])
+    )
+    metrics = {each.label: each.value for each in app.metric}
+    assert (metrics["Target"], metrics["Coverage"]) == ("70%", f"{result['coverage']:.1%}")
+    assert result.promise.aim in shown_text(app)
+    assert list(charts(app)) == ["Risk against coverage", "Promised against measured"]
+    by_class = charts(settle(open_page("risk_coverage", **PIXELS, view="classes")))
+    assert list(by_class) == ["Coverage of each class", "Static and dynamic classes"]
+    [spread] = charts(settle(open_page("risk_coverage", **PIXELS, view="splits"))).values()
+    assert spread["data"][0]["x"] == pytest.approx(result.figures["coverage"].by_split)
+
+
+def test_other_modes_and_tables_are_scored_only_on_request(model_runs):
+    app = settle(open_page("risk_coverage", **PIXELS, view="tables"))
+    assert set(model_runs) == {"vanilla"}
+    assert app.dataframe[0].value[["rule", "mode"]].values.tolist() == [
+        ["entropy", "vanilla"],
+        ["sets", "vanilla"],
+    ]
+    app.toggle("modes").set_value(True)
+    assert (len(settle(app).dataframe[0].value), len(model_runs)) == (8, 40)
+    app = settle(open_page("risk_coverage", **PIXELS, modes=True))
+    names = [each["name"] for each in charts(app)["Risk against coverage"]["data"]]
+    assert [name.split(" (")[0] for name in names] == [
+        *("Vanilla", "MC dropout", "Hybrid", "TTA", "α = 0.3")
+    ]
+
+
+def test_detection_says_when_the_target_is_out_of_reach():
+    app = settle(open_page("risk_coverage", **BOXES))
+    assert "Unreachable" in shown_text(app)
+    assert "Boxes a frame" in [each.label for each in app.metric]
+
+
+@pytest.mark.parametrize("name", ["risk_coverage", "weather"])
+def test_pages_that_measure_ask_for_labels(name, photos):
+    assert "needs labels" in shown_text(open_page(name, data=photos), "empty")
+
+
+@pytest.mark.parametrize("address", [PIXELS, BOXES])
+def test_the_weather_grid_starts_on_request_unless_cached(address, model_runs):
+    app = settle(open_page("weather", **address))
+    assert (model_runs, charts(app)) == ([], {})
+    button(app, "Fill in the grid").click()
+    cells = charts(settle(app))["Coverage by weather"]["data"][1]["customdata"]
+    assert cells == ["clear", "fog:3", "night:5"] * 5
+    later = settle(open_page("weather", **address, cell="night:5"))
+    assert "Fill in the grid" not in [each.label for each in later.button]
+    assert any("One frame in night" in each.value for each in later.html)
+    assert later.get("bidi_component")
+    assert "Shift signals" in charts(settle(open_page("weather", **address, view="signals")))
+    assert len(settle(open_page("weather", **address, view="methods")).dataframe[0].value) == 5
+
+
+def test_failures_are_ranked_and_lead_to_inspect():
+    app = settle(open_page("failures", **PIXELS, rank="abstained", weather="fog"))
+    shares = [
+        float(each.value.split(">")[1].split("%")[0])
+        for each in app.html
+        if "of pixels abstained" in each.value
+    ]
+    assert len(shares) == len(app.get("image")) == 9
+    assert shares == sorted(shares, reverse=True)
+    link = next(each for each in app.get("page_link") if "frame=" in each.proto.query_string)
+    assert "weather=fog" in link.proto.query_string
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        (PIXELS | {"view": "slices"}, "Weakest:"),
+        (PIXELS | {"view": "confusion"}, " → "),
+        (PIXELS | {"rank": "damage"}, "Choose a weather"),
+        (PIXELS | {"class": "train"}, "Nothing found"),
+        (PIXELS | {"class": "road", "rank": "abstained", "page": 99}, "10 frames"),
+        (PIXELS | {"view": "missed", "class": "cyclist"}, "Red pixels"),
+        (BOXES | {"view": "missed"}, "without a box of their class"),
+        (BOXES | {"view": "confusion"}, "car → No box"),
+        (BOXES | {"view": "slices"}, "Brackets count objects"),
+    ],
+)
+def test_each_view_of_failures(address, expected):
+    app = settle(open_page("failures", **address))
+    assert expected in shown_text(app)
+    assert not shown_text(app, "error") and "do not apply" not in shown_text(app)
+
+
+def test_unlabelled_frames_are_ranked_by_abstention(photos, street):
+    address = PIXELS | {"data": photos, "calibration": street, "shift": "none"}
+    app = settle(open_page("failures", **address))
+    assert app.selectbox("rank").options == ["Abstention", "Weather damage"]
+    assert "*0*" in shown_text(app, "caption")
+    assert "needs labels" in shown_text(settle(open_page("failures", **address, view="slices")))
+
+
+def test_a_note_is_kept_for_the_next_session():
+    app = settle(open_page("failures", **PIXELS, rank="abstained", weather="rain"))
+    open_note(app).set_value("<b>odd</b> kerb")
+    rerun(button(app, "Save").click())
+    later = settle(open_page("failures", **PIXELS, view="bookmarks"))
+    assert any("&lt;b&gt;odd&lt;/b&gt; kerb" in each.value for each in later.html)
+    assert "rain:3" in shown_text(later)
+    open_note(later)
+    button(later, "Remove").click()
+    assert "No bookmarks yet" in shown_text(settle(later))
+
+
+def test_a_long_video_is_played_in_parts_and_exported(tmp_path, street, monkeypatch, model_runs):
+    monkeypatch.setattr(footage, "REEL_FRAMES", 4)
+    write_video(tmp_path / "clip.mp4", (tiny.picture(seed=index) for index in range(10)))
+    address = {"data": tmp_path / "clip.mp4", "calibration": street, "shift": "none", "at": 6}
+    app = settle(open_page("sequence", **PIXELS, **address))
+    assert app.selectbox("reel").options == ["Frames 1 to 4", "Frames 5 to 8", "Frames 9 to 10"]
+    assert [each["name"] for each in charts(app)["Timeline"]["data"][:-1]] == ["Abstained"]
+    assert len(model_runs) == 10 + 4
+    assert app.toggle("online").disabled
+    assert "never guaranteed" in shown_text(app)
+    button(app, "Make an MP4").click()
+    assert "Download the MP4" in [each.label for each in settle(app).get("download_button")]
+    assert len(model_runs) == 10 + 10

@@ -1,0 +1,83 @@
+from dataclasses import replace
+
+import av
+import pytest
+import torch
+
+from cpviz.analysis.timeline import Drive, sequences_of
+from cpviz.conformal.shift.online import online_levels
+from cpviz.core.choices import Task
+from cpviz.core.progress import no_progress
+from cpviz.data.layouts import open_dataset
+from cpviz.data.scenes import generated_drive, generated_scenes
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.study import Study
+from cpviz.render.charts.sequence import timeline_chart, timeline_table
+from cpviz.render.export.footage import Reel, export_drive
+from cpviz.render.layers import ViewState
+from cpviz.scoring.records import Record
+from cpviz.scoring.setups import Setup
+from cpviz.weather import Weather
+from tests.streets import tiny_model, write_streets
+
+TASK = Task.SEGMENTATION
+ALPHAS = (0.2, 0.4)
+
+
+@pytest.fixture
+def drive(tmp_path):
+    data = open_dataset(write_streets(tmp_path, 11))
+    findings = Study(Experiment(data, Setup(TASK, tiny_model(TASK)), splits=0)).run()
+    return Drive(data.entries, [(findings.plan.scorer, findings.stored())], ALPHAS)
+
+
+def test_sequences_are_put_in_order():
+    data = generated_drive(3)
+    shuffled = replace(data, entries=(*data.entries[::-1], *generated_scenes(2).entries))
+    assert sequences_of(shuffled) == {"generated-drive": list(data.entries)}
+
+
+def test_weather_rolls_in():
+    drive = Drive(generated_drive(11).entries, [], ALPHAS, Weather("fog", 4), rolls_in=True)
+    weathers = [drive.shot(index).weather for index in range(11)]
+    assert [each and each.severity for each in weathers] == [
+        *(None, None, None),
+        *(0.8, 1.6, 2.4, 3.2, 4, 4, 4, 4),
+    ]
+    assert replace(drive, rolls_in=False).shot(0).weather == Weather("fog", 4)
+
+
+def test_nothing_is_guaranteed_along_a_drive(drive):
+    assert [each.promise(0.4).holds for _, (_, [each]) in drive.follow(2)] == [False, False]
+
+
+def test_online_thresholds_are_those_of_the_whole_sequence(drive):
+    inspections = [each for _, (_, [each]) in replace(drive, online=True).follow(11, start=6)]
+    record, calibration = (
+        Record.join([each.view.record for each in inspections]),
+        drive.models[0][1].calibration,
+    )
+    signals = record.signals(calibration.rule, calibration.shift, "conv")
+    expected = online_levels(calibration, ALPHAS, calibration.rule.losses(record.summary), signals)
+    assert torch.equal(torch.stack([each.levels(ALPHAS) for each in inspections], 1), expected)
+    assert len(expected[1].unique(dim=0)) > 1
+    assert "long run" in inspections[-1].promise(0.4).reason
+
+
+def test_a_reel_holds_its_own_frames_and_survives_a_bad_one(drive, tmp_path):
+    (tmp_path / "training/image_2/000005_10.png").write_bytes(b"no picture")
+    reel = Reel(range(3, 7))
+    reel.fill(replace(drive, online=True), ViewState(0.4), no_progress)
+    assert (list(reel.pictures), list(reel.moments)) == ([3, 4, 5, 6], [3, 5, 6])
+    assert "000005_10.png" in reel.skipped[0]
+    timeline = timeline_table(reel.moments, 1)
+    assert list(timeline) == ["frame", "pixel coverage", "abstained", "severity", "alarm"]
+    assert timeline["frame"].tolist() == [4, 6, 7]
+    assert timeline["pixel coverage"][0] == float(reel.moments[3].figures[TASK]["coverage"][1])
+    assert timeline_chart(timeline, reel.frames, 5, 0.4).layout.shapes[-1].x0 == 6
+
+
+def test_the_video_holds_every_frame(drive, tmp_path):
+    export_drive(tmp_path / "drive.mp4", drive, ViewState(0.4), no_progress)
+    with av.open(str(tmp_path / "drive.mp4")) as video:
+        assert [(each.width, each.height) for each in video.decode(video=0)] == [(64, 48)] * 11
