@@ -22,8 +22,10 @@ from cpviz.models.adapters.pictures import IMAGENET_MEAN, IMAGENET_STD
 from cpviz.models.inference.modes import PLANS, predict
 from cpviz.models.inference.runtime import pick_runtime
 from cpviz.models.inference.tiling import tile_windows
+from cpviz.models.loading import load_adapter
 from cpviz.models.prompts import DETECTION_PROMPTS
-from cpviz.models.registry import describe, load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import find_weights
 from tests.models import tiny
 
 SIZE_HW = (375, 1242)
@@ -161,7 +163,9 @@ def measure(name: str) -> Iterator[Row]:
         stock_seconds, stock_note = _time_stock(stock, frames, runtime.device)
         del stock
         for dtype in dict.fromkeys((runtime.dtype, torch.float32)):
-            adapter = load_adapter(describe(task, folder), replace(runtime, dtype=dtype))
+            adapter = load_adapter(
+                find_weights(task, folder), replace(runtime, dtype=dtype), Recipe()
+            )
             for mode in modes:
                 seconds = _seconds(partial(predict, adapter, frames, mode, range(count))) / count
                 passes = PLANS[mode].dropout_passes or 1

@@ -17,13 +17,15 @@ class Objects:
     class_id: NDArray[np.int64]
     """(n,) index into the dataset's `object_classes`."""
     ignored: NDArray[np.bool_]
-    """(n,) neither a hit nor a miss, and excuses a box that matches it."""
+    """(n,) neither a hit nor a miss, and excuses a box of its class that matches it."""
     occlusion: NDArray[np.int64]
     """(n,) 0 visible, 1 partly hidden, 2 largely hidden, or UNKNOWN_OCCLUSION."""
     dont_care_xyxy: NDArray[np.float32] = field(
         default_factory=lambda: np.zeros((0, 4), np.float32)
     )
     """(m, 4) unlabelled regions, which excuse a box that lies mostly inside one."""
+    least_height: float = 0.0
+    """Lower boxes are not judged, as lower objects are not."""
 
     def __len__(self) -> int:
         return len(self.xyxy)

@@ -6,19 +6,31 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import xxhash
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import write_atomically
 
+_FIRST_VERSION_WITH_CHECKSUM = 2
+
 
 def save_tensor_file(
     path: Path, kind: str, version: int, header: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> None:
-    metadata = {"cpviz": json.dumps({"kind": kind, "version": version, **header})}
+    text = json.dumps({"kind": kind, "version": version, **header})
     stored = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    metadata = {"cpviz": text, "checksum": _checksum(text, stored)}
     write_atomically(path, safetensors.torch.save(stored, metadata))
+
+
+def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = xxhash.xxh3_128(header.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.numpy().tobytes())
+    return digest.hexdigest()
 
 
 def load_tensor_file(
@@ -27,7 +39,8 @@ def load_tensor_file(
     """Read a file of this `kind`, written in format `version` or an earlier one."""
     try:
         with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {}).get("cpviz", "{}"))
+            metadata = file.metadata() or {}
+            header = json.loads(metadata.get("cpviz", "{}"))
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except OSError as error:
         reason = error if path.is_file() else "there is no such file"
@@ -44,4 +57,7 @@ def load_tensor_file(
             f"{path} has format version {header['version']}, and this release reads up to "
             f"{version}. Upgrade cpviz."
         )
+    checked = header["version"] >= _FIRST_VERSION_WITH_CHECKSUM or "checksum" in metadata
+    if checked and metadata.get("checksum") != _checksum(metadata["cpviz"], tensors):
+        raise CpvizError(f"The {kind} {path} is damaged: its checksum differs. Restore a copy.")
     return header, tensors

@@ -65,6 +65,10 @@ class Entry(ABC):
     def fingerprint(self) -> str:
         """A hash of all that `load` depends on, from content and without decoding the picture."""
 
+    def picture_fingerprint(self) -> str:
+        """As `fingerprint`, of the picture alone: editing a label leaves it as it is."""
+        return self.fingerprint()
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -80,6 +84,8 @@ class Dataset:
     dynamic: frozenset[str] | None = None
     """The classes that the user marked as dynamic; None decides by name."""
     generated: bool = False
+    notes: tuple[str, ...] = ()
+    """What the reader chose, assumed or left out. Shown wherever a result is."""
 
     def __len__(self) -> int:
         return len(self.entries)

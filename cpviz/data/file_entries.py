@@ -67,6 +67,9 @@ class FileEntry(Entry):
     def fingerprint(self) -> str:
         return content_hash(self.files)
 
+    def picture_fingerprint(self) -> str:
+        return content_hash(self.files.image)
+
 
 def labelled_tasks(mask: object, boxes: object, image_class: object) -> frozenset[Task]:
     labels = {Task.SEGMENTATION: mask, Task.DETECTION: boxes, Task.CLASSIFICATION: image_class}

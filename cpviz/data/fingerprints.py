@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
 from cpviz.core.errors import FrameError
+from cpviz.core.file_hashes import file_hash, stamp_of
 from cpviz.data.io.limits import WORKING_PIXELS
 
 _READERS_VERSION = 1
 """Raise it when a reader makes another frame of the same files."""
-_CHUNK_BYTES = 1 << 20
 
 
 def content_hash(*values: object) -> str:
@@ -25,11 +26,8 @@ def content_hash(*values: object) -> str:
 
 def file_stamp(path: Path) -> tuple[int, ...]:
     """Changes whenever the file does. For files too large to hash at every use."""
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise FrameError(f"Cannot read {path}: {error.strerror}.") from error
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    with _reading(path):
+        return stamp_of(path)
 
 
 def _parts(value: object) -> Iterator[str]:
@@ -53,11 +51,13 @@ def _parts(value: object) -> Iterator[str]:
 
 
 def _file_hash(path: Path) -> str:
-    digest = xxhash.xxh3_128()
+    with _reading(path):
+        return file_hash(path)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                digest.update(chunk)
+        yield
     except OSError as error:
         raise FrameError(f"Cannot read {path}: {error.strerror}.") from error
-    return digest.hexdigest()

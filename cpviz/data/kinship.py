@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cpviz.data.dataset import Entry
+from cpviz.data.signature import same_picture
+
+_ROWS_AT_ONCE = 1024
 BLOCK = 30
 """Frames of a sequence that go to one side together: three seconds of KITTI."""
 GAP = 10
@@ -39,6 +43,15 @@ class Kinship:
     """Duplicates and stretches of a sequence share a number, and stay on one side."""
     time: Indices
     """Frame numbers, set far apart between sequences and for frames outside any."""
+
+    @staticmethod
+    def of_frames(entries: Sequence[Entry], signatures: NDArray[np.uint8]) -> "Kinship":
+        pairs = []
+        for start in range(0, len(entries), _ROWS_AT_ONCE):
+            same = same_picture(signatures[start : start + _ROWS_AT_ONCE], signatures)
+            pairs.append(np.argwhere(same) + np.array([start, 0]))
+        sequences = [entry.sequence for entry in entries]
+        return Kinship.of(sequences, [entry.position for entry in entries], np.concatenate(pairs))
 
     @staticmethod
     def of(sequences: Sequence[str | None], positions: Sequence[int], same: Indices) -> "Kinship":

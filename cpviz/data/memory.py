@@ -26,6 +26,9 @@ class MemoryEntry(Entry):
     def fingerprint(self) -> str:
         return content_hash(replace(self.frame, name=""))
 
+    def picture_fingerprint(self) -> str:
+        return content_hash(self.frame.image)
+
 
 def dataset_from_frames(
     frames: Iterable[Frame],

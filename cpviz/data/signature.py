@@ -8,6 +8,7 @@ from cpviz.data.dataset import Image
 # Shipped weights store signatures, so `image_signature` must never change.
 _FREQUENCIES = 16
 SIGNATURE_BYTES = _FREQUENCIES**2 // 8
+NO_SIGNATURES = np.zeros((0, SIGNATURE_BYTES), np.uint8)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _MAX_DIFFERING_BITS = 10
 _ROWS_AT_ONCE = 64

@@ -21,7 +21,7 @@ from cpviz.evaluation.scope import Scope, Source
 from cpviz.evaluation.verdicts import Promise, Situation, promise
 from cpviz.scoring.records import Record
 
-_KIND, _VERSION = "calibration", 1
+_KIND, _VERSION = "calibration", 2
 
 
 @dataclass(frozen=True)

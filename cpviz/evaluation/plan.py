@@ -10,7 +10,7 @@ from cpviz.data.dataset import Entry
 from cpviz.data.kinship import Indices, Split
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.pools import Pool
-from cpviz.models.checkpoints import fingerprint
+from cpviz.models.checkpoints import weights_hash
 from cpviz.models.training.vae import vae_path
 from cpviz.scoring.scorer import Scorer
 from cpviz.scoring.store import cache_key
@@ -59,7 +59,7 @@ class Plan:
         asked = vars(self.experiment) | {"data": self.experiment.data.name, "test_data": None}
         uses_vae = SHIFT_METHODS[self.experiment.chosen_shift].uses_vae
         return cache_key(
-            (asked, RENDERER_VERSION, uses_vae and fingerprint(vae_path(self.experiment.vae))),
+            (asked, RENDERER_VERSION, uses_vae and weights_hash(vae_path(self.experiment.vae))),
             [(each.identity(), each.labelling) for each in (self.scorer, self.test_scorer)],
             [[(each.name, each.fingerprint()) for each in pool.entries] for pool in self.pools],
         )

@@ -14,12 +14,11 @@ from cpviz.core.progress import Progress
 from cpviz.data.dataset import Dataset, Entry
 from cpviz.data.kinship import GAP, Kinship
 from cpviz.data.signature import image_signature, same_picture
-from cpviz.models.registry import ModelCard
+from cpviz.models.registry import Weights
 from cpviz.scoring.scorer import READERS
 from cpviz.scoring.store import store
 
 Signatures = NDArray[np.uint8]
-_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,7 @@ class Pool:
 
     @cached_property
     def kinship(self) -> Kinship:
-        pairs = []
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            same = same_picture(self.signatures[start : start + _ROWS_AT_ONCE], self.signatures)
-            pairs.append(np.argwhere(same) + np.array([start, 0]))
-        sequences = [entry.sequence for entry in self.entries]
-        positions = [entry.position for entry in self.entries]
-        return Kinship.of(sequences, positions, np.concatenate(pairs))
+        return Kinship.of_frames(self.entries, self.signatures)
 
 
 def signature_of(entry: Entry) -> Signatures:
@@ -54,7 +47,7 @@ def signature_of(entry: Entry) -> Signatures:
     return signature
 
 
-def was_fitted(card: ModelCard, entry: Entry) -> bool:
+def was_fitted(card: Weights, entry: Entry) -> bool:
     """Whether the model was trained on this picture, and so looks better on it than it is."""
     return bool(same_picture(signature_of(entry), card.fitted_on).any())
 

@@ -50,7 +50,13 @@ class Scope:
             "tiled": "tiling",
             "pipeline": "scoring code",
         }
+        if _same_weights(self, other):
+            del words["revision"]
         return [word for name, word in words.items() if getattr(self, name) != getattr(other, name)]
+
+
+def _same_weights(recorded: Scope, other: Scope) -> bool:
+    return bool(other.revision) and other.setup().card().has_revision(recorded.revision)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """Finding a model's files, on disk or on the Hugging Face hub. Only safetensors are accepted."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import xxhash
 
 from cpviz.core.errors import CpvizError
+from cpviz.core.file_hashes import file_hash
 
 _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
@@ -21,14 +24,47 @@ _SETTINGS = (
     "merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
 )  # fmt: skip
 _WEIGHT_PATTERNS = (_WEIGHTS, "model-*-of-*.safetensors")
-_LARGEST_READ = 32 << 20
+_LARGEST_READ_BY_VERSION_1 = 32 << 20
+_PINNED_COMMITS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    "CIDAS/clipseg-rd64-refined": "999e0328d9e10b484360c477313983f9afdd7050",
+    "IDEA-Research/grounding-dino-tiny": "a2bb814dd30d776dcf7e30523b00659f4f141c71",
+    "microsoft/resnet-50": "34c2154c194f829b11125337b98c8f5f9965ff19",
+    "google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+}
+_CONTENT_OF_COMMITS = {
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056": "b62ccb7eb3433ae31a80f0483800e1f9",
+    "cbc355fb364588351c5d51c7f74465e8e7ec6f72": "051cd2fef17ca9b52598758447657c1d",
+    "34c2154c194f829b11125337b98c8f5f9965ff19": "330a04976213451ff6ed1b91609c9bc4",
+    "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3": "92b1d15f7fbc468af280bc00457b8974",
+}
+"""Lets a copy of a built-in model serve a calibration that names only the commit."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    folder: Path
+    folder: Path = field(compare=False)
     revision: str
-    """The hub's commit, or for a folder a hash that changes with its files."""
+    """A hash of the files' content, wherever they lie."""
+
+    @staticmethod
+    def of(folder: Path) -> "Checkpoint":
+        hashes = "".join(map(weights_hash, _model_files(folder)))
+        return Checkpoint(folder, xxhash.xxh3_128_hexdigest(hashes.encode()))
+
+    def require_unchanged(self) -> None:
+        if Checkpoint.of(self.folder) != self:
+            raise CpvizError(f"The files in {self.folder} have changed meanwhile. Run again.")
+
+    def has_revision(self, recorded: str) -> bool:
+        """Calibrations of format version 1 record a hub's commit, or a folder's sizes and dates."""
+        if self.revision in (recorded, _CONTENT_OF_COMMITS.get(recorded)):
+            return True
+        if not re.fullmatch("[0-9a-f]{40}", recorded):
+            return recorded == _hash_by_date(_model_files(self.folder))
+        snapshot = self.folder.with_name(recorded)
+        return _is_complete(snapshot) and Checkpoint.of(snapshot) == self
 
 
 def on_disk(name: str | Path) -> Path | None:
@@ -46,7 +82,7 @@ def locate(name: str) -> Checkpoint:
     """A folder as it is; a hub model from the hub's cache, downloaded only if it is not there."""
     if folder := on_disk(name):
         _check_files(folder, name)
-        return Checkpoint(folder.resolve(), fingerprint(*_model_files(folder)))
+        return Checkpoint.of(folder.resolve())
     if not _is_hub_name(name):
         raise CpvizError(
             f"The model '{name}' is neither a folder nor a hub name such as "
@@ -54,7 +90,7 @@ def locate(name: str) -> Checkpoint:
         )
     snapshot = _cached_snapshot(name) or _download(name)
     _check_files(snapshot, name)
-    return Checkpoint(snapshot, snapshot.name)
+    return Checkpoint.of(snapshot)
 
 
 @contextmanager
@@ -99,18 +135,20 @@ def weight_files(folder: Path) -> list[Path]:
     return [folder / shard for shard in sorted(set(shards))] or [folder / _WEIGHTS]
 
 
-def fingerprint(*files: Path) -> str:
-    """A hash that changes with the files. Small ones are read; large ones go by size and date."""
+def weights_hash(path: Path) -> str:
+    try:
+        return file_hash(path)
+    except OSError as error:
+        raise CpvizError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _hash_by_date(files: list[Path]) -> str:
     digest = xxhash.xxh3_128()
     for path in files:
-        try:
-            status = path.stat()
-            if status.st_size <= _LARGEST_READ:
-                digest.update(path.read_bytes())
-            else:
-                digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())
-        except OSError as error:
-            raise CpvizError(f"Cannot read {path}: {error.strerror}.") from error
+        if (status := path.stat()).st_size <= _LARGEST_READ_BY_VERSION_1:
+            digest.update(path.read_bytes())
+        else:
+            digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())
     return digest.hexdigest()
 
 
@@ -144,28 +182,30 @@ def _is_hub_name(name: str) -> bool:
 
 
 def _cached_snapshot(name: str) -> Path | None:
-    """The cached files, unless a download was cut short or another program fetched only some."""
     from huggingface_hub import try_to_load_from_cache
 
-    config = try_to_load_from_cache(name, _CONFIG)
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    complete = (
-        all(path.is_file() for path in weight_files(folder))
+    config = try_to_load_from_cache(name, _CONFIG, revision=_PINNED_COMMITS.get(name))
+    folder = Path(config).parent if isinstance(config, str) else None
+    return folder if folder and _is_complete(folder) else None
+
+
+def _is_complete(folder: Path) -> bool:
+    """Not so if a download was cut short, or another program fetched only some of the files."""
+    return (
+        all(path.is_file() for path in (folder / _CONFIG, *weight_files(folder)))
         and has_any(folder, PROCESSOR_FILES)
         and ("text_config" not in read_config(folder) or has_any(folder, VOCABULARIES))
     )
-    return folder if complete else None
 
 
 def _download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
+    fetch = partial(snapshot_download, name, revision=_PINNED_COMMITS.get(name))
     try:
         # Weights come last, so that their presence vouches for the small files.
-        snapshot_download(name, allow_patterns=list(_SETTINGS))
-        return Path(snapshot_download(name, allow_patterns=[*_SETTINGS, *_WEIGHT_PATTERNS]))
+        fetch(allow_patterns=list(_SETTINGS))
+        return Path(fetch(allow_patterns=[*_SETTINGS, *_WEIGHT_PATTERNS]))
     except Exception as error:  # The hub client passes on its HTTP library's errors as they are.
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise CpvizError(

@@ -1,13 +1,9 @@
-"""From a model's name to its card, which is cheap, and from the card to its adapter, which is not.
-
-Nothing here imports transformers until an adapter is loaded.
-"""
+"""From a model's name to its files and classes, without loading it."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,25 +11,23 @@ from numpy.typing import NDArray
 from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
-from cpviz.data.signature import SIGNATURE_BYTES
-from cpviz.models.adapter import Adapter, Runtime
-from cpviz.models.adapters.stock_config import named_labels, task_of
+from cpviz.data.signature import NO_SIGNATURES
 from cpviz.models.checkpoints import (
     Checkpoint,
-    explaining_failure,
-    fingerprint,
     locate,
     on_disk,
     read_config,
+    weights_hash,
 )
 from cpviz.models.prompts import DETECTION_PROMPTS
+from cpviz.models.stock_config import named_labels, task_of
 from cpviz.models.training.head import DEFAULT_BACKBONE, SHIPPED_HEAD, Head, load_head
 
 STOCK = "transformers"
 """The family of every model that runs through its own forward pass."""
 MOST_PROMPTS = 100
 _LONGEST_PROMPT = 200
-_FOREIGN_WEIGHTS = (".pt", ".pth", ".bin", ".ckpt", ".onnx")
+_FOREIGN_WEIGHTS = (".pt", ".pth", ".bin", ".ckpt")
 
 
 @dataclass(frozen=True)
@@ -61,36 +55,35 @@ BUILT_IN: dict[Task, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True)
-class ModelCard:
-    """All that can be known of a model without loading it. Equal cards give equal predictions."""
+class Weights:
+    """All that can be known of a model without loading it. Equal ones give equal predictions."""
 
     task: Task
     name: str
     """A built-in name, a hub name or an absolute path."""
     family: str
-    revision: str
-    """Changes with the checkpoint, and with the head where there is one."""
+    checkpoint: Checkpoint
     classes: tuple[str, ...]
     """An open-vocabulary model's classes are its prompts."""
-    open_vocabulary: bool
-    fitted_on: NDArray[np.uint8] = field(
-        default_factory=lambda: np.zeros((0, SIGNATURE_BYTES), np.uint8), compare=False, repr=False
-    )
-    """The signatures of the frames that fitted it, as far as they are known."""
-
-
-@dataclass(frozen=True)
-class _Files:
-    name: str
-    checkpoint: Checkpoint
-    config: dict[str, Any]
-    family: str
-    revision: str
-    head: Head | None = None
+    head: Head | None = field(default=None, compare=False, repr=False)
+    head_hash: str = ""
 
     @property
-    def task(self) -> Task | None:
-        return _FAMILIES[self.family].task if self.family in _FAMILIES else task_of(self.config)
+    def revision(self) -> str:
+        return "+".join(filter(None, (self.checkpoint.revision, self.head_hash)))
+
+    @property
+    def open_vocabulary(self) -> bool:
+        return bool(default_prompts(self.family))
+
+    @property
+    def fitted_on(self) -> NDArray[np.uint8]:
+        """The signatures of the frames that fitted it, as far as they are known."""
+        return self.head.fitted_on if self.head else NO_SIGNATURES
+
+    def has_revision(self, recorded: str) -> bool:
+        checkpoint, _, head_hash = recorded.partition("+")
+        return head_hash == self.head_hash and self.checkpoint.has_revision(checkpoint)
 
 
 def default_prompts(family: str) -> tuple[str, ...]:
@@ -108,72 +101,35 @@ def task_of_model(model: str) -> Task:
     for task, names in BUILT_IN.items():
         if model in names:
             return task
-    if (own := _find(model).task) is None:
-        raise CpvizError(f"{model} is no segmenter, detector or image classifier.")
-    return own
+    return _find(model).task
 
 
-def describe(task: Task, model: str, prompts: Sequence[str] | None = None) -> ModelCard:
-    """The card of a built-in name, a hub name, a model's folder or a head's file.
+def find_weights(
+    task: Task, model: str, prompts: Sequence[str] | None = None, revision: str = ""
+) -> Weights:
+    """For a built-in name, a hub name, a model's folder or a head's file. Downloads if need be.
 
-    Downloads the model if it is not on disk, but loads no weights of it.
+    A calibration's `revision` picks the shipped head that it was made with.
     """
     task = Task(task)
     if model in _FAMILIES:
         _check_task(model, _FAMILIES[model].task, task)
-    files = _find(model)
-    _check_task(model, files.task, task)
-    known = (task, files.name, files.family, files.revision)
-    if defaults := default_prompts(files.family):
-        classes = defaults if prompts is None else _checked_prompts(prompts)
-        card = ModelCard(*known, classes, True)
-    elif prompts is not None:
-        raise CpvizError(
-            f"{model} has fixed classes and takes no prompts. Leave them out, or choose an "
-            "open-vocabulary model: clipseg, owlvit or grounding-dino."
-        )
-    elif files.head:
-        card = ModelCard(*known, files.head.classes, False, files.head.fitted_on)
-    else:
-        card = ModelCard(*known, tuple(named_labels(files.config, task).values()), False)
-    if task != Task.DETECTION and len(card.classes) < 2:
-        remedy = "Add a prompt such as 'background'" if card.open_vocabulary else "Choose another"
+    weights = _find(model, revision.partition("+")[2])
+    _check_task(model, weights.task, task)
+    if prompts is not None:
+        if not weights.open_vocabulary:
+            raise CpvizError(
+                f"{model} has fixed classes and takes no prompts. Leave them out, or choose an "
+                "open-vocabulary model: clipseg, owlvit or grounding-dino."
+            )
+        weights = replace(weights, classes=_checked_prompts(prompts))
+    if task != Task.DETECTION and len(weights.classes) < 2:
+        remedy = "Add a prompt such as 'background'" if prompts else "Choose another"
         raise CpvizError(f"{model} needs at least two classes to choose between. {remedy}.")
-    return card
+    return weights
 
 
-def load_adapter(card: ModelCard, runtime: Runtime) -> Adapter:
-    files = _find(card.name)
-    if files.revision != card.revision:
-        raise CpvizError(f"The files of {card.name} have changed since it was chosen. Run again.")
-    with explaining_failure(files.checkpoint.folder):
-        return _build(card, files, runtime)
-
-
-def _build(card: ModelCard, files: _Files, runtime: Runtime) -> Adapter:
-    folder = files.checkpoint.folder
-    if files.head:
-        from cpviz.models.adapters.dinov2 import Dinov2Segmenter
-
-        return Dinov2Segmenter(folder, files.head, runtime)
-    if card.family == "clipseg":
-        from cpviz.models.adapters.clipseg import ClipSegSegmenter
-
-        return ClipSegSegmenter(folder, card.classes, runtime)
-    if card.family == "owlvit":
-        from cpviz.models.adapters.owlvit import OwlVitDetector
-
-        return OwlVitDetector(folder, card.classes, runtime)
-    if card.family == "grounding-dino":
-        from cpviz.models.adapters.grounding_dino import GroundingDinoDetector
-
-        return GroundingDinoDetector(folder, card.classes, runtime)
-    from cpviz.models.adapters.stock import STOCK_ADAPTERS
-
-    return STOCK_ADAPTERS[card.task](folder, runtime)
-
-
-def _find(model: str) -> _Files:
+def _find(model: str, head_hash: str = "") -> Weights:
     built_in = model in _FAMILIES
     path = None if built_in else on_disk(model)
     name = str(path.resolve()) if path else model
@@ -187,18 +143,22 @@ def _find(model: str) -> _Files:
         )
     checkpoint = locate(hub_name(model))
     config = read_config(checkpoint.folder)
-    kind = config.get("model_type")
-    if kind not in _FAMILIES and "text_config" in config and task_of(config) == Task.DETECTION:
+    kind, task = config.get("model_type"), task_of(config)
+    if kind not in _FAMILIES and "text_config" in config and task == Task.DETECTION:
         raise CpvizError(
             f"{model} is an open-vocabulary detector of the family {kind}, which cpviz does not "
             "run. Use an OWL-ViT or a Grounding DINO."
         )
     # A DINOv2 classifier has the backbone's `model_type`, but needs no head of ours.
-    if kind not in _FAMILIES or task_of(config) == Task.CLASSIFICATION:
-        return _Files(name, checkpoint, config, STOCK, checkpoint.revision)
+    if kind not in _FAMILIES or task == Task.CLASSIFICATION:
+        if task is None:
+            raise CpvizError(f"{model} is no segmenter, detector or image classifier.")
+        return Weights(task, name, STOCK, checkpoint, tuple(named_labels(config, task).values()))
     if kind == "dinov2":
-        return _with_head(name, checkpoint, load_head(SHIPPED_HEAD), SHIPPED_HEAD)
-    return _Files(name, checkpoint, config, kind, checkpoint.revision)
+        shipped = SHIPPED_HEAD.parent.glob(f"{SHIPPED_HEAD.stem}*")
+        path = next((each for each in shipped if _hash_of(each) == head_hash), SHIPPED_HEAD)
+        return _with_head(name, checkpoint, load_head(path), path)
+    return Weights(_FAMILIES[kind].task, name, kind, checkpoint, _FAMILIES[kind].prompts)
 
 
 def _load_given_head(path: Path) -> Head:
@@ -212,15 +172,20 @@ def _load_given_head(path: Path) -> Head:
     return load_head(path)
 
 
-def _with_head(name: str, checkpoint: Checkpoint, head: Head, head_path: Path) -> _Files:
-    revision = f"{checkpoint.revision}+{fingerprint(head_path)[:16]}"
-    return _Files(name, checkpoint, read_config(checkpoint.folder), "dinov2", revision, head)
+def _hash_of(head: Path) -> str:
+    return weights_hash(head)[:16]
 
 
-def _check_task(model: str, own: Task | None, wanted: Task) -> None:
+def _with_head(name: str, checkpoint: Checkpoint, head: Head, path: Path) -> Weights:
+    return Weights(
+        Task.SEGMENTATION, name, "dinov2", checkpoint, head.classes, head, _hash_of(path)
+    )
+
+
+def _check_task(model: str, own: Task, wanted: Task) -> None:
     if own != wanted:
-        what = f"is a model for {own}" if own else "is no transformers model for this task"
-        raise CpvizError(f"{model} {what}. For {wanted}, try {' or '.join(BUILT_IN[wanted])}.")
+        others = " or ".join(BUILT_IN[wanted])
+        raise CpvizError(f"{model} is a model for {own}. For {wanted}, try {others}.")
 
 
 def _checked_prompts(prompts: Sequence[str]) -> tuple[str, ...]:

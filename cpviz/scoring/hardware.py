@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from cpviz.models.adapter import Adapter, PromptedAdapter, Runtime
-from cpviz.models.registry import ModelCard, default_prompts, load_adapter
+from cpviz.models.loading import load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import Weights, default_prompts
 
 _LOADED_MODELS = 3
 _PROMPT_LISTS_A_MODEL = 32
@@ -48,16 +50,16 @@ DEVICE = Turns()
 """One model runs at a time: each already fills the device, and tokenizers are not thread-safe."""
 
 
-def loaded_adapter(card: ModelCard, runtime: Runtime) -> Adapter:
+def loaded_adapter(card: Weights, runtime: Runtime) -> Adapter:
     """Call this only during a turn on the device."""
     any_prompts = replace(card, classes=default_prompts(card.family) or card.classes)
     return _loaded_model(any_prompts, runtime)(card.classes)
 
 
 @functools.lru_cache(maxsize=_LOADED_MODELS)
-def _loaded_model(card: ModelCard, runtime: Runtime) -> Callable[[tuple[str, ...]], Adapter]:
+def _loaded_model(card: Weights, runtime: Runtime) -> Callable[[tuple[str, ...]], Adapter]:
     """From classes to an adapter. All of them hold the weights, so they are dropped together."""
-    adapter = load_adapter(card, runtime)
+    adapter = load_adapter(card, runtime, Recipe())
     if isinstance(adapter, PromptedAdapter):
         return functools.lru_cache(maxsize=_PROMPT_LISTS_A_MODEL)(adapter.with_prompts)
     return lambda classes: adapter

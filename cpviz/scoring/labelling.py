@@ -9,7 +9,7 @@ from cpviz.core.classes import VOID, is_dynamic, match_classes
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Dataset, Frame
 from cpviz.data.formats.imagenet import imagenet_index
-from cpviz.models.registry import ModelCard
+from cpviz.models.registry import Weights
 
 _IMAGENET_CLASSES = 1000
 
@@ -28,7 +28,7 @@ class Labelling:
     """Classes of the data that the model lacks. Their pixels and objects are not judged."""
 
     @staticmethod
-    def of(card: ModelCard, dataset: Dataset, subset: tuple[int, ...] | None = None) -> "Labelling":
+    def of(card: Weights, dataset: Dataset, subset: tuple[int, ...] | None = None) -> "Labelling":
         names = dataset.classes(card.task)
         matches = _imagenet_indices(card, dataset) or match_classes(
             names, card.classes, dataset.renames
@@ -72,13 +72,13 @@ class Labelling:
         return bare
 
 
-def imagenet_subset(card: ModelCard, dataset: Dataset) -> tuple[int, ...] | None:
+def imagenet_subset(card: Weights, dataset: Dataset) -> tuple[int, ...] | None:
     """ImageNet-A and -R are judged among their own 200 classes only."""
     indices = _imagenet_indices(card, dataset)
     return tuple(sorted(indices)) if 1 < len(indices) < _IMAGENET_CLASSES else None
 
 
-def _imagenet_indices(card: ModelCard, dataset: Dataset) -> list[int]:
+def _imagenet_indices(card: Weights, dataset: Dataset) -> list[int]:
     """Empty unless the folders are named by WordNet ids and the model has ImageNet's classes."""
     if card.task is not Task.CLASSIFICATION or len(card.classes) != _IMAGENET_CLASSES:
         return []

@@ -17,7 +17,7 @@ from cpviz.core.predictions import PixelPrediction, Prediction
 from cpviz.data.dataset import Dataset, Entry, Frame
 from cpviz.models.inference.modes import predict
 from cpviz.models.inference.runtime import pick_runtime
-from cpviz.models.registry import ModelCard
+from cpviz.models.registry import Weights
 from cpviz.scoring.hardware import DEVICE, loaded_adapter
 from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.records import Record, prediction_from_bytes, prediction_to_bytes
@@ -57,7 +57,7 @@ class Scorer:
     """One model, in one mode, on one dataset's labels. It can be sent to a cluster's worker."""
 
     setup: Setup
-    card: ModelCard
+    card: Weights
     labelling: Labelling
 
     @staticmethod

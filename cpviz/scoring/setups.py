@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cpviz.core.choices import DEFAULT_MODELS, Mode, Task
-from cpviz.models.registry import ModelCard, describe
+from cpviz.models.registry import Weights, find_weights
 
 PIPELINE_VERSION = 1
 """Raise it when the same model and picture would give other scores, summary or difficulty."""
@@ -24,6 +24,6 @@ class Setup:
         object.__setattr__(self, "model", self.model or DEFAULT_MODELS[self.task])
         object.__setattr__(self, "tiled", self.tiled or self.task is not Task.DETECTION)
 
-    def card(self) -> ModelCard:
+    def card(self) -> Weights:
         """Downloads the model if it is not on disk."""
-        return describe(self.task, self.model, self.prompts)
+        return find_weights(self.task, self.model, self.prompts)

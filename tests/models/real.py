@@ -9,7 +9,9 @@ import torch
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Runtime
 from cpviz.models.checkpoints import locate
-from cpviz.models.registry import describe, hub_name, load_adapter
+from cpviz.models.loading import load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import find_weights, hub_name
 
 EXACT = Runtime(torch.device("cpu"), torch.float32)
 HALF = Runtime(torch.device("cpu"), torch.bfloat16)
@@ -36,4 +38,4 @@ def real_folder(model):
 
 def real_adapter(task, model, prompts=None, runtime=EXACT):
     real_folder(model)
-    return load_adapter(describe(task, model, prompts), runtime)
+    return load_adapter(find_weights(task, model, prompts), runtime, Recipe())

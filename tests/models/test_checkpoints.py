@@ -1,4 +1,5 @@
 import json
+import os
 
 import huggingface_hub
 import pytest
@@ -29,7 +30,7 @@ def snapshot(tmp_path, monkeypatch):
 def downloads(snapshot, monkeypatch):
     requests = []
 
-    def download(name, allow_patterns):
+    def download(name, revision, allow_patterns):
         requests.append(allow_patterns)
         return str(write(snapshot, FILES))
 
@@ -40,13 +41,14 @@ def downloads(snapshot, monkeypatch):
 def test_files_on_disk_need_no_request(snapshot, downloads):
     write(snapshot, FILES)
     found = locate("acme/model")
-    assert (found.folder, found.revision, downloads) == (snapshot, COMMIT, [])
+    assert (found.folder, downloads) == (snapshot, [])
+    assert found.has_revision(COMMIT) and not found.has_revision("d" * 40)
 
 
 @pytest.mark.parametrize("absent", FILES)
 def test_a_partial_copy_is_completed_without_code_or_pickles(snapshot, downloads, absent):
     write(snapshot, {name: text for name, text in FILES.items() if name != absent})
-    assert locate("acme/model").revision == COMMIT
+    assert locate("acme/model").folder == snapshot
     assert {pattern.rsplit(".")[-1] for pattern in downloads[-1]} == {"json", "txt", "safetensors"}
 
 
@@ -57,6 +59,35 @@ def test_a_failed_download_names_the_model_and_the_cause(snapshot, monkeypatch):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(CpvizError, match=r"Cannot download the model acme/model.*403 Forbidden\.$"):
         locate("acme/model")
+
+
+def test_a_built_in_model_is_fetched_at_its_pinned_commit(snapshot, monkeypatch):
+    asked = []
+
+    def download(name, revision, allow_patterns):
+        asked.append(revision)
+        return str(write(snapshot, FILES))
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    locate("facebook/dinov2-small")
+    assert set(asked) == {"ed25f3a31f01632728cabb09d1542f84ab7b0056"}
+
+
+def test_a_commit_that_only_edits_the_readme_keeps_the_revision(snapshot):
+    earlier = write(snapshot.with_name("e" * 40), FILES)
+    write(snapshot, FILES | {"README.md": "new"})
+    assert locate("acme/model").revision == locate(earlier).revision
+    assert locate("acme/model").has_revision("e" * 40)
+
+
+def test_large_weights_of_the_same_size_and_date_are_told_apart(tmp_path):
+    weights = write(tmp_path, FILES) / "model.safetensors"
+    revisions = set()
+    for last in (b"a", b"b"):
+        weights.write_bytes(bytes(33 << 20) + last)
+        os.utime(weights, (1e9, 1e9))
+        revisions.add(locate(tmp_path).revision)
+    assert len(revisions) == 2
 
 
 def test_a_folders_revision_follows_its_files_not_its_place(tmp_path):

@@ -6,7 +6,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from cpviz.models.adapter import Runtime
-from cpviz.models.registry import describe, load_adapter
+from cpviz.models.loading import load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import find_weights
 from tests.models import tiny
 
 
@@ -37,7 +39,7 @@ class Unportable(TorchDispatchMode):
 def test_the_default_models_stay_on_their_device(tmp_path, name):
     task, save = tiny.FAMILIES[name]
     runtime = Runtime(torch.device("meta"), torch.bfloat16)
-    adapter = load_adapter(describe(task, str(save(tmp_path))), runtime)
+    adapter = load_adapter(find_weights(task, str(save(tmp_path))), runtime, Recipe())
     with Unportable() as unportable:
         encoding = adapter.encode(torch.empty(2, 3, 48, 64, device="meta"))
         outputs = tensors_in(encoding.embedding, adapter.decode(encoding, torch.Generator()))

@@ -13,7 +13,9 @@ from cpviz.models.inference import batching
 from cpviz.models.inference.dropout import PictureStreams, drop
 from cpviz.models.inference.modes import predict
 from cpviz.models.inference.runtime import pick_runtime
-from cpviz.models.registry import describe, load_adapter
+from cpviz.models.loading import load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import find_weights
 from tests.models import tiny
 from tests.models.real import EXACT, as_batch
 
@@ -24,12 +26,12 @@ SEEDS = [7, 8, 2**63 + 9]
 @pytest.fixture(scope="module", params=tiny.FAMILIES)
 def card(request, tmp_path_factory):
     task, save = tiny.FAMILIES[request.param]
-    return describe(task, str(save(tmp_path_factory.mktemp(request.param))))
+    return find_weights(task, str(save(tmp_path_factory.mktemp(request.param))))
 
 
 @pytest.fixture(scope="module")
 def adapter(card):
-    return load_adapter(card, EXACT)
+    return load_adapter(card, EXACT, Recipe())
 
 
 def assert_same(first, second, atol=0.0):
@@ -113,7 +115,7 @@ def test_tiny_pictures_work(adapter, size_hw):
 @pytest.mark.parametrize("mode", [Mode.VANILLA, Mode.TTA])
 def test_cuda_agrees_with_the_cpu(card, adapter, mode, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    on_gpu = load_adapter(card, Runtime(torch.device("cuda"), torch.float32))
+    on_gpu = load_adapter(card, Runtime(torch.device("cuda"), torch.float32), Recipe())
     expected = predict(adapter, PICTURES, mode, SEEDS)
     for found, wanted in zip(predict(on_gpu, PICTURES, mode, SEEDS), expected, strict=True):
         assert all(part.is_cuda for part in astuple(found))
@@ -125,7 +127,7 @@ def test_cuda_agrees_with_the_cpu(card, adapter, mode, monkeypatch):
 @pytest.mark.cuda
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 def test_cuda_dropout_repeats_in_half_precision(card, precision):
-    on_gpu = load_adapter(card, pick_runtime("cuda", precision))
+    on_gpu = load_adapter(card, pick_runtime("cuda", precision), Recipe())
     first, again = (predict(on_gpu, PICTURES, Mode.HYBRID, SEEDS) for _ in range(2))
     assert_same(first, again)
 

@@ -16,7 +16,9 @@ from cpviz.core.errors import CpvizError
 from cpviz.dashboard.server.hosting import task_of
 from cpviz.data.signature import image_signature, same_picture
 from cpviz.models.inference.modes import predict
-from cpviz.models.registry import describe, load_adapter
+from cpviz.models.loading import load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import find_weights
 from cpviz.scoring import hardware
 from tests.models import tiny
 from tests.models.real import EXACT, real_adapter
@@ -41,11 +43,11 @@ def edit_config(folder, **changes):
 
 @pytest.mark.parametrize("name", tiny.FAMILIES)
 def test_a_card_travels_and_agrees_with_its_adapter_which_can_be_freed(saved, name):
-    card = describe(tiny.FAMILIES[name][0], saved[name])
+    card = find_weights(tiny.FAMILIES[name][0], saved[name])
     travelled = pickle.loads(pickle.dumps(card))
     assert {card} == {travelled}
     assert card.open_vocabulary == (name in ("clipseg", "owlvit", "grounding-dino"))
-    adapter = load_adapter(travelled, EXACT)
+    adapter = load_adapter(travelled, EXACT, Recipe())
     assert (adapter.task, adapter.classes) == (card.task, card.classes)
     predict(adapter, [tiny.picture()], Mode.MC_DROPOUT, [0])
     alive = weakref.ref(adapter)
@@ -59,9 +61,9 @@ def loads(monkeypatch):
     """The cards whose weights the engine has loaded."""
     cards = []
 
-    def load(card, runtime):
+    def load(card, runtime, recipe):
         cards.append(card)
-        return load_adapter(card, runtime)
+        return load_adapter(card, runtime, Recipe())
 
     hardware._loaded_model.cache_clear()
     monkeypatch.setattr(hardware, "load_adapter", load)
@@ -75,21 +77,21 @@ def test_prompt_lists_share_weights_and_do_not_disturb_each_other(saved, name, l
 
     task = tiny.FAMILIES[name][0]
     lists = (["car", "cyclist"], None, ["sky", "road", "bus"], ["cyclist", "car"])
-    cards = [describe(task, saved[name], prompts) for prompts in lists]
+    cards = [find_weights(task, saved[name], prompts) for prompts in lists]
     adapters = [hardware.loaded_adapter(card, EXACT) for card in cards]
-    too_long = describe(task, saved[name], [f"{letter} " * 90 for letter in "xyz"])
+    too_long = find_weights(task, saved[name], [f"{letter} " * 90 for letter in "xyz"])
     with pytest.raises(CpvizError, match=r"Shorten|shorter"):
         hardware.loaded_adapter(too_long, EXACT)
     assert len(loads) == 1
     assert [adapter.classes for adapter in adapters] == [card.classes for card in cards]
     for card, adapter in zip(cards[:2], adapters, strict=False):
         assert hardware.loaded_adapter(card, EXACT) is adapter
-        torch.testing.assert_close(output(adapter), output(load_adapter(card, EXACT)))
+        torch.testing.assert_close(output(adapter), output(load_adapter(card, EXACT, Recipe())))
 
 
 def test_old_prompt_lists_and_old_models_are_freed(saved, loads, monkeypatch):
     def use(name, prompts=None):
-        card = describe(tiny.FAMILIES[name][0], saved[name], prompts)
+        card = find_weights(tiny.FAMILIES[name][0], saved[name], prompts)
         return weakref.ref(hardware.loaded_adapter(card, EXACT))
 
     monkeypatch.setattr(hardware, "_PROMPT_LISTS_A_MODEL", 2)
@@ -103,27 +105,26 @@ def test_old_prompt_lists_and_old_models_are_freed(saved, loads, monkeypatch):
 def test_describing_imports_no_transformers(saved):
     models = [(str(tiny.FAMILIES[name][0]), path) for name, path in saved.items()]
     script = (
-        "import sys; from cpviz.models.registry import describe\n"
-        f"for task, model in {models!r}: describe(task, model)\n"
+        "import sys; from cpviz.models.registry import find_weights\n"
+        f"for task, model in {models!r}: find_weights(task, model)\n"
         "assert 'transformers' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 def test_classes_are_the_prompts_the_heads_or_the_configs(saved):
-    assert describe(Task.SEGMENTATION, saved["clipseg"]).classes == CITYSCAPES
-    assert describe(Task.DETECTION, saved["owlvit"], [" red\t car "]).classes == ("red car",)
-    assert describe(Task.DETECTION, saved["detector"]).classes[0] == "car"
+    assert find_weights(Task.SEGMENTATION, saved["clipseg"]).classes == CITYSCAPES
+    assert find_weights(Task.DETECTION, saved["owlvit"], [" red\t car "]).classes == ("red car",)
+    assert find_weights(Task.DETECTION, saved["detector"]).classes[0] == "car"
 
 
 def test_a_heads_card_knows_its_frames_and_changes_with_its_file(tmp_path):
-    card = describe(Task.SEGMENTATION, str(tiny.save_dinov2(tmp_path)))
+    card = find_weights(Task.SEGMENTATION, str(tiny.save_dinov2(tmp_path)))
     assert same_picture(card.fitted_on, image_signature(tiny.picture())).all()
-    refitted = describe(Task.SEGMENTATION, str(tiny.save_dinov2(tmp_path, ("in", "out"))))
+    refitted = find_weights(Task.SEGMENTATION, str(tiny.save_dinov2(tmp_path, ("in", "out"))))
     assert refitted.classes == ("in", "out")
     assert refitted.revision != card.revision
-    with pytest.raises(CpvizError, match="have changed"):
-        load_adapter(card, EXACT)
+    assert not refitted.has_revision(card.revision)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_a_heads_card_knows_its_frames_and_changes_with_its_file(tmp_path):
 )
 def test_a_wrong_request_is_explained(saved, task, name, prompts, message):
     with pytest.raises(CpvizError, match=message):
-        describe(task, saved[name], prompts)
+        find_weights(task, saved[name], prompts)
 
 
 def test_the_dashboard_knows_a_models_task_or_says_why_it_cannot_show_it(saved, copy_of):
@@ -165,14 +166,14 @@ def test_a_device_too_small_for_the_weights_is_a_message(saved, monkeypatch):
 
     monkeypatch.setattr("cpviz.models.adapters.owlvit.ClipLayer", full)
     with pytest.raises(CpvizError, match=r"Cannot load the model in .*: CUDA out of memory"):
-        load_adapter(describe(Task.DETECTION, saved["owlvit"]), EXACT)
+        load_adapter(find_weights(Task.DETECTION, saved["owlvit"]), EXACT, Recipe())
 
 
 def test_an_open_vocabulary_detector_of_another_family_is_refused(copy_of):
     folder = copy_of("owlvit")
     edit_config(folder, model_type="owlv2", architectures=["Owlv2ForObjectDetection"])
     with pytest.raises(CpvizError, match="family owlv2"):
-        describe(Task.DETECTION, str(folder))
+        find_weights(Task.DETECTION, str(folder))
 
 
 def test_a_wrong_name_is_explained(saved, tmp_path):
@@ -189,7 +190,7 @@ def test_a_wrong_name_is_explained(saved, tmp_path):
         f"{saved['segmenter']}/model.safetensors": "Give its folder",
     }.items():
         with pytest.raises(CpvizError, match=message):
-            describe(Task.SEGMENTATION, name)
+            find_weights(Task.SEGMENTATION, name)
 
 
 @pytest.mark.parametrize("name", ["clipseg", "grounding-dino", "owlvit", "classifier"])
@@ -206,7 +207,7 @@ def test_a_damaged_folder_is_an_error_not_a_random_model(copy_of, name, damage):
         for path in (*folder.glob("token*"), *folder.glob("*processor*")):
             path.unlink()
     with pytest.raises(CpvizError, match=name):
-        load_adapter(describe(tiny.FAMILIES[name][0], str(folder)), EXACT)
+        load_adapter(find_weights(tiny.FAMILIES[name][0], str(folder)), EXACT, Recipe())
 
 
 @pytest.mark.parametrize("name", ["clipseg", "grounding-dino", "owlvit", "segmenter"])
@@ -223,8 +224,8 @@ def test_no_code_is_taken_from_a_folder_or_the_hub(copy_of, name, monkeypatch):
         auto_map={"AutoConfig": "own.Config", "AutoModelForSemanticSegmentation": "own.Model"},
         attn_implementation="acme/attention",
     )
-    card = describe(tiny.FAMILIES[name][0], str(folder))
-    assert load_adapter(card, EXACT).classes == card.classes
+    card = find_weights(tiny.FAMILIES[name][0], str(folder))
+    assert load_adapter(card, EXACT, Recipe()).classes == card.classes
 
 
 @pytest.mark.weights

@@ -12,7 +12,9 @@ from cpviz.core.errors import CpvizError
 from cpviz.core.geometry import box_iou
 from cpviz.models.adapters.boxes import corners
 from cpviz.models.inference.modes import predict
-from cpviz.models.registry import describe, load_adapter
+from cpviz.models.loading import load_adapter
+from cpviz.models.recipe import Recipe
+from cpviz.models.registry import find_weights
 from tests.models import tiny
 from tests.models.real import EXACT, HALF, as_batch, real_adapter
 
@@ -80,7 +82,7 @@ def stock_outputs(folder):
 
 def own_outputs(task, folder, runtime=EXACT):
     """The plain pass, after checking that a dropout pass is another."""
-    adapter = load_adapter(describe(task, str(folder)), runtime)
+    adapter = load_adapter(find_weights(task, str(folder)), runtime, Recipe())
     with torch.inference_mode():
         encoding = adapter.encode(as_batch(PICTURE))
         plain, noisy = (adapter.decode(encoding, noise) for noise in (None, torch.Generator()))
@@ -117,7 +119,7 @@ def test_a_segmenter_sees_the_edges_that_its_processor_would_crop(tmp_path):
         size={"shortest_edge": 80}, crop_size=SQUARE
     )
     tiny.save_model(tmp_path, transformers.MobileNetV2ForSemanticSegmentation, config, processor)
-    adapter = load_adapter(describe(Task.SEGMENTATION, str(tmp_path)), EXACT)
+    adapter = load_adapter(find_weights(Task.SEGMENTATION, str(tmp_path)), EXACT, Recipe())
     wide = tiny.picture(60, 240)
     marked = wide.copy()
     marked[:, :30] = 255
@@ -139,7 +141,7 @@ def test_detectors_match_the_stock_pipeline_in_any_precision(tmp_path, save):
 def test_a_model_that_cannot_run_is_refused_on_loading(tmp_path):
     transformers.ViTImageProcessorPil().save_pretrained(save_vit(tmp_path))
     with pytest.raises(CpvizError, match=r"Cannot load the model.*image size"):
-        load_adapter(describe(Task.CLASSIFICATION, str(tmp_path)), EXACT)
+        load_adapter(find_weights(Task.CLASSIFICATION, str(tmp_path)), EXACT, Recipe())
 
 
 @pytest.mark.weights

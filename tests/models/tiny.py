@@ -1,6 +1,6 @@
 """Tiny checkpoints of each family with random weights, saved as a user's folder would be.
 
-Each `save_*` function takes a folder and returns the path to give to `describe(task, str(path))`.
+Each `save_*` function takes a folder and returns the path to give to `find_weights`.
 """
 
 import string

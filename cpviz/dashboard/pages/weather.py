@@ -35,7 +35,7 @@ from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.verdicts import percent
-from cpviz.models.registry import ModelCard
+from cpviz.models.registry import Weights
 from cpviz.render.charts.weather import (
     MARKS,
     SHIFT_NAMES,
@@ -108,7 +108,7 @@ def show_weather(choices: Choices) -> None:
 
 
 @functools.lru_cache(maxsize=6)
-def _grid(experiment: Experiment, card: ModelCard) -> WeatherGrid:
+def _grid(experiment: Experiment, card: Weights) -> WeatherGrid:
     """Shared by all visitors. The card tells when the model's files have changed."""
     return WeatherGrid(experiment)
 

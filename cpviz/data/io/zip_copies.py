@@ -92,3 +92,7 @@ class ZippedEntry(Entry):
     def fingerprint(self) -> str:
         with self.copy.reading():
             return self.unpacked.fingerprint()
+
+    def picture_fingerprint(self) -> str:
+        with self.copy.reading():
+            return self.unpacked.picture_fingerprint()

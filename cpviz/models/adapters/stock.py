@@ -20,10 +20,10 @@ from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Adapter, BoxAdapter, Encoding, PixelAdapter, Runtime
 from cpviz.models.adapters.boxes import corners
 from cpviz.models.adapters.pretrained import load_pretrained, loading
-from cpviz.models.adapters.stock_config import MASK_CLASSIFIERS, label_count, named_labels
 from cpviz.models.adapters.timm_resnet import without_timm
 from cpviz.models.checkpoints import PROCESSOR_FILES, has_any, read_config
 from cpviz.models.inference.dropout import drop
+from cpviz.models.stock_config import MASK_CLASSIFIERS, label_count, named_labels
 
 _DROPOUT = 0.1
 _TRIAL_SIZE_HW = (64, 256)

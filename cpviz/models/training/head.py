@@ -15,7 +15,7 @@ from cpviz.models.training.head_network import HeadNetwork
 SHIPPED_HEAD = ASSETS / "dinov2-head.safetensors"
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 
-_KIND, _VERSION = "head", 1
+_KIND, _VERSION = "head", 2
 
 
 @dataclass(frozen=True, eq=False)

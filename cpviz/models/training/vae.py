@@ -15,7 +15,7 @@ from cpviz.core.tensor_files import load_tensor_file, save_tensor_file
 from cpviz.models.checkpoints import on_disk
 from cpviz.models.training.vae_networks import FORMS, SIDE, VaeNetwork
 
-_KIND, _VERSION = "VAE", 1
+_KIND, _VERSION = "VAE", 2
 _BATCH = 64
 
 

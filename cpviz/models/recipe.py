@@ -1,0 +1,19 @@
+"""How scores are made, beyond the weights, the prompts and the mode."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A calibration records its recipe, and is always applied with that one.
+
+    Each default is what calibrations that lack the field were made with, so it must never change.
+    """
+
+    compact: bool = False
+    """Whether probability maps are rounded to a byte, which lets the cache hold large datasets."""
+
+
+def usual_recipe(family: str) -> Recipe:
+    """For a new calibration."""
+    return Recipe(compact=True)
