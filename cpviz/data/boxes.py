@@ -1,5 +1,6 @@
 """Labelled boxes, as every reader hands them over."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -52,7 +53,25 @@ def beyond(
     return height < min_height or occlusion > max_occlusion or truncation > max_truncation
 
 
-def to_objects(boxes: Iterable[Box], original_wh: Size, working_wh: Size) -> Objects:
+def least_height(difficulty: Difficulty) -> float:
+    return _BOUNDS[difficulty][0] if difficulty in _BOUNDS else 0
+
+
+class BoxSource(ABC):
+    """A frozen dataclass whose fields are all that `read` depends on."""
+
+    @abstractmethod
+    def read(self, size_wh: Size) -> Iterable[Box]: ...
+
+    @property
+    def least_height(self) -> float:
+        """Of the objects that count, in the file's pixels."""
+        return 0
+
+
+def to_objects(
+    boxes: Iterable[Box], original_wh: Size, working_wh: Size, least: float = 0
+) -> Objects:
     """Clip to the picture and scale with it. A box with no area in view is no object."""
     rows = list(boxes)
     xyxy = np.array([box.xyxy for box in rows], np.float64).reshape(-1, 4)
@@ -66,4 +85,5 @@ def to_objects(boxes: Iterable[Box], original_wh: Size, working_wh: Size) -> Obj
         ignored=np.array([box.ignored for box in rows], np.bool_)[is_object],
         occlusion=np.array([box.occlusion for box in rows], np.int64)[is_object],
         dont_care_xyxy=xyxy[in_view & ~is_object].astype(np.float32),
+        least_height=least * working_wh[1] / original_wh[1],
     )

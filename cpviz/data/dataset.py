@@ -51,6 +51,10 @@ class Entry(ABC):
     """The drive or video that it belongs to."""
     position: int
     """Its frame number in that sequence."""
+    group: str = field(default="", kw_only=True)
+    """Frames that share one count once in a calibration. Empty if none is stated."""
+    condition: str = field(default="", kw_only=True)
+    """The real weather or light, such as "rain" or "night". Empty if it is unknown."""
 
     @property
     def file_name(self) -> str:
@@ -71,6 +75,16 @@ class Entry(ABC):
 
 
 @dataclass(frozen=True)
+class CocoIds:
+    """What the ids in the data's own COCO file stand for. Ids are text: tools mix 1 and "1"."""
+
+    images: tuple[tuple[str, str], ...]
+    """Each `image_id` whose picture is there, with its entry's name."""
+    categories: tuple[tuple[str, str], ...]
+    """Each `category_id` with its name."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     name: str
     layout: str
@@ -86,6 +100,7 @@ class Dataset:
     generated: bool = False
     notes: tuple[str, ...] = ()
     """What the reader chose, assumed or left out. Shown wherever a result is."""
+    coco_ids: CocoIds | None = None
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpviz.core.choices import Task
-from cpviz.data.boxes import Box, to_objects
+from cpviz.data.boxes import BoxSource, to_objects
 from cpviz.data.dataset import Entry, Frame
 from cpviz.data.fingerprints import content_hash
 from cpviz.data.io.images import Size, read_image, resize_labels
@@ -21,12 +21,6 @@ class MaskSource(Protocol):
     """A frozen dataclass whose fields are all that `read` depends on."""
 
     def read(self, size_wh: Size) -> NDArray[np.int16]: ...
-
-
-class BoxSource(Protocol):
-    """A frozen dataclass whose fields are all that `read` depends on."""
-
-    def read(self, size_wh: Size) -> Iterable[Box]: ...
 
 
 @dataclass(frozen=True)
@@ -55,11 +49,16 @@ class FileEntry(Entry):
         image, original_wh = read_image(self.files.image)
         working_wh = image.shape[1], image.shape[0]
         mask, boxes = self.files.mask, self.files.boxes
+        objects = None
+        if boxes:
+            objects = to_objects(
+                boxes.read(original_wh), original_wh, working_wh, boxes.least_height
+            )
         return Frame(
             name=self.name,
             image=image,
             mask=resize_labels(mask.read(original_wh), working_wh) if mask else None,
-            objects=to_objects(boxes.read(original_wh), original_wh, working_wh) if boxes else None,
+            objects=objects,
             image_class=self.files.image_class,
             original_wh=None if original_wh == working_wh else original_wh,
         )

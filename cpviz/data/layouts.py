@@ -31,7 +31,9 @@ from cpviz.data.io.images import IMAGE_SUFFIXES, READABLE_SUFFIXES
 from cpviz.data.io.limits import MAX_FOLDERS
 from cpviz.data.io.video import VIDEO_SUFFIXES
 from cpviz.data.io.zip_copies import ZipCopy, ZippedEntry
+from cpviz.data.scenes import generated_drive, generated_scenes
 
+GENERATED = {"generated": generated_scenes, "generated-drive": generated_drive}
 _FINDERS = (
     find_kitti_raw,
     find_kitti_odometry,
@@ -55,6 +57,7 @@ def open_dataset(
 ) -> Dataset:
     """List the frames in a folder, a zip, a video, a picture or a COCO file.
 
+    The texts "generated" and "generated-drive" name the generated sets; a Path never does.
     Raises a ClassQuestion if the labels need a class file, and a CpvizError for other problems.
     """
     return _open(path, lambda opened: _read_labelled(opened, difficulty, class_file))
@@ -66,6 +69,9 @@ def open_pictures(path: Path | str) -> Dataset:
 
 
 def _open(path: Path | str, read: Callable[[Path], Dataset]) -> Dataset:
+    if isinstance(path, str) and path in GENERATED:
+        return GENERATED[path]()
+
     def read_at(opened: Path) -> Dataset:
         with _finding(path):
             opened.stat()
@@ -114,7 +120,9 @@ def _read_unlabelled(opened: Path) -> Dataset:
     found = _find(opened, look_above=False)
     dataset = found.read(Request(_name(found, opened), opened, wants_labels=False))
     entries = (each.bare() if isinstance(each, FileEntry) else each for each in dataset.entries)
-    return Dataset(dataset.name, dataset.layout, tuple(entries))
+    return Dataset(
+        dataset.name, dataset.layout, tuple(entries), notes=dataset.notes, coco_ids=dataset.coco_ids
+    )
 
 
 def _find(path: Path, *, look_above: bool) -> Found:

@@ -99,7 +99,8 @@ def _at_working_size(frame: Frame) -> Frame:
     objects, scale = frame.objects, np.divide(size_wh * 2, original_wh * 2, dtype=np.float32)
     if objects is not None:
         xyxy, dont_care = objects.xyxy * scale, objects.dont_care_xyxy * scale
-        objects = replace(objects, xyxy=xyxy, dont_care_xyxy=dont_care)
+        least = objects.least_height * float(scale[1])
+        objects = replace(objects, xyxy=xyxy, dont_care_xyxy=dont_care, least_height=least)
     return replace(
         frame,
         image=to_working_image(PIL.Image.fromarray(frame.image)),

@@ -137,3 +137,9 @@ def test_yolo_ids_that_no_list_explains_get_a_question(tmp_path, classes):
 def test_kitti_rows_in_a_labels_folder(tmp_path):
     save_all(tmp_path, {"images/a.png": None, "labels/a.txt": kitti_row(xyxy=BOX)})
     assert named_boxes(open_dataset(tmp_path)) == [("Car", BOX, False)]
+
+
+def test_cocos_ids_are_kept(tmp_path):
+    files = {"images/a.png": None, "images/b.png": None, "a.json": coco({})}
+    ids = open_dataset(save_all(tmp_path, files)).coco_ids
+    assert (dict(ids.images), dict(ids.categories)) == ({"7": "a"}, {"9": "bus", "3": "car"})

@@ -1,6 +1,7 @@
 import errno
 import hashlib
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -109,6 +110,22 @@ def test_a_full_disk_while_unpacking_keeps_the_download(tmp_path, mirror, monkey
     assert len(open_dataset(download("semantics", tmp_path))) == 9
     assert mirror.asked == [None, f"bytes={len(IMAGES)}-"]
     assert not left_by_a_kill.exists()
+
+
+def test_object_comes_with_the_drive_of_each_frame(tmp_path, mirror, monkeypatch):
+    unchecked = tuple(replace(each, sha256=None) for each in DOWNLOADS["object"].archives)
+    monkeypatch.setitem(DOWNLOADS, "object", Download("", unchecked))
+    mapping = {
+        "mapping/train_rand.txt": "9,8,7,6,5,4,3,2,1",
+        "mapping/train_mapping.txt": "".join(f"day drive_{n // 3} {n:010d}\n" for n in range(9)),
+    }
+    mirror.files = {
+        "/devkit_object.zip": zip_bytes(mapping | {"readme.txt": "", "cpp/mail.h": ""}),
+        "/data_object_image_2.zip": IMAGES,
+        "/data_object_label_2.zip": LABELS,
+    }
+    entries = open_dataset(download("object", tmp_path)).entries
+    assert [entry.group for entry in entries[::3]] == ["drive_2", "drive_1", "drive_0"]
 
 
 def test_refusals(tmp_path):

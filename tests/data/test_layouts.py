@@ -10,7 +10,16 @@ from cpviz.core.choices import Difficulty, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.formats.imagenet import imagenet_index
 from cpviz.data.layouts import open_dataset
-from tests.data.samples import kitti_object, kitti_row, named_boxes, picture, save, stripes
+from tests.data.samples import (
+    first_frame,
+    kitti_object,
+    kitti_row,
+    named_boxes,
+    picture,
+    save,
+    save_all,
+    stripes,
+)
 
 DRIVE = "2011_09_26/2011_09_26_drive_0001_sync"
 FILES = {
@@ -165,3 +174,18 @@ def test_opening_imports_no_heavy_library(tmp_path):
     )
     command = [sys.executable, "-c", code, str(kitti_object(tmp_path, kitti_row()))]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_generated_sets_open_by_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(save(tmp_path / "generated/a.png").parents[1])
+    assert open_dataset("generated").generated
+    assert open_dataset("generated-drive").entries[0].sequence == "generated-drive"
+    assert names("./generated") == ["a"]
+
+
+@pytest.mark.parametrize(("difficulty", "height"), [("easy", 20), ("hard", 12.5), ("all", 0)])
+def test_the_least_height_is_in_working_pixels(tmp_path, monkeypatch, difficulty, height):
+    monkeypatch.setattr("cpviz.data.io.images.WORKING_PIXELS", 80 * 48)
+    files = {"image_2/0.png": None, "instance/0.png": stripes(0, 26 * 256 + 1, dtype=np.uint16)}
+    for root in (kitti_object(tmp_path / "a", ""), save_all(tmp_path / "b", files)):
+        assert first_frame(root, difficulty=Difficulty(difficulty)).objects.least_height == height

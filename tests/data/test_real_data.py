@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,8 @@ from cpviz.core.classes import CITYSCAPES
 from cpviz.core.storage import ASSETS
 from cpviz.data.class_file import ClassQuestion
 from cpviz.data.formats.imagenet import imagenet_index
-from cpviz.data.layouts import open_dataset
+from cpviz.data.kinship import Kinship
+from cpviz.data.layouts import open_dataset, open_pictures
 from cpviz.data.signature import same_picture
 from tests.data.samples import named_boxes, save
 from tests.data.test_signature import half_size_jpeg, signatures
@@ -84,3 +87,18 @@ def test_signatures_tell_neighbouring_frames_from_copies(real_data):
     for copies in (map(half_size_jpeg, images), (entry.load().image for entry in again)):
         same = same_picture(signatures(images), signatures(copies))
         assert np.array_equal(same, np.eye(20, dtype=bool))
+
+
+@pytest.mark.parametrize(
+    ("name", "is_drive"),
+    [
+        *((name, True) for name in ("camvid/day", "camvid/dusk", "kitti_tracking")),
+        *((name, False) for name in ("kitti_object", "kitti_semantics", "dawn_fog")),
+        ("imagenet_sample", False),
+    ],
+)
+def test_drives_are_told_from_independent_frames(real_data, name, is_drive):
+    entries = [replace(each, sequence=None) for each in open_pictures(real_data / name).entries]
+    found = signatures(entry.load().image for entry in entries[:160])
+    for count in (10, 20, 50, 160):
+        assert Kinship.of_frames(entries[:count], found[:count]).has_neighbours == is_drive

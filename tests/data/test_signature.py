@@ -3,7 +3,7 @@ import io
 import numpy as np
 import PIL.Image
 
-from cpviz.data.signature import SIGNATURE_BYTES, image_signature, same_picture
+from cpviz.data.signature import COPY_BITS, SIGNATURE_BYTES, among, image_signature, same_picture
 from tests.data.samples import picture
 
 
@@ -23,6 +23,18 @@ def test_copies_match_and_other_pictures_do_not():
     images = [picture(seed, (400, 240)) for seed in range(70)]
     same = same_picture(signatures(images), signatures(map(half_size_jpeg, images[:66])))
     assert np.array_equal(same, np.eye(70, 66, dtype=bool))
+
+
+def test_among_finds_what_comparing_all_pairs_finds():
+    random = np.random.default_rng(0)
+    known = random.integers(0, 256, (600, SIGNATURE_BYTES), np.uint8)
+    bits = np.arange(600)[:, None] % (2 * COPY_BITS)
+    changed = known ^ np.packbits(random.random((600, 256)).argsort() < bits, axis=1)
+    assert np.array_equal(among(changed, known), bits.ravel() <= COPY_BITS)
+    assert among(
+        signatures([picture()[:, ::-1], picture(1)]), signatures([picture()])
+    ).tolist() == [True, False]
+    assert (among(known[0], known[:0]).tolist(), among(known[:0], known).tolist()) == ([False], [])
 
 
 def test_the_hash_that_shipped_weights_store_has_not_changed():

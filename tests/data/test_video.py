@@ -11,19 +11,24 @@ from cpviz.data.layouts import open_dataset
 from tests.data.samples import first_frame, save
 
 FRAMES = 24
+DAMAGES = 100
+pytestmark = pytest.mark.filterwarnings("error")
 
 
-def film(path, codec="libx264", rotation=0, brightness=0):
+def film(path, codec="libx264", rotation=0, brightness=0, **mirror):
     """Frame n has grey 10 n in its left half."""
+    quality = {"crf": "10"} if codec == "libx264" else {}
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=10, options={"g": "9", "bf": "2", "crf": "10"})
-        stream.width, stream.height, stream.bit_rate = 64, 32, 10**6
-        stream.thread_count = 1
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream = container.add_stream(codec, rate=10, options={"g": "9", "bf": "2"} | quality)
+        stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = 64, 32, 10**6
+        stream.cctx.thread_count = 1
+        container.metadata["title"] = stream.metadata["title"] = "TITLE"
+        if rotation or mirror:
+            stream.set_display_rotation(rotation, **mirror)
         for number in range(FRAMES):
             image = np.full((32, 64, 3), 255 - brightness, np.uint8)
             image[:, :32] = 10 * number
+            image[:8, 48:] = 128
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
         container.mux(stream.encode())
     return path
@@ -79,10 +84,35 @@ def test_reading_twice_or_a_little_out_of_order_does_not_start_over(tmp_path, mo
     assert len(starts) == 1
 
 
-def test_a_phones_rotation_is_applied(tmp_path):
-    image = first_frame(film(tmp_path / "a.mp4", rotation=-90)).image
-    assert image.shape == (64, 32, 3)
-    assert image[:24].mean() < 5 < 250 < image[40:].mean()
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+@pytest.mark.parametrize(("hflip", "vflip"), [(False, False), (True, False), (False, True)])
+def test_rotation_and_mirroring_are_applied(tmp_path, rotation, hflip, vflip):
+    stored = first_frame(film(tmp_path / "a.mp4", "mpeg4")).image
+    path = film(tmp_path / "b.mp4", "mpeg4", rotation, hflip=hflip, vflip=vflip)
+    shown = np.rot90(stored, rotation // 90)[:: -1 if vflip else 1, :: -1 if hflip else 1]
+    assert np.array_equal(first_frame(path).image, shown)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.mkv"])
+def test_metadata_that_is_not_utf8(tmp_path, name):
+    content = film(tmp_path / name, "mpeg4").read_bytes()
+    assert b"TITLE" in content
+    entries = open_dataset(save(tmp_path / name, content.replace(b"TITLE", b"caf\xe9\xff"))).entries
+    assert number_shown(entries[3]) == 3
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi", "a.mkv"])
+def test_random_damage_gives_frames_or_a_message(tmp_path, name):
+    whole, outcomes = np.frombuffer(film(tmp_path / name, "mpeg4").read_bytes(), np.uint8), set()
+    for seed in range(DAMAGES):
+        random, damaged = np.random.default_rng(seed), whole.copy()
+        damaged[random.integers(len(whole), size=60)] = random.integers(256, size=60)
+        try:
+            for entry in open_dataset(save(tmp_path / f"{seed}{name}", damaged.tobytes())).entries:
+                outcomes.add(entry.load().image.dtype.name)
+        except CpvizError:
+            outcomes.add("message")
+    assert outcomes == {"uint8", "message"}
 
 
 def test_a_changed_video_is_read_anew(tmp_path):
@@ -92,7 +122,7 @@ def test_a_changed_video_is_read_anew(tmp_path):
     assert len(before) == FRAMES
     [_, second, *_] = open_dataset(film(tmp_path / "a.mp4", brightness=100)).entries
     assert second.fingerprint() not in before
-    assert second.load().image[:, 40:].mean() == pytest.approx(155, abs=3)
+    assert second.load().image[16:, 40:].mean() == pytest.approx(155, abs=3)
 
 
 def test_too_long_a_video_is_refused(tmp_path, monkeypatch):

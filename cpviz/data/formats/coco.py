@@ -14,8 +14,8 @@ from typing import Any
 
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.data.boxes import Box, checked_corners
-from cpviz.data.dataset import Dataset
+from cpviz.data.boxes import Box, BoxSource, checked_corners
+from cpviz.data.dataset import CocoIds, Dataset
 from cpviz.data.file_entries import FrameFiles, file_entries
 from cpviz.data.formats.loose import pictures
 from cpviz.data.formats.paired import IMAGE_FOLDERS
@@ -30,10 +30,11 @@ _SNIFFED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class CocoLabels:
+class CocoLabels(BoxSource):
     """One picture's share of the file, still unchecked: a bad row fails its frame alone."""
 
     place: str = field(compare=False)
+    image_id: str = field(compare=False)
     size_wh: tuple[object, object]
     rows: tuple[tuple[int | None, tuple[object, ...]], ...]
     """Each annotation's class, None if it has none, and its bbox."""
@@ -140,7 +141,13 @@ def _read(root: Folder, files: Sequence[Path], request: Request) -> Dataset:
     top = Path(commonpath(list(folders)))
     found = [FrameFiles(img, boxes=boxes.get(img)) for img in images if img.parent in folders]
     name = request.name if _split_of_file(file) is None else f"{request.name}/{file.stem}"
-    return Dataset(name, "COCO", file_entries(found, top), object_classes=classes)
+    entries = file_entries(found, top)
+    named = ((boxes.get(entry.files.image), entry.name) for entry in entries)
+    ids = CocoIds(
+        tuple((source.image_id, frame) for source, frame in named if source),
+        tuple((str(item["id"]), str(item["name"]).strip()) for item in document["categories"]),
+    )
+    return Dataset(name, "COCO", entries, object_classes=classes, coco_ids=ids)
 
 
 def _parse(
@@ -160,6 +167,7 @@ def _parse(
     labels = {
         str(image["file_name"]): CocoLabels(
             f"{file}, image {image['id']}",
+            str(image["id"]),
             (image.get("width") or 0, image.get("height") or 0),
             tuple(rows[str(image["id"])]),
         )

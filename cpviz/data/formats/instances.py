@@ -9,7 +9,7 @@ import numpy as np
 from cpviz.core.choices import Difficulty
 from cpviz.core.classes import CITYSCAPES_DYNAMIC, CITYSCAPES_STATIC, VOID
 from cpviz.core.errors import FrameError
-from cpviz.data.boxes import Box, Corners, beyond
+from cpviz.data.boxes import Box, BoxSource, Corners, beyond, least_height
 from cpviz.data.io.images import Size, check_size
 from cpviz.data.masks import CITYSCAPES_IDS, read_values
 
@@ -26,12 +26,16 @@ _CLASS_OF_ID = {
 
 
 @dataclass(frozen=True)
-class InstanceFile:
+class InstanceFile(BoxSource):
     """Pixels hold id × step + instance. A crowd is instance 0 in KITTI, and the bare id else."""
 
     path: Path
     step: int
     difficulty: Difficulty
+
+    @property
+    def least_height(self) -> float:
+        return least_height(self.difficulty)
 
     def read(self, size_wh: Size) -> Iterator[Box]:
         import cv2

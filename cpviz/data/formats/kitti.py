@@ -1,6 +1,7 @@
 """KITTI's sets of single frames: semantics and object."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,12 @@ from cpviz.data.io.label_text import read_text
 from cpviz.data.masks import CITYSCAPES_COLOURS, CITYSCAPES_IDS, MaskFile
 from cpviz.data.questions import ask_if_train_ids, legend_for_masks
 
-_MAPPING_FOLDERS = ("mapping", "../mapping", "../devkit_object/mapping")
+_MAPPING_FOLDERS = (
+    "mapping",
+    "../mapping",
+    "../devkit_object/mapping",
+    "../../devkit_object/mapping",
+)
 _MAPPING_FILES = ("train_rand.txt", "train_mapping.txt")
 
 
@@ -82,6 +88,8 @@ def _read_objects(images: Folder, folder: Folder | None, request: Request) -> Da
     # The mapping describes the training frames alone.
     places = _places_in_drives(images.path.parent, keys) if labels else None
     entries = file_entries(found, images.path, places)
+    if places:
+        entries = tuple(replace(entry, group=entry.sequence or "") for entry in entries)
     layout = "KITTI object" if labels else "KITTI, unlabelled"
     return Dataset(request.name, layout, entries, object_classes=rules.classes)
 
@@ -92,9 +100,7 @@ def _places_in_drives(split: Path, keys: Sequence[str]) -> list[tuple[str | None
     mapping = next((folder for folder in folders if folder.file(_MAPPING_FILES[0])), None)
     if mapping is None:
         return None
-    order, drives = (
-        read_text(mapping.file(name) or mapping.path / name) for name in _MAPPING_FILES
-    )
+    order, drives = (read_text(file) if file else "" for file in map(mapping.file, _MAPPING_FILES))
     line_numbers, lines = order.replace(",", " ").split(), drives.splitlines()
     rows = dict(enumerate(filter(None, map(str.split, lines)), 1))
     try:

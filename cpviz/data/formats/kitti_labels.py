@@ -12,7 +12,7 @@ from cpviz.core.choices import Difficulty
 from cpviz.core.classes import VOID, spelling
 from cpviz.core.errors import FrameError
 from cpviz.core.objects import UNKNOWN_OCCLUSION
-from cpviz.data.boxes import Box, Corners, beyond, checked_corners
+from cpviz.data.boxes import Box, BoxSource, Corners, beyond, checked_corners, least_height
 from cpviz.data.found import Request
 from cpviz.data.io.images import Size
 from cpviz.data.io.label_text import read_text, readable_rows, split_rows, to_numbers
@@ -55,6 +55,14 @@ class KittiRules:
         )
 
 
+class KittiSource(BoxSource):
+    rules: KittiRules
+
+    @property
+    def least_height(self) -> float:
+        return least_height(self.rules.difficulty)
+
+
 def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float]:
     """Type, corners, occlusion and truncation, after `leading` other columns."""
     place, fields = row
@@ -77,7 +85,7 @@ def has_kitti_rows(paths: Iterable[Path]) -> bool:
 
 
 @dataclass(frozen=True)
-class ObjectLabels:
+class ObjectLabels(KittiSource):
     path: Path
     rules: KittiRules
 
@@ -87,7 +95,7 @@ class ObjectLabels:
 
 
 @dataclass(frozen=True)
-class TrackingLabels:
+class TrackingLabels(KittiSource):
     path: Path
     rules: KittiRules
     frame: int

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from cpviz.core.errors import CpvizError
+from cpviz.data.boxes import BoxSource
 from cpviz.data.dataset import Dataset, Entry
-from cpviz.data.file_entries import BoxSource, FileEntry, FrameFiles, labelled_tasks
+from cpviz.data.file_entries import FileEntry, FrameFiles, labelled_tasks
 from cpviz.data.formats.kitti import label_folder
 from cpviz.data.formats.kitti_labels import KittiRules, TrackingLabels
 from cpviz.data.formats.tracklets import TrackletLabels

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cpviz.core.errors import FrameError
 from cpviz.data.boxes import Box
-from cpviz.data.formats.kitti_labels import KittiRules
+from cpviz.data.formats.kitti_labels import KittiRules, KittiSource
 from cpviz.data.io.images import Size
 from cpviz.data.io.label_text import parse_xml, read_text, split_rows, to_numbers, xml_numbers
 
@@ -30,7 +30,7 @@ class _Cuboid:
 
 
 @dataclass(frozen=True)
-class TrackletLabels:
+class TrackletLabels(KittiSource):
     path: Path
     camera_calibration: Path
     scanner_calibration: Path

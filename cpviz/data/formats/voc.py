@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from cpviz.core.errors import FrameError
-from cpviz.data.boxes import Box, checked_corners
+from cpviz.data.boxes import Box, BoxSource, checked_corners
 from cpviz.data.io.images import Size, check_size
 from cpviz.data.io.label_text import parse_xml, read_text, xml_numbers
 
@@ -37,7 +37,7 @@ def voc_classes(paths: Iterable[Path]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class VocLabels:
+class VocLabels(BoxSource):
     path: Path
     classes: tuple[str, ...]
 

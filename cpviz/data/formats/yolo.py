@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cpviz.core.errors import FrameError
-from cpviz.data.boxes import Box, checked_corners
+from cpviz.data.boxes import Box, BoxSource, checked_corners
 from cpviz.data.io.images import Size
 from cpviz.data.io.label_text import read_text, readable_rows, split_rows, to_numbers
 from cpviz.data.masks import Legend
@@ -25,7 +25,7 @@ def yolo_ids(paths: Iterable[Path]) -> Iterator[int]:
 
 
 @dataclass(frozen=True)
-class YoloLabels:
+class YoloLabels(BoxSource):
     path: Path
     legend: Legend
 

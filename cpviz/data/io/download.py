@@ -58,6 +58,8 @@ DOWNLOADS = {
     "object": Download(
         "7,481 frames with boxes",
         (
+            # Its mapping says which drive each frame is from.
+            Archive("devkit_object.zip", 64_000),
             Archive(
                 "data_object_label_2.zip",
                 5_601_213,

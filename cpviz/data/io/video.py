@@ -1,6 +1,7 @@
 """Videos, as sequences of unlabelled frames."""
 
 import os
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,7 +62,7 @@ def video_entries(path: Path, name: str) -> list[VideoEntry]:
     packets = []
     with _reading(path), _open(path) as container:
         stream = container.streams.video[0]
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
             raise CpvizError(f"{path} has over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
         for packet in container.demux(stream):
             if packet.size and packet.pts is not None:
@@ -123,7 +124,7 @@ class _Decoder:
                 self._decode_up_to(keyframe, after)
             if (frame := self._recent.get((keyframe, after))) is None:
                 return None
-            return frame.to_image().rotate(frame.rotation, expand=True)
+            return _upright(frame)
 
     def _decode_up_to(self, keyframe: Keyframe, after: int) -> None:
         place, self._place = self._place, None
@@ -146,6 +147,19 @@ class _Decoder:
             for frame in packet.decode():
                 if frame.pts is not None and frame.pts >= keyframe.shown_at:
                     yield frame
+
+
+def _upright(frame: "VideoFrame") -> PIL.Image.Image:
+    """Turned and mirrored as the display matrix says. `frame.rotation` misreads a mirror."""
+    picture, turn = frame.to_image(), PIL.Image.Transpose
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return picture
+    x_from_x, y_from_x, _, x_from_y, y_from_y = struct.unpack_from("5i", bytes(matrix))
+    if abs(y_from_x) > abs(x_from_x):
+        picture, x_from_x, y_from_y = picture.transpose(turn.TRANSPOSE), x_from_y, y_from_x
+    if x_from_x < 0:
+        picture = picture.transpose(turn.FLIP_LEFT_RIGHT)
+    return picture.transpose(turn.FLIP_TOP_BOTTOM) if y_from_y < 0 else picture
 
 
 @lru_cache(maxsize=4)

@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from filelock import FileLock
@@ -79,7 +79,8 @@ class ZippedEntry(Entry):
 
     @staticmethod
     def of(entry: Entry, copy: ZipCopy) -> "ZippedEntry":
-        return ZippedEntry(entry.name, entry.labelled, entry.sequence, entry.position, entry, copy)
+        common = {field.name: getattr(entry, field.name) for field in fields(Entry)}
+        return ZippedEntry(**common, unpacked=entry, copy=copy)
 
     @property
     def file_name(self) -> str:
