@@ -23,10 +23,12 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import ASSETS
 from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.server.upload_gate import guard_uploads
 from cpviz.dashboard.server.visitor import leave_cookie
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import stop_unasked
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.widgets.bookmarks import note_editor
 from cpviz.dashboard.widgets.messages import notice, reporting, show_question
 from cpviz.dashboard.widgets.sidebar import sidebar
 from cpviz.data.class_file import ClassQuestion
@@ -56,6 +58,7 @@ def script(name: str) -> str:
 def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     """Set up one of PAGES. `without` hides the controls "task", "weather", "mode" or "alpha"."""
     st.set_page_config(f"{PAGES[name]} · cpviz", _ICON, "wide", 290)
+    guard_uploads(page_takes_files=name == "data")
     address.follow_browser(name)
     st.html(_STYLES / "shell.css")
     try:
@@ -67,6 +70,7 @@ def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     if choices.presenting:
         st.html(_STYLES / "presenting.css")
     _navigation(name)
+    note_editor()
     refused = st.container(key="refused")
     with reporting():
         try:

@@ -88,8 +88,8 @@ def button(app, label):
 
 def open_note(app):
     """The text box of the first frame's note."""
-    popover = next(each for each in app.get("popover") if "Note" in each.proto.popover.label)
-    return unfold(app, popover.key).main.text_area[0]
+    first = next(each for each in app.button if each.label in ("Note", "Noted"))
+    return rerun(first.click()).main.text_area[0]
 
 
 def upload(app, files):
@@ -109,14 +109,20 @@ class Server:
         return f"http://127.0.0.1:{self.port}/{path}?{urlencode(address)}"
 
 
-@contextmanager
 def serving(data=(), models=(), port=0, **environment):
     """`cpviz` on loopback, in a process of its own."""
+    options = [f"--data={each}" for each in data] + [f"--model={each}" for each in models]
+    command = [sys.executable, "-c", "from cpviz.cli import main; main()", *options, "--port"]
+    return listening(command, port, **environment)
+
+
+@contextmanager
+def listening(command, port=0, **environment):
+    """Run a server whose command ends with its port."""
     with socket.create_server(("127.0.0.1", port)) as probe:
         port = probe.getsockname()[1]
-    options = [f"--data={each}" for each in data] + [f"--model={each}" for each in models]
     process = subprocess.Popen(
-        [sys.executable, "-c", "from cpviz.cli import main; main()", f"--port={port}", *options],
+        [*command, str(port)],
         env={**os.environ, "STREAMLIT_SERVER_HEADLESS": "true", **environment},
     )
     try:

@@ -19,16 +19,9 @@ def finished(page, chart):
 
 
 def click_point(page, chart, index, address):
-    """A chart that is redrawn under the pointer drops the click, so it may take a second one."""
-    for _ in range(5):
-        box = page.locator(f".st-key-{chart} .scatterlayer .point").nth(index).bounding_box()
-        if box:
-            page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-            page.mouse.down()
-            page.mouse.up()
-        page.wait_for_timeout(700)
-        if re.search(address, page.url):
-            break
+    point = page.locator(f".st-key-{chart} .scatterlayer .point").nth(index)
+    # Plotly's layer for dragging lies over the points.
+    point.click(force=True)
     expect(page).to_have_url(re.compile(address))
 
 
@@ -51,8 +44,11 @@ def test_risk_coverage_draws_and_exports(server, page):
 def test_a_weather_cell_opens_a_frame(server, page):
     page.goto(server.url("weather", **PIXELS))
     page.get_by_role("button", name="Fill in the grid").click()
+    click_point(page, "coverage-by-weather", 0, "cell=clear")
     expect(page.locator(".st-key-coverage-by-weather .point")).to_have_count(5 * 21)
     finished(page, "coverage-by-weather")
+    click_point(page, "coverage-by-weather", 7, "cell=rain(:|%3A)2")
+    click_point(page, "coverage-by-weather", 8, "cell=rain(:|%3A)3")
     click_point(page, "coverage-by-weather", 7, "cell=rain(:|%3A)2")
     expect(page.get_by_text("One frame in rain, 12 mm/h")).to_be_visible()
     expect(page.locator(".viewer")).to_have_attribute("data-frame", re.compile(r"\d+_10"))

@@ -6,7 +6,9 @@ import PIL.Image
 import pytest
 
 from cpviz.analysis import weather_grid
+from cpviz.analysis.notes import Notebook
 from cpviz.core.choices import Task
+from cpviz.core.storage import home_dir
 from cpviz.dashboard.pages import risk as risk_page
 from cpviz.data.layouts import open_dataset
 from cpviz.evaluation.experiment import Experiment
@@ -149,6 +151,23 @@ def test_a_note_is_kept_for_the_next_session():
     open_note(later)
     button(later, "Remove").click()
     assert "No bookmarks yet" in shown_text(settle(later))
+    assert "rain:3" in shown_text(settle(rerun(button(later, "Undo").click())))
+
+
+def test_a_note_records_its_whole_view_once_and_no_secret(tiny_models, street):
+    view = {"frame": "000002_10", "weather": "fog", "severity": "2", "shift": "none", "limit": "10"}
+    view |= {"alpha": "0.2", "detector_prompts": "car, bus", "box_rule": "margins"}
+    app = open_page(**view, token="secret")
+    open_note(app).set_value("first")
+    rerun(button(app, "Save").click())
+    later = open_page(frame="000002_10", limit=10)
+    open_note(later).set_value("second")
+    rerun(button(later, "Save").click())
+    [(_, note)] = Notebook(home_dir() / "notes", open_dataset(street)).notes()
+    assert (note.text, note.weather, note.settings["alpha"]) == ("second", "fog:2", "0.2")
+    models = dict(zip(("segmenter", "detector"), map(str, tiny_models), strict=True))
+    usual = {"data": str(street), "task": "both", "mode": "vanilla", "pixel_rule": "sets"}
+    assert note.address == view | models | usual
 
 
 def test_a_long_video_is_played_in_parts_and_exported(tmp_path, street, monkeypatch, model_runs):

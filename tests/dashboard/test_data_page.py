@@ -11,6 +11,7 @@ import pytest
 
 import cpviz
 from cpviz.core.storage import home_dir
+from cpviz.dashboard.pages import data as data_page
 from cpviz.dashboard.server import uploading
 from tests.dashboard.harness import button, open_page, rerun, settle, shown_text, upload
 
@@ -63,10 +64,33 @@ def test_a_zip_is_uploaded_found_again_and_removed(street, tmp_path):
     with open(archive, "rb") as file:  # noqa: PTH123
         app = upload(open_page("data"), {"street.zip": file.read()})
     assert counts(app)["With masks"] == "44"
+    assert "Upload: street.zip" in app.selectbox(key="data").options
     later = open_page("data", **app.query_params)
-    rerun(button(later, "Remove this upload").click())
+    rerun(button(later, "Remove").click())
     assert not list((home_dir() / "uploads").iterdir())
     assert "This upload is not here" in shown_text(rerun(app), "error")
+
+
+@pytest.mark.parametrize("fault", ["emptied", "crash"])
+def test_an_upload_that_cannot_be_opened_can_be_removed(fault, monkeypatch):
+    link = upload(open_page("data"), {"a.png": png(1)}).query_params
+    next(home_dir().glob("uploads/title-*")).unlink()
+    app = open_page("data", **link)
+    assert "Upload: a.png" in app.selectbox(key="data").options
+    if fault == "emptied":
+        next(home_dir().rglob("a.png")).unlink()
+    else:
+        monkeypatch.setattr(data_page, "_recognised", lambda _: 1 / 0)
+    assert not app.run().metric
+    button(app, "Remove").click().run()
+    assert not list((home_dir() / "uploads").iterdir()) and app.query_params == {}
+
+
+def test_an_upload_that_is_gone_no_longer_calibrates():
+    source = upload(open_page("data"), {"a.png": png(1)}).query_params["data"]
+    app = rerun(button(open_page("data", calibration=source), "Remove").click())
+    assert app.query_params == {} and not shown_text(app, "warning")
+    assert "calibration = upload:" in shown_text(open_page("data", calibration=source), "warning")
 
 
 def test_a_damaged_upload_is_named():
@@ -76,7 +100,7 @@ def test_a_damaged_upload_is_named():
 
 def test_uploads_are_cleared_away_by_count_age_and_size(monkeypatch):
     def kept():
-        return {f"upload:{path.name}" for path in (home_dir() / "uploads").iterdir()}
+        return {f"upload:{path.name}" for path in (home_dir() / "uploads").glob("[0-9a-f]*")}
 
     def send(shade):
         return upload(app, {"a.png": png(shade)}).query_params["data"]
@@ -126,7 +150,11 @@ def test_classes_are_mapped_and_marked_dynamic():
 
 
 def test_an_uploaded_calibration_sets_what_it_was_made_for(street, tiny_models, tmp_path):
-    settings = {"model": str(tiny_models[1]), "prompts": ["car", "van"], "mode": "mc-dropout"}
+    settings = {
+        "model": str(tiny_models[1]),
+        "prompts": ["car", "van, parked"],
+        "mode": "mc-dropout",
+    }
     made = cpviz.calibrate(street, "detection", shift="none", limit=5, **settings)
     made.save(tmp_path / "boxes.cpviz")
     app = open_page("data", task="detection")

@@ -4,7 +4,6 @@ import shutil
 import socket
 
 import pytest
-import streamlit as st
 from streamlit import net_util
 from streamlit.web.server.server_util import is_url_from_allowed_origins
 
@@ -12,7 +11,8 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.hosting import Hosting
-from cpviz.dashboard.server.launch import environment, launch, skip_address_lookups
+from cpviz.dashboard.server.internals import skip_address_lookups
+from cpviz.dashboard.server.launch import environment, launch
 from tests.dashboard.harness import button, open_note, open_page, rerun, shown_text, unfold, upload
 
 pytestmark = pytest.mark.usefixtures("listed")
@@ -21,15 +21,6 @@ pytestmark = pytest.mark.usefixtures("listed")
 @pytest.fixture
 def shared(monkeypatch):
     monkeypatch.setenv("CPVIZ_SHARED", "1")
-
-
-@pytest.mark.parametrize(
-    ("address", "expected"),
-    [("127.0.0.1", False), ("localhost", False), ("::1", False), ("0.0.0.0", True), (None, True)],
-)
-def test_any_other_address_than_loopback_is_shared(address, expected, monkeypatch):
-    monkeypatch.setattr(st, "get_option", {"server.address": address}.get)
-    assert Hosting.current().shared is expected
 
 
 @pytest.mark.usefixtures("shared")
@@ -70,7 +61,7 @@ def test_visitors_do_not_reach_each_others_uploads(street, monkeypatch):
     assert not any("mine" in option for option in other.selectbox(key="data").options)
     # Not even if the operator lists a folder that holds them.
     monkeypatch.setenv("CPVIZ_DATA", str(home_dir()))
-    for path in (home_dir(), next(home_dir().rglob("mine.png"))):
+    for path in (home_dir(), next(home_dir().rglob("mine.png")), home_dir() / "uploads"):
         assert "does not offer" in shown_text(open_page("data", data=path), "error")
 
 

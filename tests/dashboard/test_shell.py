@@ -7,6 +7,7 @@ import pytest
 from cpviz.core.storage import APP_ROOT
 from cpviz.dashboard.server.jobs import JOBS
 from cpviz.dashboard.shell import PAGES, script
+from cpviz.dashboard.state import address
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.render import palette
 from tests.dashboard.harness import open_page, rerun, settle, shown_text, unfold
@@ -42,6 +43,19 @@ def test_a_link_restores_every_choice():
     assert (experiment.shift, experiment.confidence, experiment.limit) == ("none", 0.9, 10)
     assert app.selectbox(key="frame").value == "000003_10"
     assert app.query_params == VIEW
+
+
+@pytest.mark.parametrize(
+    "text", ["window, tree, wheel\n", "window\r\ntree\nwheel", "window, tree,\n\n wheel"]
+)
+def test_commas_and_new_lines_both_divide_prompts(text):
+    open_page(task="detection", limit=10, detector_prompts=text)
+    assert {each.setup.prompts for each in studied()} == {("window", "tree", "wheel")}
+
+
+def test_any_prompts_survive_the_address():
+    prompts = ("tabby, tabby cat", '12" wheel', '"stop" sign', "car")
+    assert address.split_prompts(address.join_prompts(prompts)) == prompts
 
 
 def test_a_change_reaches_the_address_and_the_links_and_a_default_leaves_them():

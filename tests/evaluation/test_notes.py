@@ -2,6 +2,7 @@ import errno
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,21 +35,36 @@ def test_notes_are_saved_replaced_and_removed(tmp_path):
     first, second, third = book.dataset.entries
     assert book.notes() == []
     book.save(third, "", "clear", {})
-    book.save(first, "draft", "clear", SETTINGS)
-    book.save(first, "Fußgänger\nmissed", "fog:3", SETTINGS)
+    draft = book.save(first, "draft", "fog:3", SETTINGS, {"shift": "none"})
+    book.edit(draft, "Fußgänger\nmissed")
     again = notebook(tmp_path / "notes")
     assert list(texts(again).items()) == [("frame 0", "Fußgänger\nmissed"), ("frame 2", "")]
-    assert (again.get(first).weather, again.get(first).settings) == ("fog:3", SETTINGS)
-    assert again.get(second) is None
-    again.remove(first)
+    [note] = again.about(first)
+    assert (note.weather, note.settings, note.address) == ("fog:3", SETTINGS, {"shift": "none"})
+    assert again.about(second) == []
+    removed = again.remove(draft)
     assert texts(book) == {"frame 2": ""}
+    book.restore(removed)
+    assert [replace(each, file=note.file) for each in book.about(first)] == [note]
+
+
+def test_writers_who_did_not_see_each_others_words_keep_them_all(tmp_path):
+    book = notebook(tmp_path)
+    seen = book.save(entry := book.dataset.entries[0], "one", "fog:3", {})
+    book.save(entry, "two", "clear", {})
+    for text in ("three", "four", "one"):
+        book.edit(seen, text)
+    found = {note.text: note.weather for note in book.about(entry)}
+    assert found == {"two": "clear", "three": "fog:3", "four": "fog:3"}
 
 
 def test_format_version_1_is_read(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("notes_v1"), tmp_path / "notes")
     [(entry, note)] = notebook(folder).notes()
     assert (entry.name, note.text, note.weather) == ("frame 1", "Cyclist lost in fog", "fog:3")
-    assert note.settings == SETTINGS
+    assert (note.settings, note.saved) == (SETTINGS, "2027-01-02T09:55:04+00:00")
+    edited = notebook(folder).edit(note, "found")
+    assert notebook(folder).about(entry) == [replace(note, text="found", saved=edited.saved)]
 
 
 def test_datasets_with_the_same_names_keep_their_own_notes(tmp_path):
@@ -63,7 +79,7 @@ def test_a_note_follows_data_that_is_relabelled_and_extended(tmp_path):
     before, after = notebook(tmp_path), notebook(tmp_path, count=5, label=1)
     before.save(before.dataset.entries[1], "wrong label", "clear", {})
     assert texts(after) == {"frame 1": "wrong label"}
-    after.save(after.dataset.entries[1], "fixed", "clear", {})
+    after.edit(after.notes()[0][1], "fixed")
     assert texts(before) == {"frame 1": "fixed"}
 
 
@@ -76,12 +92,12 @@ def test_writers_at_once_lose_nothing(tmp_path):
     with ThreadPoolExecutor(8) as writers:
         list(writers.map(write, [each for each in entries for _ in range(3)]))
     assert texts(notebook(tmp_path, count=16)) == {each.name: each.name for each in entries}
-    assert len(list(tmp_path.iterdir())) == 16
+    assert len(list(tmp_path.glob("*.json"))) == 16
 
 
 def test_a_full_disk_keeps_the_earlier_note(tmp_path, monkeypatch):
     book = notebook(tmp_path)
-    book.save(entry := book.dataset.entries[0], "kept", "clear", {})
+    note = book.save(book.dataset.entries[0], "kept", "clear", {})
 
     def run_out(path, content):
         path.write_text("{")
@@ -89,7 +105,7 @@ def test_a_full_disk_keeps_the_earlier_note(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", run_out)
     with pytest.raises(CpvizError, match="No space left"):
-        book.save(entry, "lost", "clear", {})
+        book.edit(note, "lost")
     assert (texts(book), book.problems()) == ({"frame 0": "kept"}, [])
 
 
@@ -107,19 +123,19 @@ def test_what_a_killed_writer_leaves_is_ignored(tmp_path):
         (lambda text: "[]", "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"text": 5}), "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"weather": "hail"}), "damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "Upgrade cpviz"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 3}), "Upgrade cpviz"),
     ],
 )
 def test_an_unreadable_file_is_named_and_never_overwritten(tmp_path, spoil, message):
     book = notebook(tmp_path)
     first, second, _ = book.dataset.entries
-    book.save(first, "precious", "clear", {})
-    [path] = tmp_path.iterdir()
+    precious = book.save(first, "precious", "clear", {})
+    [path] = tmp_path.glob("*.json")
     path.write_text(spoiled := spoil(path.read_text()))
     book.save(second, "other", "clear", {})
-    book.save(first, "anew", "clear", {})
+    book.edit(precious, "anew")
     assert texts(book) == {"frame 0": "anew", "frame 1": "other"}
-    book.remove(first)
+    book.remove(precious)
     [problem] = book.problems()
     assert path.name in problem and message in problem
     assert path.read_text() == spoiled
@@ -133,8 +149,8 @@ def test_an_overlong_note_is_refused(tmp_path):
 
 def test_notes_stay_text_in_a_spreadsheet(tmp_path):
     book = notebook(tmp_path)
-    note = book.save(book.dataset.entries[0], '=1+1, "two"', "rain:2", SETTINGS)
+    note = book.save(book.dataset.entries[0], '=1+1, "two"', "rain:2", SETTINGS, {"a": "b c"})
     assert to_csv(pd.DataFrame(book.rows())).splitlines() == [
-        "dataset,frame,note,weather,task,alpha,saved",
-        f'street,frame 0,"\'=1+1, ""two""",rain:2,segmentation,0.1,{note.saved}',
+        "dataset,frame,note,weather,task,alpha,saved,address",
+        f'street,frame 0,"\'=1+1, ""two""",rain:2,segmentation,0.1,{note.saved},?a=b+c',
     ]

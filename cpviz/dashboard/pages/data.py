@@ -6,11 +6,10 @@ import streamlit as st
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import FrameError
-from cpviz.dashboard.pages.data_adding import add_data
+from cpviz.dashboard.pages.data_adding import add_data, list_uploads
 from cpviz.dashboard.pages.data_classes import ask_about_labels, map_classes, offer_reset
-from cpviz.dashboard.server import uploading
 from cpviz.dashboard.shell import link
-from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state import sources
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption, heading, notice, reporting
 from cpviz.data.class_file import ClassQuestion
@@ -27,6 +26,7 @@ def show_data(choices: Choices) -> None:
     with adding, reporting():
         st.subheader("Add data", anchor=False)
         add_data()
+        list_uploads()
     with current:
         heading(sources.label(choices.source))
         with reporting("This data cannot be opened."):
@@ -37,10 +37,7 @@ def show_data(choices: Choices) -> None:
             else:
                 _recognised(dataset)
                 map_classes(choices)
-        with st.container(horizontal=True):
-            offer_reset(choices.source)
-            if choices.source in sources.uploads():
-                _offer_removal(choices.source)
+        offer_reset(choices.source)
 
 
 def _recognised(dataset: StampedDataset) -> None:
@@ -82,10 +79,3 @@ def _thumbnails(_dataset: Dataset, stamp: int) -> list[bytes | str]:
         except FrameError as error:
             found.append(str(error))
     return found
-
-
-def _offer_removal(source: str) -> None:
-    if st.button("Remove this upload", icon=":material/delete:", help="Your notes are kept."):
-        uploading.remove(sources.locate(source).parent)
-        address.write(data=None, frame=None)
-        st.rerun()

@@ -10,6 +10,7 @@ from cpviz.core.errors import CpvizError
 from cpviz.dashboard.server import uploading
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.jobs import Job
+from cpviz.dashboard.server.upload_gate import allowance_mib, free_uploads, refused_files
 from cpviz.dashboard.shell import go_to
 from cpviz.dashboard.state import address, sources
 from cpviz.dashboard.state.background import start, watch
@@ -35,6 +36,31 @@ def add_data() -> None:
             way()
 
 
+def list_uploads() -> None:
+    """Each with a button that removes it. Nothing is opened, so nothing here can fail with it."""
+    if uploads := sources.uploads():
+        st.subheader("Your uploads", anchor=False)
+    for source in uploads:
+        with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+            caption(sources.label(source).removeprefix("Upload: "))
+            st.button(
+                "Remove",
+                key=f"remove-{source}",
+                on_click=_remove,
+                args=(source,),
+                icon=":material/delete:",
+                type="tertiary",
+                help="Delete this upload. Your notes are kept.",
+            )
+
+
+def _remove(source: str) -> None:
+    uploading.discard(source)
+    if address.read("data") == source:
+        address.write(frame=None)
+    address.write(**{name: None for name, value in address.whole().items() if value == source})
+
+
 def _choose(source: str) -> None:
     address.write(data=source, frame=None)
     st.rerun()
@@ -58,12 +84,18 @@ def _folder() -> None:
 
 
 def _uploader(label: str, name: str, **settings: Any) -> Any:
-    """Each upload gets a new widget, which lets Streamlit free the last one's memory."""
-    return st.file_uploader(label, key=f"{name}-{st.session_state.get('uploads', 0)}", **settings)
+    """Each upload gets a new widget, since a widget cannot be emptied."""
+    key, most = (
+        f"{name}-{st.session_state.get('uploads', 0)}",
+        allowance_mib(Hosting.current().shared),
+    )
+    return st.file_uploader(label, key=key, max_upload_size=most, **settings)
 
 
 def _empty_uploaders() -> None:
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
+    st.session_state.pop("uploads_refused", None)
+    free_uploads()
 
 
 def _upload() -> None:
@@ -78,9 +110,21 @@ def _upload() -> None:
         accept_multiple_files="directory",
         help="With its subfolders, so that labels come along.",
     )
-    caption(f"Only you see your uploads. They go after {uploading.KEPT_DAYS} days without use.")
-    if st.button("Open the upload", type="primary", disabled=not files):
-        source = uploading.keep_frames((file.name, file.getvalue()) for file in files)
+    caption(
+        f"Up to {allowance_mib(Hosting.current().shared):,} MB at a time, in all your tabs. Only "
+        f"you see your uploads. They go after {uploading.KEPT_DAYS} days without use."
+    )
+    refused = st.session_state.get("uploads_refused", 0) + refused_files()
+    st.session_state["uploads_refused"] = refused
+    if refused:
+        notice(
+            f"There was no room for {refused:,} of the files. Send less at a time, or try again "
+            "when the server is less busy.",
+            "warning",
+        )
+        st.button("Start again", on_click=_empty_uploaders, help="Empty the lists of files.")
+    if st.button("Open the upload", type="primary", disabled=not files or refused > 0):
+        source = uploading.keep_frames([(file.name, file.getvalue()) for file in files])
         _empty_uploaders()
         _choose(source)
 
@@ -128,19 +172,19 @@ def _calibration() -> None:
     caption("The model, prompts, mode and rule are set to those that it was made for.")
     if not st.button("Use the calibration", type="primary", disabled=file is None):
         return
-    source = uploading.keep_calibration(file.getvalue())
+    source = uploading.keep_calibration(file.name, file.getvalue())
     path = sources.locate(source)
     try:
         stored = StoredCalibration.load(path)
         if (task := stored.scope.task) not in MODEL_NAMES:
             raise CpvizError(f"It is for {task}, which `cpviz predict` applies.")
     except CpvizError as error:
-        uploading.remove(path)
+        uploading.discard(source)
         raise CpvizError(str(error).replace(str(path), file.name)) from error
     setup, name = stored.scope.setup(), MODEL_NAMES[task]
     settings = {
         name: setup.model,
-        f"{name}_prompts": "\n".join(setup.prompts or ()),
+        f"{name}_prompts": address.join_prompts(setup.prompts or ()),
         RULE_NAMES[task]: stored.method,
     }
     address.write(calibration=source, mode=setup.mode, alpha=stored.alpha, **settings)

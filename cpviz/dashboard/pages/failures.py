@@ -313,7 +313,12 @@ def _bookmarks(page: _Page) -> None:
         csv_button(lambda: pd.DataFrame(notebook.rows()), "bookmarks", "Save the notes as CSV")
     page.show_frames(
         [
-            Card(Shot(entry, Weather.parse(note.weather)), note.text or "No note", note.weather)
+            Card(
+                Shot(entry, Weather.parse(note.weather)),
+                note.text or "No note",
+                note.weather,
+                note=note,
+            )
             for entry, note in notes
         ]
     )

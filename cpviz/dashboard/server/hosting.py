@@ -1,38 +1,32 @@
 """What the operator listed, and so what visitors may reach."""
 
 import functools
-import ipaddress
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import streamlit as st
-
 from cpviz.core.choices import DEFAULT_MODELS, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
+from cpviz.dashboard.server.trust import is_local_user
 from cpviz.models.registry import BUILT_IN, task_of_model
 
 TASKS = (Task.SEGMENTATION, Task.DETECTION)
 
 
 def visitors_dir() -> Path:
-    """Where a shared server keeps what visitors bring."""
+    """Where all but the local user keep what they bring."""
     return home_dir().resolve() / "visitors"
 
 
-def is_loopback(host: str | None) -> bool:
-    """No host at all means every interface."""
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
+def local_uploads_dir() -> Path:
+    return home_dir().resolve() / "uploads"
 
 
 @dataclass(frozen=True)
 class Hosting:
     shared: bool
-    """Whether visitors may be other people than the one who started the server."""
+    """Whether this may be somebody else than the user who started the server."""
     data: tuple[Path, ...]
     listed_models: tuple[str, ...]
     class_file: Path | None
@@ -40,11 +34,13 @@ class Hosting:
 
     @staticmethod
     def current() -> "Hosting":
-        """The environment carries the lists, so that `streamlit run` can be given them too."""
+        """For the page that is being drawn. Hand it to background work, which counts as shared.
+
+        The environment carries the lists, so that `streamlit run` can be given them too.
+        """
         class_file = os.environ.get("CPVIZ_CLASSES")
         return Hosting(
-            bool(os.environ.get("CPVIZ_SHARED"))
-            or not is_loopback(st.get_option("server.address")),
+            not is_local_user(),
             tuple(Path(each).expanduser().resolve() for each in _listed("CPVIZ_DATA")),
             _listed("CPVIZ_MODELS"),
             Path(class_file).expanduser() if class_file else None,
@@ -66,7 +62,8 @@ class Hosting:
             path = Path(typed).expanduser().resolve()
         except (OSError, ValueError, RuntimeError) as error:
             raise CpvizError(f"'{typed}' is not a path. Choose other data.") from error
-        private = path.is_relative_to(visitors_dir()) or visitors_dir().is_relative_to(path)
+        personal = (visitors_dir(), local_uploads_dir())
+        private = any(path.is_relative_to(each) or each.is_relative_to(path) for each in personal)
         if self.shared and (private or not self.lists(path)):
             raise CpvizError(
                 f"This server does not offer {typed}. Choose listed data, or upload your own."

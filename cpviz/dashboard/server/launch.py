@@ -7,17 +7,17 @@ import threading
 import webbrowser
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from importlib.resources import files
 from pathlib import Path
 
 import streamlit as st
-from starlette.responses import HTMLResponse
-from starlette.routing import Route
-from streamlit import net_util
+from starlette.middleware import Middleware
 
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import APP_ROOT
-from cpviz.dashboard.server.hosting import TASKS, Hosting, is_loopback, task_of
+from cpviz.dashboard.server.hosting import TASKS, Hosting, task_of
+from cpviz.dashboard.server.internals import page_routes, skip_address_lookups
+from cpviz.dashboard.server.trust import is_loopback
+from cpviz.dashboard.server.upload_gate import UploadGate
 from cpviz.dashboard.server.uploading import clear_away
 from cpviz.dashboard.shell import PAGES
 from cpviz.data.class_file import read_class_file
@@ -68,8 +68,10 @@ def launch(
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",
     }
+    gate = [Middleware(UploadGate)]
+    app = st.App(sys.argv[0], lifespan=serving, routes=page_routes(PAGES), middleware=gate)
     with suppress(KeyboardInterrupt):
-        st.App(sys.argv[0], lifespan=serving, routes=_page_routes()).run(config=settings)
+        app.run(config=settings)
 
 
 def environment(
@@ -86,22 +88,6 @@ def environment(
     return {name: os.environ.get(name, value) for name, value in defaults.items()} | {
         name: os.pathsep.join(map(str, each)) for name, each in lists.items() if any(each)
     }
-
-
-def skip_address_lookups() -> None:
-    """To judge a page from another origin, Streamlit would ask a web service where it runs."""
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
-
-
-def _page_routes() -> list[Route]:
-    """Tell a deep link where the server is. Left to guess, the browser first gets two 404s."""
-    index = (files("streamlit") / "static" / "index.html").read_text(encoding="utf-8")
-    hint = "<script>window.__streamlit = {BACKEND_BASE_URL: new URL('.', location).href}</script>"
-    page = index.replace("</head>", f"{hint}</head>")
-    return [
-        Route(f"/{name}", lambda _: HTMLResponse(page, headers={"Cache-Control": "no-cache"}))
-        for name in PAGES
-    ]
 
 
 def _require_free(host: str, port: int) -> None:

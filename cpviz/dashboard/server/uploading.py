@@ -4,13 +4,14 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from cpviz.core.storage import write_atomically
-from cpviz.dashboard.server.hosting import Hosting, visitors_dir
-from cpviz.dashboard.server.visitor import current_visitor
+from cpviz.dashboard.server.hosting import local_uploads_dir, visitors_dir
+from cpviz.dashboard.server.trust import is_published
+from cpviz.dashboard.server.visitor import current_visitor, title_file
 from cpviz.dashboard.state.sources import CALIBRATION_SUFFIX, UPLOAD
 from cpviz.data.fingerprints import content_hash
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
@@ -22,23 +23,34 @@ KEPT_BYTES = 4 * MAX_UPLOAD_BYTES
 """Of all visitors together."""
 
 
-def keep_frames(files: Iterable[tuple[str, bytes]]) -> str:
+def keep_frames(files: Sequence[tuple[str, bytes]]) -> str:
     """Store an upload, and return it as a source."""
-    return _kept(store_uploads(files, current_visitor().uploads_folder).parent)
+    stored = store_uploads(files, current_visitor().uploads_folder).parent
+    return _kept(stored, [name for name, _ in files])
 
 
-def keep_calibration(content: bytes) -> str:
+def keep_calibration(name: str, content: bytes) -> str:
     path = current_visitor().uploads_folder / f"{content_hash(content)}{CALIBRATION_SUFFIX}"
     write_atomically(path, content)
-    return _kept(path)
+    return _kept(path, [name])
+
+
+def discard(source: str) -> None:
+    """Remove one of this visitor's uploads, whatever state it is in."""
+    for path in current_visitor().uploads_folder.glob("[0-9a-f]*"):
+        if source == f"{UPLOAD}{path.name}":
+            _remove(path)
 
 
 def clear_away() -> None:
     """Remove the uploads that are past a bound, least recently used first. Notes stay."""
-    if Hosting.current().shared:
-        uploads = visitors_dir().glob("*/uploads/[0-9a-f]*")
-    else:
-        uploads = current_visitor().uploads_folder.glob("[0-9a-f]*")
+    _clear(visitors_dir().glob("*/uploads/[0-9a-f]*"))
+    # Counted apart, so that no visitor can push out the local user's.
+    if not is_published():
+        _clear(local_uploads_dir().glob("[0-9a-f]*"))
+
+
+def _clear(uploads: Iterable[Path]) -> None:
     found = []
     for path in uploads:
         # Another visitor's upload may be clearing the same ones away.
@@ -48,12 +60,13 @@ def clear_away() -> None:
     for used, size, path in sorted(found, reverse=True):
         counts[path.parent] += 1
         if used < oldest or size > room or counts[path.parent] > KEPT_PER_VISITOR:
-            remove(path)
+            _remove(path)
         else:
             room -= size
 
 
-def remove(upload: Path) -> None:
+def _remove(upload: Path) -> None:
+    title_file(upload).unlink(missing_ok=True)
     if upload.is_dir():
         shutil.rmtree(upload, ignore_errors=True)
     else:
@@ -64,7 +77,10 @@ def _size(upload: Path) -> int:
     return sum(each.stat().st_size for each in (upload, *upload.rglob("*")))
 
 
-def _kept(path: Path) -> str:
+def _kept(path: Path, names: Sequence[str]) -> str:
+    first, *others = sorted({name.partition("/")[0] for name in names})
+    title = first + (f" and {len(others)} more" if others else "")
+    write_atomically(title_file(path), title.encode())
     os.utime(path)
     clear_away()
     return f"{UPLOAD}{path.name}"

@@ -11,14 +11,14 @@ import streamlit as st
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.hosting import Hosting, visitors_dir
 
-_COOKIE = "cpviz_visitor"
+COOKIE = "cpviz_visitor"
 _COOKIE_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True)
 class Visitor:
     folder: Path
-    """On loopback, the user's one durable folder. On a shared server, this browser's own."""
+    """The local user's one durable folder, or else this browser's own."""
 
     @property
     def notes_folder(self) -> Path:
@@ -27,6 +27,11 @@ class Visitor:
     @property
     def uploads_folder(self) -> Path:
         return self.folder / "uploads"
+
+
+def title_file(upload: Path) -> Path:
+    """Holds the name under which an upload was sent."""
+    return upload.with_name(f"title-{upload.name}.txt")
 
 
 def current_visitor() -> Visitor:
@@ -38,14 +43,14 @@ def current_visitor() -> Visitor:
 
 def leave_cookie() -> None:
     """Lets a reload or a second tab find the same folder. The address never carries the secret."""
-    cookie = f"{_COOKIE}={_secret()}; path=/; max-age={_COOKIE_SECONDS}; SameSite=Strict"
+    cookie = f"{COOKIE}={_secret()}; path=/; max-age={_COOKIE_SECONDS}; SameSite=Strict"
     script = f"<script>document.cookie = '{cookie}'</script>"
     st.html(script, width="content", unsafe_allow_javascript=True)
 
 
 def _secret() -> str:
-    if _COOKIE not in st.session_state:
-        sent = str(st.context.cookies.get(_COOKIE))
+    if COOKIE not in st.session_state:
+        sent = str(st.context.cookies.get(COOKIE))
         well_formed = re.fullmatch("[0-9a-f]{32}", sent)
-        st.session_state[_COOKIE] = sent if well_formed else secrets.token_hex(16)
-    return st.session_state[_COOKIE]
+        st.session_state[COOKIE] = sent if well_formed else secrets.token_hex(16)
+    return st.session_state[COOKIE]

@@ -1,5 +1,6 @@
 """The view as text in the address, so that a link restores it. Defaults are left out."""
 
+import csv
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -29,7 +30,14 @@ def whole() -> dict[str, str]:
 
 
 def read(name: str, default: str = "") -> str:
+    st.session_state.setdefault("address_names", set()).add(name)
     return whole().get(name, default)
+
+
+def understood() -> dict[str, str]:
+    """The address without what no page has asked for, such as a proxy's login token."""
+    names = st.session_state.get("address_names", ())
+    return {name: value for name, value in whole().items() if name in names}
 
 
 def changed(**values: object) -> dict[str, str]:
@@ -113,6 +121,20 @@ def between(lowest: float, highest: float) -> Callable[[str], float]:
         return float(text)
 
     return parse
+
+
+def split_prompts(text: str) -> tuple[str, ...]:
+    """Commas and new lines both divide prompts. One that holds a comma stands in double quotes."""
+    lines = (line[: csv.field_size_limit()] for line in text.splitlines())
+    rows = (next(csv.reader([line], skipinitialspace=True)) for line in lines)
+    return tuple(filter(None, (part.strip() for row in rows for part in row)))
+
+
+def join_prompts(prompts: Sequence[str]) -> str:
+    quoted = (
+        '"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in prompts
+    )
+    return ", ".join(quoted)
 
 
 def _told_apart(options: Sequence[Value], spell: Callable[[Value], str]) -> Callable[[Value], str]:

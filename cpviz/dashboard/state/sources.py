@@ -18,7 +18,7 @@ from cpviz.core.choices import Difficulty
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.hosting import Hosting
-from cpviz.dashboard.server.visitor import current_visitor
+from cpviz.dashboard.server.visitor import current_visitor, title_file
 from cpviz.data.class_file import ClassFile, read_class_file
 from cpviz.data.layouts import open_dataset
 from cpviz.data.scenes import generated_drive, generated_scenes
@@ -64,7 +64,10 @@ def label(source: str) -> str:
     if source in _GENERATED:
         return _generated(source).name
     if source.startswith(UPLOAD):
-        with suppress(CpvizError, OSError):
+        with suppress(CpvizError, OSError, ValueError):
+            stored = locate(source) if is_calibration_file(source) else locate(source).parent
+            if (title := title_file(stored)).exists():
+                return f"Upload: {title.read_text(encoding='utf-8')}"
             if is_calibration_file(source):
                 return f"Uploaded calibration {locate(source).name[:4]}"
             first, *others = sorted(os.listdir(locate(source)))  # noqa: PTH208

@@ -1,11 +1,12 @@
 """A grid of pictures that are drawn in the background, each leading to its frame."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 
 import streamlit as st
 
+from cpviz.analysis.notes import Note
 from cpviz.core.choices import Task
 from cpviz.core.errors import FrameError
 from cpviz.core.pipelining import surviving
@@ -14,7 +15,7 @@ from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import start, watch
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.widgets.bookmarks import note_button
+from cpviz.dashboard.widgets.bookmarks import note_button, noted_address, shot_address
 from cpviz.dashboard.widgets.messages import caption, notice
 from cpviz.dashboard.widgets.panels import PATIENCE_SECONDS, number_in_address
 from cpviz.data.dataset import Image
@@ -31,6 +32,8 @@ class Card:
     detail: str = ""
     xyxy: tuple[float, ...] = ()
     """The object to show, instead of the whole frame."""
+    note: Note | None = None
+    """Makes the card lead to this note, and to the view that it was made in."""
 
 
 def show_gallery(
@@ -93,13 +96,9 @@ def _footer(choices: Choices, task: Task, card: Card) -> None:
     entry, weather = card.shot.entry, card.shot.weather
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         caption(" · ".join(filter(None, (entry.name, card.detail))))
-        link(
-            "inspect",
-            "Inspect :material/arrow_outward:",
-            frame=entry.name,
-            task=task,
-            weather=weather and weather.kind,
-            severity=weather and round(weather.severity),
-        )
+        view = shot_address(card.shot) | {"task": task}
+        if card.note:
+            view = noted_address(card.note, card.shot)
+        link("inspect", "Inspect :material/arrow_outward:", **view)
         if not card.xyxy:
-            note_button(choices, task, entry, str(weather or "clear"))
+            note_button(replace(choices, tasks=(task,), weather=weather), task, entry, card.note)

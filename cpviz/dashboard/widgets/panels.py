@@ -19,6 +19,7 @@ from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import empty_state
+from cpviz.dashboard.widgets.scripts import run_script
 from cpviz.render import palette
 from cpviz.render.tables import to_csv
 
@@ -130,17 +131,12 @@ def show_chart(
 ) -> None:
     """`name` describes the chart to screen readers, and names its PNG."""
     key = _slug(name)
-
-    def clicked() -> None:
-        if on_click and (points := st.session_state[key]["selection"]["points"]):
-            on_click(points[0])
-
+    if on_click:
+        run_script("chart_clicks", key, {"key": key}, on_click)
     st.plotly_chart(
         figure,
         key=key,
         alt=name,
-        on_select=clicked if on_click else "ignore",
-        selection_mode="points",
         config={
             "displaylogo": False,
             "modeBarButtonsToRemove": _UNUSED_TOOLS,

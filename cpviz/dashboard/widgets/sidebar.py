@@ -161,12 +161,14 @@ def _source() -> str:
 
 
 def _calibrate_on(widget: Callable[..., Any], source: str) -> str:
-    others = [each for each in sources.offered() if each != source]
+    others = [each for each in sources.offered() if each != source] + sources.calibration_files()
+    # An upload that is gone is no option, so the page names the setting and resets it.
+    uploaded = (asked := address.read("calibration")).startswith(sources.UPLOAD) and asked != source
     chosen = _optional(
         widget,
         "Calibrate on",
         "calibration",
-        _with_chosen([*others, *sources.calibration_files()], "calibration"),
+        others if uploaded else _with_chosen(others, "calibration"),
         sources.label,
         "Automatic",
         "Automatic takes the data's own labels, else the shipped KITTI calibration, else the "
@@ -236,12 +238,12 @@ def _setup(hosting: Hosting, task: Task, mode: Mode, hidden: bool) -> Setup:
         _widget(st.text_area, hidden),
         f"Prompts for {task}",
         f"{name}_prompts",
-        ", ".join(usual),
+        address.join_prompts(usual),
         str,
-        help="The classes to look for: with commas between them, or one a line.",
+        help="The classes to look for: with commas between them, or one a line. Put double "
+        "quotes around one that holds a comma.",
     )
-    parts = text.splitlines() if "\n" in text else text.split(",")
-    prompts = tuple(filter(None, (part.strip().removesuffix(",") for part in parts)))
+    prompts = address.split_prompts(text)
     return Setup(task, model, None if prompts == usual else prompts, mode)
 
 

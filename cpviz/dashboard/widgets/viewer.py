@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 import streamlit as st
-from streamlit import runtime
 
+from cpviz.dashboard.server.internals import serve_bytes
 from cpviz.render.layers import ViewState
 from cpviz.render.viewer.blob import Blob, pack
 from cpviz.render.viewer.bundle import script, source
@@ -77,13 +77,5 @@ def viewer(
 
 
 def _serve(blob: Blob) -> str:
-    """An address, relative to the page, that lasts while the page shows the blob.
-
-    Sent with the page, each megabyte would cost about 50 ms whether or not it is looked at.
-    """
-    # Streamlit tells large files apart by their names and a sample of their bytes. It keeps a
-    # download for one more run, which covers a request that is already on its way.
-    address = runtime.get_instance().media_file_mgr.add(
-        blob.content, "application/octet-stream", blob.key, blob.key, is_for_static_download=True
-    )
-    return address.removeprefix("/")
+    """Sent with the page, each megabyte would cost about 50 ms, looked at or not."""
+    return serve_bytes(blob.content, blob.key)
