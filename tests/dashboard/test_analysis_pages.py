@@ -10,11 +10,13 @@ from cpviz.analysis.notes import Notebook
 from cpviz.core.choices import Task
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.pages import risk as risk_page
+from cpviz.dashboard.widgets.bookmarks import noted_address
 from cpviz.data.layouts import open_dataset
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.study import Study
 from cpviz.render.export import footage
 from cpviz.render.export.video import write_video
+from cpviz.scoring.scorer import Shot
 from cpviz.scoring.setups import Setup
 from cpviz.weather import Weather
 from tests.dashboard.harness import button, open_note, open_page, rerun, settle, shown_text
@@ -152,6 +154,18 @@ def test_a_note_is_kept_for_the_next_session():
     button(later, "Remove").click()
     assert "No bookmarks yet" in shown_text(settle(later))
     assert "rain:3" in shown_text(settle(rerun(button(later, "Undo").click())))
+
+
+def test_a_version_1_note_leads_to_what_it_recorded(street):
+    settings = {"task": "detection", "model": "detr", "mode": "tta", "method": "margins"}
+    data = open_dataset(street)
+    note = Notebook(home_dir(), data).save(
+        data.entries[1], "", "fog:2", settings | {"alpha": "0.2"}
+    )
+    assert noted_address(note, Shot(data.entries[1], Weather.parse(note.weather))) == {
+        **{"task": "detection", "detector": "detr", "mode": "tta", "box_rule": "margins"},
+        **{"alpha": "0.2", "frame": "000001_10", "weather": "fog", "severity": 2},
+    }
 
 
 def test_a_note_records_its_whole_view_once_and_no_secret(tiny_models, street):

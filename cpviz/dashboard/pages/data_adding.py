@@ -94,7 +94,6 @@ def _uploader(label: str, name: str, **settings: Any) -> Any:
 
 def _empty_uploaders() -> None:
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
-    st.session_state.pop("uploads_refused", None)
     free_uploads()
 
 
@@ -114,9 +113,8 @@ def _upload() -> None:
         f"Up to {allowance_mib(Hosting.current().shared):,} MB at a time, in all your tabs. Only "
         f"you see your uploads. They go after {uploading.KEPT_DAYS} days without use."
     )
-    refused = st.session_state.get("uploads_refused", 0) + refused_files()
-    st.session_state["uploads_refused"] = refused
-    if refused:
+    # Opening the rest would pass a part off as the whole.
+    if refused := refused_files():
         notice(
             f"There was no room for {refused:,} of the files. Send less at a time, or try again "
             "when the server is less busy.",

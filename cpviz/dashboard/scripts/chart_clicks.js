@@ -8,7 +8,8 @@ const charts = new Map();
 function look(key, chart) {
   const plot = document.querySelector(`.st-key-${CSS.escape(key)} .js-plotly-plot`);
   if (!plot?._fullLayout?.xaxis?._length) return;
-  chart.seen = { layout: plot._fullLayout, traces: plot._fullData, box: plot.getBoundingClientRect() };
+  const box = plot.getBoundingClientRect();
+  chart.seen = { layout: plot._fullLayout, traces: plot._fullData, box };
 }
 
 function nearest({ layout, traces, box }, event) {
@@ -25,7 +26,8 @@ function nearest({ layout, traces, box }, event) {
     trace.x.forEach((x, index) => {
       const down = byColumn ? 0 : place(trace.yaxis, trace.y[index]) - top;
       const distance = Math.hypot(place(trace.xaxis, x) - left, down);
-      if (distance < least) [best, least] = [{ x, customdata: trace.customdata?.[index] }, distance];
+      if (!(distance < least)) return;
+      [best, least] = [{ x, customdata: trace.customdata?.[index] }, distance];
     });
   }
   return best;
@@ -33,9 +35,10 @@ function nearest({ layout, traces, box }, event) {
 
 function press(event) {
   const { target } = event;
+  const onControl = target.closest(".modebar, .legend");
   for (const [key, chart] of charts) {
     look(key, chart);
-    const inside = target.closest(`.st-key-${CSS.escape(key)}`) && !target.closest(".modebar, .legend");
+    const inside = target.closest(`.st-key-${CSS.escape(key)}`) && !onControl;
     const point = inside && chart.seen && event.button === 0 && nearest(chart.seen, event);
     chart.pressed = point ? { point, x: event.clientX, y: event.clientY } : null;
   }

@@ -34,8 +34,8 @@ def runs_without_server() -> bool:
     return current_session() is not None and config.get_option("global.appTest")
 
 
-def connection_of(session: str | None) -> Connection | None:
-    socket = _socket_of(session)
+def current_connection() -> Connection | None:
+    socket = _current_socket()
     if socket is None or socket.client is None:
         return None
     return Connection(socket.client, socket.scope["server"][1], tuple(socket.headers.items()))
@@ -43,11 +43,12 @@ def connection_of(session: str | None) -> Connection | None:
 
 def wrap_running_server(middleware: Callable[[ASGIApp], ASGIApp]) -> None:
     """`streamlit run` takes no middleware, so a page has to add it."""
-    if socket := _socket_of(current_session()):
+    if socket := _current_socket():
         socket.app.middleware_stack = middleware(socket.app.middleware_stack)
 
 
-def _socket_of(session: str | None) -> Any:
+def _current_socket() -> Any:
+    session = current_session()
     if session is None or not runtime.exists() or runs_without_server():
         return None
     return getattr(runtime.get_instance().get_client(session), "_websocket", None)

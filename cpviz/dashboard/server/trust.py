@@ -43,13 +43,14 @@ def is_local_user() -> bool:
     """Of the page that this thread draws. A background thread draws none, and so is not."""
     if internals.runs_without_server():
         return not is_published()
+    connection = internals.current_connection()
     # The browser's own word on its address gives away a proxy that rewrites Origin as well.
-    return is_local_session(internals.current_session()) and is_loopback(_host_of(st.context.url))
-
-
-def is_local_session(session: str | None) -> bool:
-    connection = internals.connection_of(session)
-    return connection is not None and not is_published() and is_direct(connection)
+    return (
+        connection is not None
+        and not is_published()
+        and is_direct(connection)
+        and is_loopback(_host_of(st.context.url))
+    )
 
 
 @functools.lru_cache(maxsize=64)

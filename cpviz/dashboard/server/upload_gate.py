@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cpviz.dashboard.server import internals
-from cpviz.dashboard.server.trust import is_local_session
+from cpviz.dashboard.server.trust import is_local_user
 from cpviz.dashboard.server.visitor import COOKIE
 
 _MIB = 1024**2
@@ -43,6 +43,7 @@ class UploadGate:
     """Middleware that refuses a file before its first byte is read."""
 
     installed: ClassVar[bool] = False
+    local_sessions: ClassVar[set[str | None]] = set()
     refused: ClassVar[Counter[str]] = Counter()
     """How many files of each session."""
 
@@ -59,7 +60,7 @@ class UploadGate:
         length = request.headers.get("content-length", "")
         if not length.isdecimal() or "transfer-encoding" in request.headers:
             return await PlainTextResponse("State the file's length.", 411)(scope, receive, send)
-        visitor = None if is_local_session(session) else request.cookies.get(COOKIE, "")
+        visitor = None if session in self.local_sessions else request.cookies.get(COOKIE, "")
         claim = _Claim(visitor, session, file, int(length) + _BOOKKEEPING)
         if not self._fits(claim):
             self._forget_freed()
@@ -99,6 +100,8 @@ def guard_uploads(page_takes_files: bool) -> None:
     with _INSTALLING:
         if not UploadGate.installed:
             internals.wrap_running_server(UploadGate)
+    if is_local_user():
+        UploadGate.local_sessions.add(internals.current_session())
     if not page_takes_files:
         free_uploads()
 
@@ -106,9 +109,9 @@ def guard_uploads(page_takes_files: bool) -> None:
 def free_uploads() -> None:
     """Give this tab's share of the allowance back."""
     internals.drop_uploads()
-    refused_files()
+    del UploadGate.refused[internals.current_session() or ""]
 
 
 def refused_files() -> int:
-    """How many of this tab's files found no room since the last call."""
-    return UploadGate.refused.pop(internals.current_session() or "", 0)
+    """How many of this tab's files found no room since `free_uploads`."""
+    return UploadGate.refused[internals.current_session() or ""]
