@@ -10,10 +10,16 @@ class Recipe:
     Each default is what calibrations that lack the field were made with, so it must never change.
     """
 
+    polished: bool = False
+    """Whether a detector's boxes and scores get the corrections that were chosen for OWL-ViT."""
+
     compact: bool = False
     """Whether probability maps are rounded to a byte, which lets the cache hold large datasets."""
 
 
+PLAIN = Recipe()
+
+
 def usual_recipe(family: str) -> Recipe:
     """For a new calibration."""
-    return Recipe(compact=True)
+    return Recipe(polished=family == "owlvit", compact=True)

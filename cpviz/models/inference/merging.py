@@ -37,7 +37,11 @@ def merge_boxes(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     iou = box_iou(xyxy, xyxy)
     kept, scores = _absorb_copies(iou, scores)
     xyxy, iou = xyxy[kept], iou[kept][:, kept]
-    scores = scores * (1 - _penalties(xyxy, iou, scores))[:, None]
+    return shortlist(xyxy, scores * (1 - _penalties(xyxy, iou, scores))[:, None])
+
+
+def shortlist(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
+    """The best MOST_BOXES, by falling best score."""
     order = _best_first(scores)[:MOST_BOXES]
     return xyxy[order], scores[order]
 
@@ -51,9 +55,7 @@ def discount_doubtful(xyxy: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     size = ((xyxy[:, 3] - xyxy[:, 1]) / _SMALL_HEIGHT).clamp(max=1).square()
     rank = torch.arange(1, len(xyxy) + 1, device=xyxy.device) ** -_RANK_DECAY
     lead = scores / scores.amax(1, keepdim=True).clamp(min=torch.finfo(scores.dtype).tiny)
-    scores = scores * (size * rank)[:, None] * lead**_RUNNER_UP_DECAY
-    order = _best_first(scores)
-    return xyxy[order], scores[order]
+    return shortlist(xyxy, scores * (size * rank)[:, None] * lead**_RUNNER_UP_DECAY)
 
 
 def enclose(first: Tensor, second: Tensor) -> Tensor:

@@ -17,8 +17,10 @@ from cpviz.models.adapter import Adapter, BoxAdapter, Encoding
 from cpviz.models.inference.batching import in_batches
 from cpviz.models.inference.dropout import PictureStreams
 from cpviz.models.inference.merging import discount_doubtful, merge_boxes
+from cpviz.models.inference.polishing import merge_polished
 from cpviz.models.inference.tiling import Window, from_tiles, tile_windows
 from cpviz.models.inference.warps import Flip, Rotation, Warp
+from cpviz.models.recipe import PLAIN, Recipe
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def predict(
     mode: Mode,
     seeds: Sequence[int],
     tiled: bool = True,
+    recipe: Recipe = PLAIN,
 ) -> list[Prediction]:
     """A prediction for each (h, w, 3) RGB image, on the adapter's device.
 
@@ -78,7 +81,7 @@ def predict(
     predictions: dict[int, Prediction] = {}
     for size_hw, group in by_size.items():
         indices, frames, own_seeds = zip(*group, strict=True)
-        made = _predict_one_size(adapter, frames, own_seeds, size_hw, PLANS[mode], tiled)
+        made = _predict_one_size(adapter, frames, own_seeds, size_hw, PLANS[mode], tiled, recipe)
         predictions.update(zip(indices, made, strict=True))
     return [predictions[index] for index in range(len(images))]
 
@@ -96,6 +99,7 @@ def _predict_one_size(
     size_hw: tuple[int, int],
     plan: Plan,
     tiled: bool,
+    recipe: Recipe,
 ) -> Iterator[Prediction]:
     detects = isinstance(adapter, BoxAdapter)
     windows = tile_windows(size_hw) if detects and tiled else [Window(0, 0, *size_hw[::-1])]
@@ -108,7 +112,11 @@ def _predict_one_size(
     readings = in_batches(adapter, pieces, partial(_read, adapter, plan.dropout_passes))
     for _ in frames:
         views = ((view, list(islice(readings, len(windows)))) for view in plan.views)
-        yield _join_boxes(views, windows, size_hw) if detects else _join_pixels(views, size_hw)
+        yield (
+            _join_boxes(views, windows, size_hw, recipe)
+            if detects
+            else _join_pixels(views, size_hw)
+        )
 
 
 def _spread(seed: int, count: int) -> NDArray[Any]:
@@ -156,6 +164,7 @@ def _join_boxes(
     views: Iterator[tuple[Warp, list[_Reading]]],
     windows: Sequence[Window],
     size_hw: tuple[int, int],
+    recipe: Recipe,
 ) -> BoxPrediction:
     embeddings, all_xyxy, all_scores = [], [], []
     for view, tiles in views:
@@ -168,5 +177,8 @@ def _join_boxes(
     xyxy[:, 0::2].clamp_(0, size_hw[1])
     xyxy[:, 1::2].clamp_(0, size_hw[0])
     in_picture = (xyxy[:, 2:] > xyxy[:, :2]).all(1).nonzero()[:, 0]
-    merged = discount_doubtful(*merge_boxes(xyxy[in_picture], scores[in_picture]))
+    if recipe.polished:
+        merged = merge_polished(xyxy[in_picture], scores[in_picture], size_hw)
+    else:
+        merged = discount_doubtful(*merge_boxes(xyxy[in_picture], scores[in_picture]))
     return BoxPrediction(*merged, torch.stack(embeddings[0]).mean(0))
