@@ -1,7 +1,7 @@
 """Labelled boxes, as every reader hands them over."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,17 @@ class Box:
     """VOID for a region that was left unlabelled."""
     ignored: bool = False
     occlusion: int = UNKNOWN_OCCLUSION
+
+    @staticmethod
+    def around(points: Sequence[float], class_id: int) -> "Box":
+        """From x, y, x, y and so on."""
+        across, down = points[::2], points[1::2]
+        return Box((min(across), min(down), max(across), max(down)), class_id)
+
+    @property
+    def area(self) -> float:
+        left, top, right, bottom = self.xyxy
+        return (right - left) * (bottom - top)
 
 
 def checked_corners(numbers: Iterable[float], place: str) -> Corners:

@@ -13,19 +13,14 @@ from cpviz.core.classes import USUAL_VOID_ID, VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.storage import write_atomically
 from cpviz.data.class_lists import Listed, Value, from_csv, from_lines, from_yaml
-from cpviz.data.io.folders import Folder
+from cpviz.data.frame_facts import FactSource
 from cpviz.data.io.label_text import read_text
 from cpviz.data.masks import ENCODINGS, MAX_ID, Legend
 
-_OWN_NAME = "classes.toml"
-_LIST_NAMES = (
-    "classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names",
-    "_darknet.labels", "labelmap.txt", "label_colors.txt", "class_dict.csv", "_classes.csv",
-)  # fmt: skip
 _VERSION = 1
 _TYPE_OF_KEY = {
     "version": int, "encoding": str, "void": list, "dynamic": list, "classes": dict,
-    "renames": dict,
+    "box_classes": dict, "renames": dict, "groups": dict, "conditions": dict,
 }  # fmt: skip
 _VOID_NAMES = ("void", "ignore", "unlabelled", "unlabeled", "dontcare")
 _READER_OF_SUFFIX = {".csv": from_csv, ".yaml": from_yaml, ".yml": from_yaml}
@@ -42,6 +37,17 @@ class ClassQuestion(CpvizError):
         """The ids or colours that were found."""
         self.encodings = encodings
         """The standard encodings that have a meaning for all of them."""
+        self.is_about_boxes_alone = False
+
+    def beside_masks(self) -> "ClassQuestion":
+        """The same question about box ids, where [classes] names the values of masks."""
+        cause = str(self).partition(" Write ")[0]
+        self.args = (
+            f"{cause} Write a data.yaml with their names, or lines such as car = 0 under "
+            "[box_classes] in the class file, since [classes] names the masks' values.",
+        )
+        self.is_about_boxes_alone = True
+        return self
 
 
 @dataclass(frozen=True)
@@ -53,26 +59,29 @@ class ClassFile:
     renames: Mapping[str, str | None] = field(default_factory=dict)
     """From the data's classes to a model's; None leaves a class out."""
     dynamic: frozenset[str] | None = None
+    box_names: Mapping[Value, str | None] = field(default_factory=dict)
+    """The class of each YOLO id, where `names` is for masks."""
+    groups: FactSource | None = None
+    conditions: FactSource | None = None
 
     def legend(self) -> Legend | None:
         """None if the file leaves the classes to the layout."""
-        if self.encoding:
-            return ENCODINGS[self.encoding]
-        if not self.names:
-            return None
-        classes = tuple(dict.fromkeys(name for name in self.names.values() if name))
-        index = {name: number for number, name in enumerate(classes)}
-        pairs = tuple(
-            (int(value[1:], 16) if isinstance(value, str) else value, index[name] if name else VOID)
-            for value, name in self.names.items()
-        )
-        return Legend(classes, pairs, colours=any(isinstance(value, str) for value in self.names))
+        return ENCODINGS[self.encoding] if self.encoding else _legend(self.names)
+
+    def box_legend(self) -> Legend | None:
+        return _legend(self.box_names)
 
 
-def find_class_file(folders: Iterable[Folder], *, lists: bool) -> Path | None:
-    """Our own file or, with `lists`, another tool's list of classes."""
-    names = (_OWN_NAME, *_LIST_NAMES) if lists else (_OWN_NAME,)
-    return next(filter(None, (folder.file(*names) for folder in folders)), None)
+def _legend(names: Mapping[Value, str | None]) -> Legend | None:
+    if not names:
+        return None
+    classes = tuple(dict.fromkeys(name for name in names.values() if name))
+    index = {name: number for number, name in enumerate(classes)}
+    pairs = tuple(
+        (int(value[1:], 16) if isinstance(value, str) else value, index[name] if name else VOID)
+        for value, name in names.items()
+    )
+    return Legend(classes, pairs, colours=any(isinstance(value, str) for value in names))
 
 
 def read_class_file(path: Path) -> ClassFile:
@@ -90,18 +99,19 @@ def read_class_file(path: Path) -> ClassFile:
 
 def write_class_file(path: Path, answers: ClassFile) -> None:
     """Save the answers as TOML, unless they make no class file."""
-    values_of: dict[str | None, list[Value]] = {}
-    for value, name in answers.names.items():
-        values_of.setdefault(name or None, []).append(value)
+    values_of, box_values_of = _values_of(answers.names), _values_of(answers.box_names)
     settings = {
         "version": _VERSION,
         "encoding": answers.encoding,
-        "void": values_of.pop(None, None),
+        "void": values_of.pop("void", None),
         "dynamic": None if answers.dynamic is None else sorted(answers.dynamic),
     }
-    tables: dict[str, Mapping[Any, object]] = {
+    tables: dict[str, Mapping[str, object]] = {
         "classes": {name: some[0] if len(some) == 1 else some for name, some in values_of.items()},
+        "box_classes": box_values_of,
         "renames": {name: target or "" for name, target in answers.renames.items()},
+        "groups": answers.groups.table() if answers.groups else {},
+        "conditions": answers.conditions.table() if answers.conditions else {},
     }
     lines = [f"{key} = {_to_toml(value)}" for key, value in settings.items() if value is not None]
     for title, table in tables.items():
@@ -113,6 +123,13 @@ def write_class_file(path: Path, answers: ClassFile) -> None:
     except ValueError as error:
         raise CpvizError(f"These answers make no class file: {error}.") from error
     write_atomically(path, text.encode())
+
+
+def _values_of(names: Mapping[Value, str | None]) -> dict[str, list[Value]]:
+    values_of: dict[str, list[Value]] = {}
+    for value, name in names.items():
+        values_of.setdefault(name or "void", []).append(value)
+    return values_of
 
 
 def _to_toml(value: object) -> str:
@@ -148,6 +165,11 @@ def _from_toml(text: str) -> ClassFile:
         encoding,
         {name: target or None for name, target in renames.items()},
         frozenset(table["dynamic"]) if "dynamic" in table else None,
+        _names(table.get("box_classes", {}).items()),
+        *(
+            FactSource.from_table(key, table[key]) if key in table else None
+            for key in ("groups", "conditions")
+        ),
     )
 
 

@@ -7,6 +7,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from cpviz.core.classes import spelling
 
@@ -29,6 +30,9 @@ _VALUE_COLUMNS = (("r", "g", "b"), ("red", "green", "blue"), ("id",), ("pixel va
 def from_lines(text: str) -> Listed:
     """One name a line from id 0, or lines that each give their id or colour."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
+    # LabelMe's first line is its id -1, which masks hold as 255.
+    if lines[:1] == ["__ignore__"]:
+        del lines[0]
     for form in _ROW_FORMS:
         rows = [form.fullmatch(line) for line in lines if not line.startswith("#")]
         if rows and all(rows):
@@ -42,18 +46,26 @@ def from_lines(text: str) -> Listed:
 
 
 def from_csv(text: str) -> Listed:
-    """Columns are found by their headings, below any title."""
+    headings = [(name, *values) for name in _NAME_COLUMNS for values in _VALUE_COLUMNS]
+    if (rows := table_cells(text, headings)) is None:
+        raise ValueError("it needs a column 'name', and a column 'id' or columns 'r', 'g' and 'b'")
+    return [(name, _value(numbers)) for name, *numbers in rows]
+
+
+def table_cells(text: str, headings: Sequence[Sequence[str]]) -> list[list[str]] | None:
+    """Each row's cells under the first of these sets of headings that is there, below any title."""
     for delimiter in ",;\t":
-        rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        for heading in rows:
-            if columns := _columns(list(map(spelling, heading))):
+        rows = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+        for row in rows:
+            heading = list(map(spelling, row))
+            if wanted := next((each for each in headings if set(each) <= set(heading)), None):
+                columns = list(map(heading.index, wanted))
                 filled = (dict(enumerate(row)) for row in rows if "".join(row).strip())
-                cells = ([row.get(at, "").strip() for at in columns] for row in filled)
-                return [(name, _value(numbers)) for name, *numbers in cells]
-    raise ValueError("it needs a column 'name', and a column 'id' or columns 'r', 'g' and 'b'")
+                return [[cells.get(at, "").strip() for at in columns] for cells in filled]
+    return None
 
 
-def from_yaml(text: str) -> Listed:
+def yaml_table(text: str) -> dict[str, Any]:
     import yaml
 
     try:
@@ -62,22 +74,18 @@ def from_yaml(text: str) -> Listed:
     except yaml.YAMLError as error:
         message = str(error).replace('in "<unicode string>",', "at")
         raise ValueError(" ".join(message.split())) from error
-    listed = table.get("names") if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else {}
+
+
+def from_yaml(text: str) -> Listed:
+    table = yaml_table(text)
+    listed = table.get("names")
     names = dict(enumerate(listed)) if isinstance(listed, list) else listed
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
         raise ValueError("it needs a list of class names under 'names'")
     if "kpt_shape" in table:
         raise ValueError("its rows of keypoints would pass for polygons, so export boxes alone")
     return [(name, _value([str(number)])) for number, name in names.items()]
-
-
-def _columns(heading: list[str]) -> list[int]:
-    """Where the name is, and then the id or the colour. Empty if this row is no heading."""
-    for name in _NAME_COLUMNS:
-        for values in _VALUE_COLUMNS:
-            if {name, *values} <= set(heading):
-                return list(map(heading.index, (name, *values)))
-    return []
 
 
 def _value(cells: Sequence[str]) -> Value:

@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError
 from cpviz.core.objects import Objects
+
+if TYPE_CHECKING:
+    from cpviz.data.class_file import ClassQuestion
 
 Image = NDArray[np.uint8]
 """(h, w, 3) RGB."""
@@ -101,6 +106,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     """What the reader chose, assumed or left out. Shown wherever a result is."""
     coco_ids: CocoIds | None = None
+    question: "ClassQuestion | None" = field(default=None, compare=False)
+    """About labels that stay unread until it is answered, while the data's others are read."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -114,3 +121,25 @@ class Dataset:
 
     def labelled(self, task: Task) -> tuple[Entry, ...]:
         return tuple(entry for entry in self.entries if task in entry.labelled)
+
+    @property
+    def has_labels(self) -> bool:
+        return any(entry.labelled for entry in self.entries)
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The real conditions that its frames are known to show."""
+        return tuple(sorted({entry.condition for entry in self.entries} - {""}))
+
+    def require(self, task: Task, remedy: str = "") -> None:
+        """Unless it has labels for the task, say why not. `remedy` is for data without any."""
+        if any(task in entry.labelled for entry in self.entries):
+            return
+        if self.question:
+            raise self.question
+        has = " and ".join(str(other) for other in Task if self.labelled(other))
+        lack = f"{self.name} has no labels for {task}" + (f", only for {has}." if has else ".")
+        raise CpvizError(" ".join(filter(None, (lack, *self.notes, "" if has else remedy))))
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))

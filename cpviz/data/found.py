@@ -1,10 +1,11 @@
 """What a layout's finder hands to `open_dataset`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cpviz.core.choices import Difficulty
+from cpviz.data.class_search import ClassFiles
 from cpviz.data.dataset import Dataset
 from cpviz.data.io.folders import Folder
 from cpviz.data.masks import Legend
@@ -18,9 +19,13 @@ class Request:
     path: Path
     """The dataset's root, or one of its parts."""
     difficulty: Difficulty = Difficulty.MODERATE
-    legend: Legend | None = None
+    classes: ClassFiles = field(default_factory=ClassFiles)
     wants_labels: bool = True
     """If not, a reader asks no question about them."""
+
+    @property
+    def legend(self) -> Legend | None:
+        return self.classes.lists[0].legend if self.classes.lists else None
 
     def subfolder_of(self, *folders: Folder | None) -> tuple[str, ...]:
         """The steps to the path from the one of these parallel folders that holds it, if any."""
@@ -40,6 +45,10 @@ class Found:
     read: Callable[[Request], Dataset]
     takes_class_list: bool = True
     """False where the labels name their own classes, or there are none."""
+    class_folders: Sequence[Folder] = ()
+    """Where to look first for a class file, if not in the root."""
+    class_list: Path | None = None
+    """The file that described the dataset, if it also lists the classes."""
 
     def holds(self, path: Path) -> bool:
         return any(part and path.is_relative_to(part.path) for part in self.parts)

@@ -30,7 +30,7 @@ _VALUES_SHOWN = 40
 
 def legend_for_masks(masks: Sequence[Path], legend: Legend | None, folder: Path) -> Legend:
     """The legend, once a sample of the masks bears it out."""
-    checked = _spread(masks, _MASKS_CHECKED)
+    checked = spread(masks, _MASKS_CHECKED)
     if legend:
         found, colours = _values_in(checked, colours=legend.colours)
         if found == {0, _WHITE} and (_WHITE, VOID) in legend.class_of_value:
@@ -40,7 +40,7 @@ def legend_for_masks(masks: Sequence[Path], legend: Legend | None, folder: Path)
         if legend.lists(found, colours=colours):
             return legend
     # A wider sample, so that the answer also covers the rare classes.
-    wider = {*checked, *_spread(masks, _MASKS_ASKED_ABOUT)}
+    wider = {*checked, *spread(masks, _MASKS_ASKED_ABOUT)}
     found, colours = _values_in(sorted(wider), colours=bool(legend and legend.colours))
     fitting = [name for name, known in ENCODINGS.items() if known.lists(found, colours=colours)]
     raise _question(f"The masks in {folder}", found, colours, legend, fitting)
@@ -49,7 +49,7 @@ def legend_for_masks(masks: Sequence[Path], legend: Legend | None, folder: Path)
 def ask_if_train_ids(masks: Sequence[Path], folder: Path) -> None:
     """Masks that were converted in place would pass for ids, with every class wrong."""
     try:
-        found, colours = _values_in(_spread(masks, _MASKS_GLANCED_AT), colours=False)
+        found, colours = _values_in(spread(masks, _MASKS_GLANCED_AT), colours=False)
     except CpvizError:
         return
     if _WHITE in found and CITYSCAPES_TRAIN_IDS.lists(found, colours=colours):
@@ -57,7 +57,7 @@ def ask_if_train_ids(masks: Sequence[Path], folder: Path) -> None:
         raise _question(subject, found, colours, CITYSCAPES_IDS, ["cityscapes-train-ids"])
 
 
-def _spread(masks: Sequence[Path], count: int) -> Sequence[Path]:
+def spread(masks: Sequence[Path], count: int) -> Sequence[Path]:
     return masks[:: math.ceil(len(masks) / count) or 1]
 
 

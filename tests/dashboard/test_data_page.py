@@ -1,9 +1,11 @@
 import io
+import json
 import os
 import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -14,6 +16,7 @@ from cpviz.core.storage import home_dir
 from cpviz.dashboard.pages import data as data_page
 from cpviz.dashboard.server import uploading
 from tests.dashboard.harness import button, open_page, rerun, settle, shown_text, upload
+from tests.data.samples import save_all
 
 pytestmark = pytest.mark.usefixtures("listed")
 
@@ -27,9 +30,9 @@ def png(shade):
     return content.getvalue()
 
 
-def edit_table(app, rows):
+def edit_table(app, rows, table=0):
     """AppTest forgets a table's edits after each run."""
-    app.session_state[app.data_editor[0].key] = {
+    app.session_state[app.data_editor[table].key] = {
         "edited_rows": rows,
         "added_rows": [],
         "deleted_rows": [],
@@ -37,9 +40,9 @@ def edit_table(app, rows):
     return app
 
 
-def save_table(app, rows, label):
-    button(rerun(edit_table(app, rows)), label).click()
-    return rerun(edit_table(app, rows))
+def save_table(app, rows, label, table=0):
+    button(rerun(edit_table(app, rows, table)), label).click()
+    return rerun(edit_table(app, rows, table))
 
 
 @pytest.fixture
@@ -197,3 +200,45 @@ def test_kitti_is_downloaded_after_its_licence_with_cancel_and_resume(
             may_answer.set()
             mirror.shutdown()
     assert app.query_params["data"].endswith("kitti_semantics") and counts(app)["Frames"] == "44"
+
+
+def test_a_mistyped_name_is_corrected_and_keeps_its_settings(unexplained):
+    app = open_page("data", data=unexplained)
+    save_table(app, {1: {"Class": "raod"}, 0: {"Class": "sky"}}, "Save the names")
+    save_table(app, {1: {"Dynamic": True}}, "Save the classes")
+    app = open_page("data", data=unexplained)
+    table = save_table(app, {1: {"Class": "road"}}, "Save the changes", 1).data_editor[0].value
+    assert (list(table["Class"]), list(table["Dynamic"])) == (["sky", "road"], [False, True])
+
+
+def test_an_uploads_masks_and_boxes_are_named_apart_and_no_path_is_shown(unexplained, tmp_path):
+    save_all(
+        unexplained, {"labels/a.txt": "0 .5 .5 .5 .5", "masks/a.png": np.full((8, 8), 7, "u1")}
+    )
+    archive = Path(shutil.make_archive(tmp_path / "trip", "zip", unexplained))
+    app = upload(open_page("data"), {"trip.zip": archive.read_bytes()})
+    assert "The masks in trip.zip/masks hold" in shown_text(app, "warning")
+    picker = next(each for each in app.file_uploader if each.key.startswith("class-file"))
+    picker.upload("classes.csv", b"id,name\n0,sky\n7,road")
+    rerun(button(rerun(app), "Use the class file").click())
+    assert "The YOLO labels in trip.zip/labels hold the ids 0" in shown_text(app, "warning")
+    save_table(app, {0: {"Class": "car"}}, "Save the names")
+    assert list(app.data_editor[0].value["Class"]) == ["sky", "road", "car"]
+
+
+def test_a_shared_server_reads_only_what_it_lists(tmp_path, monkeypatch):
+    pictures = dict.fromkeys(["images/public/a.png", "images/private/b.png"])
+    images = [{"id": name, "file_name": name} for name in pictures]
+    document = json.dumps({"images": images, "annotations": [], "categories": []})
+    public = save_all(tmp_path, pictures | {"annotations/all.json": document}) / "images/public"
+    monkeypatch.setenv("CPVIZ_DATA", str(public))
+    monkeypatch.setenv("CPVIZ_SHARED", "1")
+    found = counts(open_page("data", data=public))
+    assert (found["Frames"], found["With boxes"]) == ("1", "0")
+
+
+def test_the_servers_class_file_leaves_other_data_alone(street, unexplained, monkeypatch):
+    monkeypatch.setenv("CPVIZ_DATA", os.pathsep.join(map(str, (street, unexplained))))
+    monkeypatch.setenv("CPVIZ_CLASSES", "camvid")
+    assert counts(open_page("data", data=street))["With masks"] == "44"
+    assert "bicyclist" in list(open_page("data", data=unexplained).data_editor[0].value["Class"])

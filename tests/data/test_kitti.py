@@ -236,3 +236,17 @@ def test_raw_tracklets_are_projected(tmp_path):
         [],
         [("Car", [130, 0, WIDTH, HEIGHT], True)],
     ]
+
+
+def test_raws_archives_may_lie_side_by_side(tmp_path):
+    day = "2011_09_26"
+    labels = f"<root><tracklets>{tracklet('Car', 0, (7, 0))}</tracklets></root>"
+    for drive in (f"{day}_drive_0001", f"{day}_drive_0002"):
+        save(tmp_path / f"{drive}_sync/{day}/{drive}_sync/image_02/data/0.png")
+    save(tmp_path / f"{drive}_tracklets/{day}/{drive}_sync/tracklet_labels.xml", labels)
+    cameras = "R_rect_00: 1 0 0 0 1 0 0 0 1\nP_rect_02: 100 0 80 0 0 100 48 0 0 0 1 0\n"
+    save(tmp_path / f"{day}_calib/{day}/calib_cam_to_cam.txt", cameras)
+    save(tmp_path / f"{day}_calib/{day}/calib_velo_to_cam.txt", "R: 0 -1 0 0 0 -1 1 0 0\nT: 0 0 0")
+    both, one = open_dataset(tmp_path), open_dataset(tmp_path / f"{drive}_sync")
+    assert not both.entries[0].labelled
+    assert named_boxes(both, 1) == named_boxes(one) == [("Car", [60, 28, 100, 68], False)]

@@ -141,7 +141,7 @@ def test_paths_that_hold_nothing(tmp_path):
 
 
 def test_the_search_gives_up_past_its_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("cpviz.data.layouts.MAX_FOLDERS", 2)
+    monkeypatch.setattr("cpviz.data.search.MAX_FOLDERS", 2)
     (tmp_path / "a/b/c").mkdir(parents=True)
     with pytest.raises(CpvizError, match="Over 2 folders"):
         open_dataset(tmp_path)

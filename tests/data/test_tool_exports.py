@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import PIL.Image
 import pytest
 
 from cpviz.core.choices import Task
@@ -10,7 +11,7 @@ from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.class_file import ClassQuestion
 from cpviz.data.layouts import open_dataset, open_pictures
-from tests.data.samples import first_frame, kitti_row, named_boxes, save_all, stripes
+from tests.data.samples import first_frame, kitti_row, named_boxes, picture, save, save_all, stripes
 from tests.data.test_box_formats import CAR, YOLO_ROW, coco, voc
 from tests.data.test_masks import COLOURS, EXPECTED, IDS, with_palette
 
@@ -49,7 +50,10 @@ def names(dataset):
             "images/default/a.png": None,
             "annotations/instances_default.json": coco(
                 {"segmentation": [[40, 24, 120, 24, 120, 72]], "iscrowd": 0},
-                {"segmentation": {"counts": [5, 9], "size": [96, 160]}, "iscrowd": 1},
+                {
+                    "segmentation": {"counts": [5, 9, 96 * 160 - 14], "size": [96, 160]},
+                    "iscrowd": 1,
+                },
             ),
         },
         {
@@ -191,11 +195,15 @@ def test_another_tools_person_is_not_taken_for_a_seated_one(tmp_path):
         first_frame(save_all(tmp_path, {"images/a.png": None, "labels/a.txt": kitti_row("person")}))
 
 
-def test_a_phones_heic_photo_is_named_rather_than_passed_over(tmp_path):
-    files = {"1.JPG": None, "2.HEIC": b"\0\0\0\x18ftypheic", "2.MOV": b""}
-    _, heic = open_dataset(save_all(tmp_path, files)).entries
-    with pytest.raises(FrameError, match=r"2\.HEIC\. Convert it to JPEG"):
-        heic.load()
+@pytest.mark.parametrize("name", ["2.HEIC", "2.avif"])
+def test_a_phones_photo_is_upright_and_its_live_clip_is_left_out(tmp_path, name):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    save(tmp_path / name, np.rot90(picture()), exif=exif.tobytes(), quality=95)
+    dataset = open_dataset(save_all(tmp_path, {"2.MOV": b""}))
+    [entry] = dataset.entries
+    assert np.abs(entry.load().image.astype(int) - picture()).mean() < 6
+    assert dataset.notes == ("The clips of Live Photos are left out: 1.",)
 
 
 def test_other_tools_lists_do_not_concern_plain_pictures(tmp_path):

@@ -8,8 +8,19 @@ import pytest
 from cpviz.core.errors import CpvizError
 from cpviz.data.io.uploads import store_uploads
 from cpviz.data.layouts import open_dataset
-from tests.data.samples import first_frame, kitti_row, picture, png_bytes, save, zip_bytes
+from tests.data.samples import (
+    first_frame,
+    kitti_row,
+    named_boxes,
+    picture,
+    png_bytes,
+    save,
+    stripes,
+    zip_bytes,
+)
+from tests.data.test_box_formats import CAR, YOLO_ROW
 from tests.data.test_images import save_turned
+from tests.data.test_video import FRAMES, film
 
 IMAGES = {"kitti/training/image_2/000000.png": png_bytes(), "__MACOSX/kitti/._x.png": b"litter"}
 LABELS = {"kitti\\training\\label_2\\000000.txt": kitti_row().encode(), "kitti/.DS_Store": b""}
@@ -33,6 +44,35 @@ def test_an_upload_opens_like_the_folder(tmp_path, files):
     dataset = open_dataset(store_uploads(files.items(), tmp_path))
     assert (dataset.name, dataset.layout, len(dataset)) == ("kitti", "KITTI object", 1)
     assert len(dataset.entries[0].load().objects) == 1
+
+
+def test_zips_with_the_same_inner_names_are_both_kept(tmp_path):
+    def opened(**zips):
+        sent = [(f"{name}.zip", zip_bytes(files)) for name, files in zips.items()]
+        return open_dataset(store_uploads(sent, tmp_path))
+
+    def yolo(seed, classes="bus\ncar"):
+        return {"images/a.png": png_bytes(seed), "labels/a.txt": YOLO_ROW, "classes.txt": classes}
+
+    photos = opened(a={"1.png": png_bytes(0)}, b={"1.png": png_bytes(1)})
+    labelled = opened(a=yolo(0), b=yolo(1))
+    for dataset in (photos, labelled):
+        assert np.array_equal([e.load().image for e in dataset.entries], [picture(0), picture(1)])
+    assert named_boxes(labelled, 0) == named_boxes(labelled, 1) == CAR
+    with pytest.raises(CpvizError, match="a and b list different classes"):
+        opened(a=yolo(0), b=yolo(1, "car\nbus"))
+    with pytest.raises(CpvizError, match="The masks in"):
+        opened(
+            images={"1.png": png_bytes()},
+            masks={"1.png": save(tmp_path / "m.png", stripes(0, 1)).read_bytes()},
+        )
+
+
+def test_a_video_that_comes_with_photos_is_kept(tmp_path):
+    sent = {"a.png": png_bytes(), "b.mp4": film(tmp_path / "b.mp4").read_bytes(), "c.mp4": b""}
+    dataset = open_dataset(store_uploads(sent.items(), tmp_path / "uploads"))
+    assert [entry.sequence for entry in dataset.entries] == [None, *["b"] * FRAMES]
+    assert "c.mp4" in dataset.notes[0]
 
 
 def test_an_uploaded_photo_is_upright(tmp_path):
@@ -76,7 +116,7 @@ def test_a_link_in_a_zip_becomes_a_plain_file(tmp_path):
     ],
 )
 def test_limits(tmp_path, monkeypatch, limit, value, zipped, message):
-    monkeypatch.setattr(f"cpviz.data.{limit}", value)
+    monkeypatch.setattr(f"cpviz.data.io.{limit}", value)
     files = {"a.png": bytes(5_000), "b.png": bytes(5_000)}
     files = {"a.zip": zip_bytes(files, zipfile.ZIP_DEFLATED)} if zipped else files
     with pytest.raises(CpvizError, match=message):

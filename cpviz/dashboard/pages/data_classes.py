@@ -15,43 +15,93 @@ from cpviz.dashboard.state import sources
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption, show_question
 from cpviz.data.class_file import ClassFile, ClassQuestion, read_class_file, write_class_file
+from cpviz.data.class_lists import Value
 from cpviz.data.dataset import Dataset
+from cpviz.data.io.wrapped import Alias
 from cpviz.scoring.scorer import Scorer
+
+Names = dict[Value, str | None]
 
 _BY_NAME, _LEFT_OUT = "(by name)", "(left out)"
 
 
 def ask_about_labels(source: str, question: ClassQuestion) -> None:
     show_question(question)
+    given = sources.answers(source)
+    part = "box_names" if question.is_about_boxes_alone else "names"
     for encoding in question.encodings:
         if st.button(f"They are {encoding.replace('-', ' ').replace('city', 'City')}"):
-            _save(source, ClassFile(encoding=encoding))
+            _save(source, replace(given, names={}, encoding=encoding))
     if question.values:
         caption("Name each one. Those that you leave empty are not judged.")
-        rows = st.data_editor(
-            [{"In the labels": str(value), "Class": ""} for value in question.values],
-            key=f"names-{source}",
-            disabled=["In the labels"],
-            hide_index=True,
-        )
-        names = [(row["Class"] or "").strip() or None for row in rows]
-        if st.button("Save the names", type="primary", disabled=not any(names)):
-            _save(source, ClassFile(dict(zip(question.values, names, strict=True))))
+        known = getattr(given, part)
+        names = _name_values(f"names-{source}-{part}", {v: known.get(v) for v in question.values})
+        if st.button("Save the names", type="primary", disabled=not any(names.values())):
+            _save(source, _renamed(given, part, names))
     file = st.file_uploader(
         "Or give a class file",
-        ["toml", "txt", "names", "yaml", "yml"],
-        key=f"class-file-{source}",
+        ["toml", "txt", "csv", "names", "labels", "yaml", "yml"],
+        key=f"class-file-{source}-{part}",
         max_upload_size=1,
-        help="A name a line from id 0, a YOLO data.yaml, or cpviz's classes.toml.",
+        help="A name a line from id 0, a table of names with ids or colours, a YOLO data.yaml, or "
+        "cpviz's classes.toml.",
     )
     if file and st.button("Use the class file", type="primary"):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"classes{Path(file.name).suffix}")
             path.write_bytes(file.getvalue())
-            _save(source, read_class_file(path))
+            with Alias(str(path), file.name).reading():
+                read = read_class_file(path)
+        for_boxes = replace(given, box_names=read.box_names or read.names)
+        _save(source, for_boxes if question.is_about_boxes_alone else read)
+
+
+def _name_values(key: str, names: Names) -> Names:
+    table = [{"In the labels": str(value), "Class": name or ""} for value, name in names.items()]
+    rows = st.data_editor(
+        table, key=f"{key}-{hash(repr(table))}", disabled=["In the labels"], hide_index=True
+    )
+    typed = ((row["Class"] or "").strip() or None for row in rows)
+    return dict(zip(names, typed, strict=True))
+
+
+def _renamed(given: ClassFile, part: str, names: Names) -> ClassFile:
+    """With these names for its masks' values or its boxes' ids. A class's settings follow it."""
+    new = {name: names.get(value) for value, name in getattr(given, part).items()}
+    given = (
+        replace(given, box_names=names)
+        if part == "box_names"
+        else replace(given, names=names, encoding=None)
+    )
+    kept = {*given.names.values(), *given.box_names.values()}
+
+    def now(name: str) -> str | None:
+        return name if name in kept else new.get(name, name)
+
+    renames = {key: target for name, target in given.renames.items() if (key := now(name))}
+    dynamic = given.dynamic and frozenset(filter(None, map(now, given.dynamic)))
+    return replace(given, renames=renames, dynamic=dynamic)
+
+
+def _correct_names(source: str) -> None:
+    given = sources.answers(source)
+    for part, labels in (("names", "labels"), ("box_names", "boxes")):
+        if known := getattr(given, part):
+            with st.expander(f"Edit the names that you gave the {labels}"):
+                names = _name_values(f"edit-{source}-{part}", dict(sorted(known.items())))
+                unchanged = names == known or not any(names.values())
+                if st.button("Save the changes", key=f"save-{part}", disabled=unchanged):
+                    _save(source, _renamed(given, part, names))
 
 
 def map_classes(choices: Choices) -> None:
+    if question := choices.dataset.question:
+        ask_about_labels(choices.source, question)
+    _match_to_models(choices)
+    _correct_names(choices.source)
+
+
+def _match_to_models(choices: Choices) -> None:
     dataset = choices.dataset
     tasks = [task for task in choices.setups if dataset.classes(task)]
     if not tasks:

@@ -21,6 +21,7 @@ from cpviz.dashboard.server.upload_gate import UploadGate
 from cpviz.dashboard.server.uploading import clear_away
 from cpviz.dashboard.shell import PAGES
 from cpviz.data.class_file import read_class_file
+from cpviz.data.class_search import named_class_file
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.models.inference.runtime import pick_runtime
 from cpviz.scoring.hardware import DEVICE, loaded_adapter
@@ -41,7 +42,7 @@ def launch(
         if not path.expanduser().exists():
             raise CpvizError(f"{path} does not exist. Check the path given to --data.")
     if class_file:
-        read_class_file(class_file)
+        read_class_file(named_class_file(class_file))
     _require_free(host, port)
     for model in models:
         task_of(model)

@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import streamlit as st
@@ -20,15 +20,16 @@ from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.visitor import current_visitor, title_file
 from cpviz.data.class_file import ClassFile, read_class_file
-from cpviz.data.layouts import open_dataset
-from cpviz.data.scenes import generated_drive, generated_scenes
+from cpviz.data.class_search import named_class_file
+from cpviz.data.dataset import Dataset
+from cpviz.data.layouts import GENERATED, open_dataset
+from cpviz.data.lending import open_with_lent_classes
 from cpviz.scoring.stamps import StampedDataset, stamped
 from cpviz.scoring.store import cache_key
 
 SCENES, DRIVE = "generated", "generated-drive"
 UPLOAD = "upload:"
 CALIBRATION_SUFFIX = ".cpviz"
-_GENERATED = {SCENES: generated_scenes, DRIVE: generated_drive}
 _FRAMES_LISTED_AT_EACH_USE = 500
 _REST_PER_LISTING = 10
 
@@ -51,9 +52,7 @@ def _known() -> list[str]:
     hosting = Hosting.current()
     fetched = [] if hosting.shared else sorted(downloads_dir().glob("kitti_*"))
     opened = st.session_state.get("opened", [])
-    return list(
-        dict.fromkeys(map(str, [*hosting.data, *_GENERATED, *fetched, *opened, *uploads()]))
-    )
+    return list(dict.fromkeys(map(str, [*hosting.data, *GENERATED, *fetched, *opened, *uploads()])))
 
 
 def downloads_dir() -> Path:
@@ -61,7 +60,7 @@ def downloads_dir() -> Path:
 
 
 def label(source: str) -> str:
-    if source in _GENERATED:
+    if source in GENERATED:
         return _generated(source).name
     if source.startswith(UPLOAD):
         with suppress(CpvizError, OSError, ValueError):
@@ -96,7 +95,7 @@ def locate(source: str) -> Path:
 
 def answers_file(source: str) -> Path:
     """Where this visitor's word on the source's classes is kept."""
-    name = source if source in _GENERATED else str(locate(source))
+    name = source if source in GENERATED else str(locate(source))
     return current_visitor().folder / "classes" / f"{cache_key(name)}.toml"
 
 
@@ -108,13 +107,10 @@ def answers(source: str) -> ClassFile:
 def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> StampedDataset:
     """The dataset as it is on disk now, with this visitor's answers about its classes."""
     given = answers(source)
-    if source in _GENERATED:
+    if source in GENERATED:
         dataset = _generated(source)
     else:
-        hosting, path = Hosting.current(), locate(source)
-        listed_classes = hosting.class_file if hosting.lists(path) else None
-        class_file = answers_file(source) if given.legend() else listed_classes
-        dataset = _listing(path, difficulty, class_file).current()
+        dataset = _listing(_opening(source, difficulty, given)).current()
     if source.startswith(UPLOAD):
         # Marks it as in use, for `uploading.clear_away`.
         with suppress(OSError):
@@ -128,14 +124,57 @@ def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> St
 
 @functools.cache
 def _generated(source: str) -> StampedDataset:
-    return stamped(_GENERATED[source]())
+    return stamped(GENERATED[source]())
+
+
+@dataclass(frozen=True)
+class _Opening:
+    """All that opening a source depends on, so that it can be done in the background."""
+
+    path: Path
+    difficulty: Difficulty
+    answers: Path | None
+    servers_classes: Path | None
+    is_all_that_is_listed: bool
+    readable: tuple[Path, ...] | None
+    """The folders and files that may be read. None is all."""
+    shown_as: str
+
+    def dataset(self) -> Dataset:
+        if self.answers or not self.servers_classes:
+            return self._with(self.answers)
+        if self.is_all_that_is_listed:
+            return self._with(self.servers_classes)
+        return open_with_lent_classes(self._with, self.servers_classes)
+
+    def _with(self, class_file: Path | None) -> Dataset:
+        places = self.readable and {*self.readable, *([class_file.resolve()] if class_file else ())}
+        return open_dataset(
+            self.path,
+            difficulty=self.difficulty,
+            class_file=class_file,
+            allowed=(lambda path: any(map(path.is_relative_to, places))) if places else None,
+            shown_as=self.shown_as,
+        )
+
+
+def _opening(source: str, difficulty: Difficulty, given: ClassFile) -> _Opening:
+    hosting, path = Hosting.current(), locate(source)
+    own = answers_file(source) if given.legend() or given.box_names else None
+    if source.startswith(UPLOAD):
+        name = label(source).removeprefix("Upload: ")
+        return _Opening(path, difficulty, own, None, False, (path.resolve(),), name)
+    listed = hosting.class_file if hosting.lists(path) else None
+    classes = named_class_file(listed) if listed else None
+    readable = hosting.data if hosting.shared else None
+    return _Opening(path, difficulty, own, classes, hosting.data == (path,), readable, "")
 
 
 class _Listing:
     """Lists the data again at each use; a large dataset, now and then in the background."""
 
-    def __init__(self, path: Path, difficulty: Difficulty, class_file: Path | None) -> None:
-        self._path, self._difficulty, self._class_file = path, difficulty, class_file
+    def __init__(self, opening: _Opening) -> None:
+        self._opening = opening
         self._dataset: StampedDataset | None = None
         self._seconds = self._due = 0.0
 
@@ -151,9 +190,7 @@ class _Listing:
     def _list(self) -> StampedDataset:
         start, earlier = time.thread_time(), self._dataset
         try:
-            found = open_dataset(
-                self._path, difficulty=self._difficulty, class_file=self._class_file
-            )
+            found = self._opening.dataset()
         except CpvizError:
             self._dataset = None
             raise

@@ -1,56 +1,35 @@
-"""COCO's JSON boxes."""
+"""Datasets with a COCO file: choosing the file, and finding its pictures."""
 
-import json
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from operator import eq
 from os.path import commonpath
 from pathlib import Path
-from typing import Any
 
 from cpviz.core.classes import VOID
-from cpviz.core.errors import CpvizError, FrameError
-from cpviz.data.boxes import Box, BoxSource, checked_corners
+from cpviz.core.errors import CpvizError
+from cpviz.data.class_file import ClassQuestion
 from cpviz.data.dataset import CocoIds, Dataset
-from cpviz.data.file_entries import FrameFiles, file_entries
-from cpviz.data.formats.loose import pictures
-from cpviz.data.formats.paired import IMAGE_FOLDERS
+from cpviz.data.formats.coco_labels import CocoFile, CocoLabels, read_coco
+from cpviz.data.formats.coco_names import match_pictures, split_of, split_of_file
+from cpviz.data.formats.frame_labels import Sources, assemble, pair_all, read_masks, unread
+from cpviz.data.formats.label_kinds import (
+    IMAGE_FOLDERS,
+    MASKS,
+    LabelKind,
+    label_folders,
+    masks_beside,
+    names_labels,
+)
+from cpviz.data.formats.loose import find_loose, loose_root, pictures
 from cpviz.data.found import Found, Request
 from cpviz.data.io.folders import Folder, split_rank
-from cpviz.data.io.images import Size, check_size
-from cpviz.data.io.label_text import read_text, to_numbers
+from cpviz.data.io.label_text import START_BYTES, file_start
 
 _LABEL_FOLDERS = ("annotations", "annotation", "labels")
 _COCO_KEY = re.compile(rb'"(annotations|categories|images|licenses)"\s*:\s*\[')
-_SNIFFED_BYTES = 1 << 16
-
-
-@dataclass(frozen=True)
-class CocoLabels(BoxSource):
-    """One picture's share of the file, still unchecked: a bad row fails its frame alone."""
-
-    place: str = field(compare=False)
-    image_id: str = field(compare=False)
-    size_wh: tuple[object, object]
-    rows: tuple[tuple[int | None, tuple[object, ...]], ...]
-    """Each annotation's class, None if it has none, and its bbox."""
-
-    def read(self, size_wh: Size) -> Iterator[Box]:
-        check_size(self.place, to_numbers(self.size_wh, self.place), size_wh)
-        for class_id, bbox in self.rows:
-            if class_id is None or len(bbox) != 4:
-                raise FrameError(
-                    f"{self.place}: each annotation needs a category_id from 'categories' and a "
-                    "bbox of 4 numbers. Correct it."
-                )
-            left, top, width, height = to_numbers(bbox, self.place)
-            yield Box(
-                checked_corners((left, top, left + width, top + height), self.place), class_id
-            )
+_COCO_NAME = re.compile(r"coco|instances|annotations", re.IGNORECASE)
 
 
 def find_coco(root: Folder) -> Found | None:
@@ -59,144 +38,129 @@ def find_coco(root: Folder) -> Found | None:
         for folder in root.folders
         if folder.name.lower() in (*IMAGE_FOLDERS, "data") or split_rank(folder.name) is not None
     ]
-    if not folders and not root.images:
-        return None
     labels = root.child(*_LABEL_FOLDERS)
-    files = [file for folder in (labels, root) if folder for file in folder.files([".json"])]
-    files = [file for file in files if _looks_like_coco(file)]
-    read = partial(_read, root, files)
-    return Found(root, [labels, *folders], read, takes_class_list=False) if files else None
+    if not folders and not root.images and not labels:
+        return None
+    files = [file for folder in (labels, root) if folder for file in _coco_files(folder)]
+    if not files or not (folders or root.all_files()):
+        return None
+    return _found(root, [labels, *folders], files)
 
 
 def coco_file(path: Path) -> Found:
     """The dataset of one annotation file."""
-    root = Folder(path.parents[1] if path.parent.name.lower() in _LABEL_FOLDERS else path.parent)
-    return Found(root, [], partial(_read, root, [path]), takes_class_list=False)
+    root = Folder(path.parent)
+    if root.name.lower() in _LABEL_FOLDERS or (names_labels(root.name) and not root.images):
+        root = Folder(path.parents[1])
+    return _found(root, [], [path])
+
+
+def _found(root: Folder, parts: Sequence[Folder | None], files: Sequence[Path]) -> Found:
+    masks = [folder for folder in label_folders(root) if folder.all_files()]
+    read = partial(_read, root, files, masks)
+    return Found(root, [*parts, *masks], read, takes_class_list=bool(masks or masks_beside(root)))
+
+
+def _coco_files(folder: Folder) -> list[Path]:
+    stems = {image.stem for image in folder.images} if folder.files([".json"]) else set()
+    files = (file for file in folder.files([".json"]) if file.stem not in stems or len(stems) == 1)
+    return list(filter(_looks_like_coco, files))
 
 
 def _looks_like_coco(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            start = file.read(_SNIFFED_BYTES)
-    except OSError as error:
-        raise CpvizError(f"Cannot read {path}: {error.strerror}.") from error
+    start = file_start(path)
+    if not start.strip() or b"\0" in start:
+        # Reading it will say what is wrong.
+        return bool(_COCO_NAME.search(path.name))
     keys = _COCO_KEY.findall(start)
     # Label Studio puts a short file of categories alone beside YOLO labels.
-    return b"images" in keys if len(start) < _SNIFFED_BYTES else bool(keys)
-
-
-def _split_of(words: Sequence[str]) -> int | None:
-    return next((rank for word in words if (rank := split_rank(word)) is not None), None)
-
-
-def _split_of_file(file: Path) -> int | None:
-    return _split_of(re.split(r"[_.-]", file.stem))
+    is_short = len(start) < START_BYTES
+    return bool({b"images"} & set(keys) if is_short else keys) and b'"shapes"' not in start
 
 
 def _choose(files: Sequence[Path], opened_split: int | None) -> Path | None:
     """Boxes rather than captions, and the split that was opened or else the preferred one."""
     files = [file for file in files if file.name.startswith("instances")] or files
-    ranks = {_split_of_file(file) for file in files}
+    ranks = {split_of_file(file) for file in files}
     if None not in ranks:
         wanted = min(ranks, key=lambda rank: rank or 0) if opened_split is None else opened_split
-        files = [file for file in files if _split_of_file(file) == wanted]
+        files = [file for file in files if split_of_file(file) == wanted]
     if len(files) > 1:
         listed = ", ".join(map(str, files))
         raise CpvizError(f"There are several COCO files. Open one of them: {listed}.")
     return files[0] if files else None
 
 
-def _read(root: Folder, files: Sequence[Path], request: Request) -> Dataset:
-    file = _choose(files, _split_of(request.subfolder_of(root)))
+def _read(
+    root: Folder, files: Sequence[Path], mask_folders: Sequence[Folder], request: Request
+) -> Dataset:
+    file = _choose(files, split_of(request.subfolder_of(root)))
     if file is None:
         opened = Folder(request.path)
         unlabelled = replace(request, name=f"{request.name}/{opened.name}")
         return pictures(opened, opened.all_files()).read(unlabelled)
     try:
-        document = json.loads(read_text(file))
-        classes, labels = _parse(document, file)
-    except (ValueError, RecursionError) as error:
-        raise CpvizError(f"{file} is not valid JSON: {error}. Correct it.") from error
-    except (KeyError, TypeError, AttributeError) as error:
-        lack = f"{error} is missing" if isinstance(error, KeyError) else "a list has another form"
-        raise CpvizError(f"{file} is not a COCO file: {lack}. Export it again.") from error
-    kinds = {class_id for each in labels.values() for class_id, _ in each.rows}
-    if kinds == {VOID} and request.wants_labels:
-        raise CpvizError(
-            f"Every annotation in {file} is a crowd, and crowds are not judged. CVAT exports masks "
-            'so. If they are single objects, set "iscrowd" to 0.'
-        )
-    images = root.all_files()
-    namesakes = defaultdict(list)
-    for image in images:
-        namesakes[_backwards(image.name)[0]].append(image)
-    boxes = {
-        _locate(name, namesakes[_backwards(name)[0]], root.path, file): source
-        for name, source in labels.items()
-        if _backwards(name)[0] in namesakes
-    }
-    if not boxes:
-        raise CpvizError(f"None of the pictures that {file} lists is in {root.path}. Add them.")
-    folders = {image.parent for image in boxes}
+        coco = read_coco(file)
+    except CpvizError:
+        if (
+            request.wants_labels
+            or request.path == file
+            or not (loose := find_loose(loose_root(root)))
+        ):
+            raise
+        return loose.read(request)
+    masks = masks_beside(root).union(*(folder.all_files() for folder in mask_folders))
+    images = [image for image in root.all_files() if image not in masks] or root.all_files()
+    found, notes = match_pictures(coco.labels, images, root.path, file)
+    # Opening one folder of pictures leaves the others out.
+    inside = {image: name for image, name in found.items() if request.path in image.parents}
+    labels = {image: coco.labels[name] for image, name in (inside or found).items()}
+    folders = {image.parent for image in labels}
     top = Path(commonpath(list(folders)))
-    found = [FrameFiles(img, boxes=boxes.get(img)) for img in images if img.parent in folders]
-    name = request.name if _split_of_file(file) is None else f"{request.name}/{file.stem}"
-    entries = file_entries(found, top)
-    named = ((boxes.get(entry.files.image), entry.name) for entry in entries)
-    ids = CocoIds(
-        tuple((source.image_id, frame) for source, frame in named if source),
-        tuple((str(item["id"]), str(item["name"]).strip()) for item in document["categories"]),
+    images = [image for image in images if image.parent in folders]
+    name = request.name if split_of_file(file) is None else f"{request.name}/{file.stem}"
+    sources = Sources(), Sources("COCO")
+    if request.wants_labels:
+        sources = _masks(root, top, mask_folders, images, request), _boxes(coco, labels, file)
+    dataset = assemble(name, images, top, *sources)
+    named = zip(images, dataset.entries, strict=True)
+    frames = tuple((labels[image].image_id, each.name) for image, each in named if image in labels)
+    return replace(dataset, coco_ids=CocoIds(frames, tuple(coco.categories.items()))).noting(*notes)
+
+
+def _boxes(coco: CocoFile, labels: dict[Path, CocoLabels], file: Path) -> Sources:
+    drawn = any(each.outlines for each in labels.values())
+    outlined = [
+        image for image, each in labels.items() if drawn and (each.outlines or not each.rows)
+    ]
+    boxes = Sources("COCO", coco.classes, labels, outlined)
+    if {class_id for each in coco.labels.values() for class_id, _ in each.rows} != {VOID}:
+        return boxes
+    crowds = (
+        f"Every annotation in {file} is a crowd, whose box is not judged. CVAT exports masks so. "
+        'If they are single objects, set "iscrowd" to 0.'
     )
-    return Dataset(name, "COCO", entries, object_classes=classes, coco_ids=ids)
+    if not drawn:
+        raise CpvizError(crowds)
+    return replace(boxes, notes=(crowds,), only_outlines=True)
 
 
-def _parse(
-    document: Mapping[str, Any], file: Path
-) -> tuple[tuple[str, ...], dict[str, CocoLabels]]:
-    """The classes, and each file_name's labels. Ids are compared as text: tools mix 1 and "1"."""
-    names = {str(item["id"]): str(item["name"]).strip() for item in document["categories"]}
-    classes = tuple(dict.fromkeys(names.values()))
-    class_of_id = {id_: classes.index(name) for id_, name in names.items()}
-    rows = defaultdict(list)
-    for item in document["annotations"]:
-        class_id = class_of_id.get(str(item.get("category_id")))
-        is_crowd = item.get("iscrowd") in (1, "1")
-        bbox = tuple(item["bbox"]) if isinstance(item.get("bbox"), list) else ()
-        rows[str(item["image_id"])].append((VOID if is_crowd else class_id, bbox))
-    images = document["images"]
-    labels = {
-        str(image["file_name"]): CocoLabels(
-            f"{file}, image {image['id']}",
-            str(image["id"]),
-            (image.get("width") or 0, image.get("height") or 0),
-            tuple(rows[str(image["id"])]),
-        )
-        for image in images
-    }
-    if not len(images) == len(labels) == len({str(image["id"]) for image in images}):
-        raise CpvizError(f"{file} gives two images one id or file_name. Make each unique.")
-    return classes, labels
-
-
-def _backwards(path: object) -> list[str]:
-    """The steps of a path from any system, last first."""
-    return re.split(r"[\\/]", unicodedata.normalize("NFC", str(path)).lower())[::-1]
-
-
-def _locate(name: str, namesakes: Sequence[Path], root: Path, file: Path) -> Path:
-    """The picture that a file_name means. It is looked up, never joined, so it stays inside."""
-
-    def fit(image: Path) -> tuple[bool, list[bool], bool]:
-        steps = image.relative_to(root).parts[:-1]
-        return (
-            name.endswith(image.name),
-            [*map(eq, _backwards(name), _backwards(image))],
-            _split_of(steps) == _split_of_file(file),
-        )
-
-    best, *others = sorted(namesakes, key=fit, reverse=True) if namesakes[1:] else namesakes
-    if others and fit(others[0]) == fit(best):
-        raise CpvizError(
-            f"'{name}' in {file} may be {best} or {others[0]}. Put its folder in the file_name."
-        )
-    return best
+def _masks(
+    root: Folder, top: Path, folders: Sequence[Folder], images: Sequence[Path], request: Request
+) -> Sources:
+    """Their folder repeats the pictures' subfolders from some level on."""
+    folders = [folder for folder in folders if request.path.is_relative_to(folder.path)] or folders
+    for level in (each for each in (top, *top.parents)[::-1] if each.is_relative_to(root.path)):
+        kinds = [LabelKind(folder, MASKS, level) for folder in folders]
+        kinds += [LabelKind(root, MASKS, root.path)] if masks_beside(root) and not kinds else []
+        try:
+            if paired := pair_all(kinds, images, MASKS):
+                return read_masks(paired, request.legend)
+        except ClassQuestion as question:
+            return unread(question, "mask files")
+        except CpvizError as error:
+            return Sources(notes=(f"The mask files are not read. {error}",))
+    strays = [folder.all_files()[0] for folder in folders[:1]]
+    return Sources(
+        notes=tuple(f"No picture is named like {each}, so it is not read." for each in strays)
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -75,10 +76,12 @@ def _raw_images(drive: Folder) -> Folder | None:
 
 
 def find_kitti_raw(root: Folder) -> Found | None:
-    dates = [folder for folder in (root, *root.folders) if _DATE.fullmatch(folder.name)]
+    archives = [folder for folder in root.folders if "_drive_" in folder.name]
+    holders = (root, *root.folders, *(each for archive in archives for each in archive.folders))
+    dates = [folder for folder in holders if _DATE.fullmatch(folder.name)]
     candidates = [
         root,
-        *(folder for folder in root.folders if "_drive_" in folder.name and root not in dates),
+        *(archives if root not in dates else ()),
         *(folder for date in dates for folder in date.folders),
     ]
     drives = [_Drive(folder, images) for folder in candidates if (images := _raw_images(folder))]
@@ -93,19 +96,31 @@ def _read_raw(drives: Sequence[_Drive], request: Request) -> Dataset:
     return Dataset(request.name, "KITTI raw", entries, object_classes=rules.classes)
 
 
+def _companion(drive: Folder, archive: str, name: str) -> Path | None:
+    """In the drive's folder, in its day's, or in its own archive that was unpacked nearby."""
+    above = [Folder(parent) for parent in drive.path.parents[:3]]
+    if file := drive.file(name) or (above[0].file(name) if name.startswith("calib") else None):
+        return file
+    with suppress(CpvizError):
+        for unpacked in filter(None, (folder.child(archive) for folder in above)):
+            return next(filter(None, (each.file(name) for each in unpacked.walk(2))), None)
+    return None
+
+
 def _with_tracklets(drive: _Drive, rules: KittiRules) -> _Drive:
-    tracklets = drive.folder.file("tracklet_labels.xml")
+    stem, day = drive.folder.name.removesuffix("_sync"), drive.folder.name.partition("_drive")[0]
+    tracklets = _companion(drive.folder, f"{stem}_tracklets", "tracklet_labels.xml")
     if tracklets is None:
         return drive
-    date = Folder(drive.folder.path.parent)
     cameras, scanner = (
-        drive.folder.file(name) or date.file(name)
+        _companion(drive.folder, f"{day}_calib", name)
         for name in ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
     )
     if not cameras or not scanner:
         raise CpvizError(
-            f"{tracklets} needs calib_cam_to_cam.txt and calib_velo_to_cam.txt in {date.path}. "
-            "Add them from that day's calibration archive, or remove the tracklets."
+            f"{tracklets} needs calib_cam_to_cam.txt and calib_velo_to_cam.txt in "
+            f"{drive.folder.path.parent}. Add them from that day's calibration archive, or remove "
+            "the tracklets."
         )
     camera = drive.images.path.parent.name[-2:]
     boxes = partial(TrackletLabels, tracklets, cameras, scanner, camera, rules)

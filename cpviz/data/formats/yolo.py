@@ -1,48 +1,88 @@
-"""YOLO's text boxes."""
+"""YOLO's text boxes and polygons."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cpviz.core.errors import FrameError
-from cpviz.data.boxes import Box, BoxSource, checked_corners
+from cpviz.data.boxes import Box, checked_corners
+from cpviz.data.formats.outlines import OutlineSource, Region, box_region, filled
 from cpviz.data.io.images import Size
-from cpviz.data.io.label_text import read_text, readable_rows, split_rows, to_numbers
+from cpviz.data.io.label_text import read_text, split_rows, to_numbers
 from cpviz.data.masks import Legend
 
 _OVERHANG = 0.5
 """How far beyond 0 to 1 a coordinate may lie before it is taken for pixels."""
-
-
-def yolo_ids(paths: Iterable[Path]) -> Iterator[int]:
-    """The class id of each sound row. Other rows are reported when their frame loads."""
-    for place, fields in readable_rows(paths):
-        with suppress(FrameError):
-            label_id, *numbers = to_numbers(fields, place)
-            if len(numbers) >= 4 and label_id.is_integer() and label_id >= 0:
-                yield int(label_id)
+_BOX_COLUMNS = (4, 5)
 
 
 @dataclass(frozen=True)
-class YoloLabels(BoxSource):
+class YoloSurvey:
+    ids: set[int]
+    has_polygons: bool
+    boxed: set[Path]
+    """The pictures that have boxes and no polygon."""
+
+
+def _sound_rows(path: Path) -> Iterator[tuple[int, bool]]:
+    """The id, and whether it is a polygon's. Other rows are reported when their frame loads."""
+    with suppress(FrameError):
+        for line in read_text(path).splitlines():
+            try:
+                label_id, *numbers = map(float, line.split())
+            except ValueError:
+                continue
+            if len(numbers) >= 4 and label_id.is_integer() and label_id >= 0:
+                yield int(label_id), len(numbers) not in _BOX_COLUMNS
+
+
+def has_yolo_rows(paths: Iterable[Path]) -> bool:
+    return any(True for path in paths for _ in _sound_rows(path))
+
+
+def survey_yolo(file_of: Mapping[Path, Path]) -> YoloSurvey:
+    seen, boxed = set(), set()
+    for image, path in file_of.items():
+        seen |= (rows := set(_sound_rows(path)))
+        if rows and not any(is_polygon for _, is_polygon in rows):
+            boxed.add(image)
+    return YoloSurvey({id_ for id_, _ in seen}, any(is_polygon for _, is_polygon in seen), boxed)
+
+
+@dataclass(frozen=True)
+class YoloLabels(OutlineSource):
     path: Path
     legend: Legend
 
     def read(self, size_wh: Size) -> Iterator[Box]:
+        return (box for box, _ in self._rows(size_wh))
+
+    def regions(self, size_wh: Size) -> Iterator[Region]:
+        for box, polygon in sorted(self._rows(size_wh), key=lambda row: -row[0].area):
+            if polygon:
+                yield box.class_id, filled([polygon], size_wh, str(self.path))
+            else:
+                yield box_region(box, size_wh)
+
+    def _rows(self, size_wh: Size) -> Iterator[tuple[Box, list[float]]]:
+        """Each row's box, and its polygon if it has one."""
         class_of_id: dict[float, int] = dict(self.legend.class_of_value)
         for place, fields in split_rows(read_text(self.path), self.path):
             label_id, *numbers = to_numbers(fields, place)
-            shares = _corner_shares(numbers, place)
+            shares = _point_shares(numbers, place)
             if label_id not in class_of_id:
                 raise FrameError(f"{place}: the class list has no id {label_id:g}. Add it.")
-            pixels = (share * side for share, side in zip(shares, size_wh * 2, strict=True))
-            yield Box(checked_corners(pixels, place), class_of_id[label_id])
+            pixels = [share * size_wh[at % 2] for at, share in enumerate(shares)]
+            if len(numbers) in _BOX_COLUMNS:
+                yield Box(checked_corners(pixels, place), class_of_id[label_id]), []
+            else:
+                yield Box.around(pixels, class_of_id[label_id]), pixels
 
 
-def _corner_shares(numbers: list[float], place: str) -> tuple[float, ...]:
-    """From a centre and a size, with or without a score, or from a polygon."""
-    is_box = len(numbers) in (4, 5)
+def _point_shares(numbers: list[float], place: str) -> list[float]:
+    """Two corners from a centre and a size, with or without a score, or a polygon's points."""
+    is_box = len(numbers) in _BOX_COLUMNS
     if not is_box and (len(numbers) < 6 or len(numbers) % 2):
         raise FrameError(
             f"{place} has {len(numbers) + 1} columns. A YOLO row has an id and then a box, "
@@ -55,5 +95,5 @@ def _corner_shares(numbers: list[float], place: str) -> tuple[float, ...]:
         )
     if is_box:
         x, y, width, height = shares
-        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    return min(shares[::2]), min(shares[1::2]), max(shares[::2]), max(shares[1::2])
+        return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return shares

@@ -6,6 +6,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ from cpviz.core.errors import CpvizError
 from cpviz.data.io.folders import is_litter
 from cpviz.data.io.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
 _MAX_STEPS = 32
 _MADE_ON_UNIX = 3
 _NAME_IS_UTF8 = 1 << 11
@@ -58,13 +60,21 @@ def unpack(
                     # A link becomes a plain file.
                     with archive.open(member) as packed, (folder / path).open("wb") as file:
                         shutil.copyfileobj(packed, file)
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
+    except _DAMAGE as error:
         raise DamagedArchive(f"{name} is damaged or no zip: {error}. Get a new copy.") from error
     except RuntimeError as error:
         raise CpvizError(
             f"{name} has a password or an unusual compression. Unpack it, and use the folder."
         ) from error
     return size
+
+
+def checksums(source: IO[bytes]) -> dict[Path, int]:
+    """Of each file in a zip. A damaged one has none, and `unpack` reports it."""
+    with suppress(*_DAMAGE, RuntimeError), zipfile.ZipFile(source) as archive:
+        members = ((inner_path(_name_of(member)), member) for member in archive.infolist())
+        return {path: member.CRC for path, member in members if path and not member.is_dir()}
+    return {}
 
 
 def _name_of(member: zipfile.ZipInfo) -> str:

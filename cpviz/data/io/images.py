@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import pillow_heif
 from numpy.typing import NDArray
 from PIL import ImageOps
 
@@ -20,13 +21,12 @@ Size = tuple[int, int]
 _FORMAT_OF_SUFFIX = {
     ".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".jfif": "JPEG", ".webp": "WEBP",
     ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF", ".ppm": "PPM", ".pgm": "PPM", ".gif": "GIF",
+    ".heic": "HEIF", ".heif": "HEIF", ".avif": "AVIF",
 }  # fmt: skip
-READABLE_SUFFIXES = tuple(sorted(_FORMAT_OF_SUFFIX))
-# Listed although they cannot be read, so that a phone's photos never go missing in silence.
-_PHONE_SUFFIXES = (".heic", ".heif", ".avif")
-IMAGE_SUFFIXES = frozenset((*READABLE_SUFFIXES, *_PHONE_SUFFIXES))
+IMAGE_SUFFIXES = frozenset(_FORMAT_OF_SUFFIX)
 # Pillow goes by content, and some of its other formats start outside programs.
 _FORMATS = tuple(dict.fromkeys(_FORMAT_OF_SUFFIX.values()))
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def working_size(size_wh: Size) -> Size:
@@ -105,9 +105,7 @@ def open_upright(path: Path) -> Iterator[PIL.Image.Image]:
     except PIL.Image.DecompressionBombError as error:
         raise too_large from error
     except PIL.UnidentifiedImageError as error:
-        if path.suffix.lower() in _PHONE_SUFFIXES:
-            raise FrameError(f"cpviz cannot read {path}. Convert it to JPEG or PNG.") from error
         raise FrameError(f"{path} is not a picture. Replace or remove it.") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise FrameError(f"Cannot read {path}: {reason}. Replace or remove it.") from error

@@ -1,21 +1,60 @@
 """Reading the text files that hold labels."""
 
+import errno
+import json
 import math
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from cpviz.core.errors import FrameError
+from cpviz.data.io.access import may_read
+
+START_BYTES = 1 << 16
+
+
+def _content(path: Path, size: int = -1) -> bytes:
+    try:
+        if not may_read(path):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        with path.open("rb", buffering=0) as file:
+            return file.read(size)
+    except OSError as error:
+        raise FrameError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise FrameError(f"Cannot read {path}: {error.strerror}.") from error
+        return _content(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FrameError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def file_start(path: Path) -> bytes:
+    """Enough to tell a format by."""
+    return _content(path, START_BYTES)
+
+
+def read_json(path: Path) -> Any:
+    if not (text := read_text(path)).strip():
+        raise FrameError(f"{path} is empty. Export it again.")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FrameError(f"{path} is not valid JSON: {error}. Correct it.") from error
+
+
+@contextmanager
+def json_form(place: object, form: str) -> Iterator[None]:
+    """Turn the errors of walking a document that has another form into a message."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        lack = f"{error} is missing" if isinstance(error, KeyError) else "a part has another form"
+        raise FrameError(f"{place} is not {form}: {lack}. Export it again.") from error
 
 
 def split_rows(text: str, path: Path) -> Iterator[tuple[str, list[str]]]:

@@ -5,24 +5,24 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import building, cache_dir, writing_to
-from cpviz.data.dataset import Entry, Frame
 from cpviz.data.fingerprints import content_hash, file_stamp
 from cpviz.data.io.archives import unpack
 from cpviz.data.io.limits import KEPT_UNPACKED_BYTES
+from cpviz.data.io.wrapped import Alias, Place
 
 _SECONDS_IN_USE = 600
 
 
 @dataclass(frozen=True)
-class ZipCopy:
-    """One state of one zip."""
+class ZipCopy(Place):
+    """One state of one zip. Reading keeps its copy in use, and brings back a removed one."""
 
     archive: Path
     stamp: tuple[int, ...]
@@ -36,12 +36,10 @@ class ZipCopy:
             os.utime(copy)
         if not copy.is_dir():
             self._unpack(copy)
-        try:
-            yield copy / self.archive.stem
-        except CpvizError as error:
-            # The file to correct is the one in the zip.
-            error.args = (str(error).replace(str(copy / self.archive.stem), str(self.archive)),)
-            raise
+        content = copy / self.archive.stem
+        # The file to correct is the one in the zip.
+        with Alias(str(content), str(self.archive)).reading():
+            yield content
 
     def _unpack(self, copy: Path) -> None:
         if not self.archive.exists() or file_stamp(self.archive) != self.stamp:
@@ -68,32 +66,3 @@ def _dispensable(new: Path) -> list[Path]:
         if room < 0 and time.time() - used_at > _SECONDS_IN_USE:
             unused.append(copy)
     return outdated + unused[::-1]
-
-
-@dataclass(frozen=True)
-class ZippedEntry(Entry):
-    """Reading it keeps its zip's copy in use, and brings the copy back if it was removed."""
-
-    unpacked: Entry
-    copy: ZipCopy
-
-    @staticmethod
-    def of(entry: Entry, copy: ZipCopy) -> "ZippedEntry":
-        common = {field.name: getattr(entry, field.name) for field in fields(Entry)}
-        return ZippedEntry(**common, unpacked=entry, copy=copy)
-
-    @property
-    def file_name(self) -> str:
-        return self.unpacked.file_name
-
-    def load(self) -> Frame:
-        with self.copy.reading():
-            return self.unpacked.load()
-
-    def fingerprint(self) -> str:
-        with self.copy.reading():
-            return self.unpacked.fingerprint()
-
-    def picture_fingerprint(self) -> str:
-        with self.copy.reading():
-            return self.unpacked.picture_fingerprint()
