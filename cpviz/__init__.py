@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cpviz.api.datasets import calibrate, evaluate
+    from cpviz.api.outputs import PixelSets
     from cpviz.api.own_outputs import calibrate_boxes, calibrate_probabilities
-    from cpviz.api.predictor import PixelSets, Predictor, load
+    from cpviz.api.predictor import Predictor, load
     from cpviz.core.errors import CpvizError
 
 __all__ = [
@@ -21,7 +22,8 @@ __all__ = [
 ]
 _HOMES = {
     "CpvizError": "core.errors",
-    **dict.fromkeys(("PixelSets", "Predictor", "load"), "api.predictor"),
+    "PixelSets": "api.outputs",
+    **dict.fromkeys(("Predictor", "load"), "api.predictor"),
     **dict.fromkeys(("calibrate", "evaluate"), "api.datasets"),
     **dict.fromkeys(("calibrate_boxes", "calibrate_probabilities"), "api.own_outputs"),
 }

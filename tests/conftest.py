@@ -42,7 +42,7 @@ def gpu(request):
 @pytest.fixture
 def model_runs(monkeypatch, tmp_path):
     """An empty cache, and a list that gains the mode of every picture that a model is run on."""
-    from cpviz.scoring import scorer as scoring
+    from cpviz.scoring.sources import model as scoring
 
     runs, predict = [], scoring.predict
 

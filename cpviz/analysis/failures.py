@@ -11,13 +11,11 @@ import pandas as pd
 from cpviz.analysis.mistakes import FOUND_OUTCOMES, OUTCOMES, Mistakes
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.core.pipelining import surviving
-from cpviz.core.progress import Progress, no_progress
-from cpviz.data.dataset import Entry
-from cpviz.evaluation.calibration import StoredCalibration
-from cpviz.evaluation.pacing import Pace
-from cpviz.evaluation.pools import was_fitted
-from cpviz.evaluation.scope import Scope
+from cpviz.core.progress import Pace, Progress, no_progress
+from cpviz.data.dataset import Dataset, Entry
+from cpviz.evaluation.calibration import Calibration
+from cpviz.evaluation.results import Omissions
+from cpviz.evaluation.sample import gather_pool
 from cpviz.scoring.records import Record
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import Weather
@@ -60,9 +58,7 @@ class Failures:
     in_clear: Mistakes | None
     """The same frames without the weather, if there is any."""
     scored: int
-    fitted: int
-    """Frames left out because the model was trained on them."""
-    skipped: tuple[str, ...]
+    omissions: Omissions
 
     @property
     def labelled(self) -> bool:
@@ -149,65 +145,54 @@ class Failures:
 
 def hunt_failures(
     scorer: Scorer,
-    entries: Sequence[Entry],
+    dataset: Dataset,
+    limit: int | None,
     weather: Weather | None,
-    stored: StoredCalibration,
+    calibration: Calibration,
     alpha: float,
     progress: Progress = no_progress,
 ) -> Iterator[Failures]:
     """Yield the failures so far now and then, and at the end. Records are dropped on the way."""
-    stored.require(Scope.of(scorer))
+    calibration.require(scorer)
+    pool = gather_pool(dataset, scorer.task, scorer.source.fitted_on, limit, progress)
     weathers = tuple(dict.fromkeys((weather, None)))
     parts: list[list[Mistakes]] = [[] for _ in weathers]
-    waiting: dict[int, list[Record]] = {}
-    scored, fitted, skipped, pace = 0, 0, [], Pace()
-    for frame, entry in enumerate(entries):
-        progress("Scoring frames", frame, len(entries))
-        found = surviving(lambda each: _records(scorer, each, weathers), entry)
+    arrived: dict[int, dict[int, Record]] = {}
+    waiting: dict[int, dict[int, Record]] = {}
+    scored, skipped, pace = 0, dict[int, str](), Pace()
+    shots = [Shot(entry, each) for entry in pool.entries for each in weathers]
+    for done, (index, found) in enumerate(scorer.records(shots), 1):
+        progress("Scoring frames", done, len(shots))
+        frame, copy = divmod(index, len(weathers))
         if isinstance(found, FrameError):
-            skipped.append(str(found))
-        elif not found:
-            fitted += 1
+            skipped[frame] = str(found)
         else:
-            waiting[frame] = found
-            scored += 1
-        report = frame == len(entries) - 1 or pace.due
+            arrived.setdefault(frame, {})[copy] = Record.from_bytes(found)
+            if len(arrived[frame]) == len(weathers):
+                waiting[frame], scored = arrived.pop(frame), scored + 1
+        report = done == len(shots) or pace.due
         if waiting and (report or len(waiting) == _FRAMES_AT_ONCE):
-            for part, records in zip(parts, zip(*waiting.values(), strict=True), strict=True):
-                record = Record.join(records)
-                levels = stored.levels([alpha], record)[0]
-                part.append(
-                    Mistakes.of(stored.calibration.rule, record.summary, levels, [*waiting])
-                )
+            for copy, part in enumerate(parts):
+                record = Record.join([records[copy] for records in waiting.values()])
+                levels = calibration.levels([alpha], record)[0]
+                part.append(Mistakes.of(calibration.rule, record.summary, levels, [*waiting]))
             waiting = {}
         if report and scored:
             with pace:
                 parts = [[Mistakes.join(part)] for part in parts]
+                unread, labelling = (*pool.unreadable, *skipped.values()), scorer.labelling
+                remarks = (*dataset.notes, *scorer.source.notes())
                 yield Failures(
-                    scorer.card.task,
-                    scorer.labelling.classes,
-                    entries,
+                    scorer.task,
+                    labelling.classes,
+                    pool.entries,
                     parts[0][0],
                     parts[1][0] if weather else None,
                     scored,
-                    fitted,
-                    tuple(skipped),
+                    Omissions(len(pool.excluded), labelling.unmatched, unread, remarks),
                 )
     if not scored:
-        cause = skipped[0] if skipped else "The model was fitted on all of them. Open other data."
-        raise CpvizError(f"None of the {len(entries)} frames can be judged. {cause}")
-
-
-def _records(scorer: Scorer, entry: Entry, weathers: Sequence[Weather | None]) -> list[Record]:
-    """One for each weather, or none if the model was fitted on the frame."""
-    if was_fitted(scorer.card, entry):
-        return []
-    records = {}
-    for index, found in scorer.records([Shot(entry, weather) for weather in weathers]):
-        if isinstance(found, FrameError):
-            raise found
-        records[index] = found
-    return [records[index] for index in sorted(records)]
+        raise CpvizError(f"None of the {len(pool)} frames can be judged. {min(skipped.values())}")
 
 
 def _indices(names: Sequence[str], name: str) -> list[int]:

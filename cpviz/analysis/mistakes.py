@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cpviz.conformal.grid import NEVER
 from cpviz.conformal.rules.box_sets import BoxSets
-from cpviz.conformal.rules.pixel_sets import PixelRule
+from cpviz.conformal.rules.pixel_rule import PixelRule
 from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.summaries.boxes import FALSE_ALARM
 from cpviz.conformal.summaries.pixels import read_tally
@@ -66,7 +66,8 @@ def _of_pixels(rule: PixelRule, summary: Summary, levels: Tensor) -> list[pd.Dat
     )
     pixels = histogram(shape, right[:2], right.pixels) + histogram(shape, wrong[:2], wrong.pixels)
     share = pixels / pixels.sum(1, keepdim=True).clamp(min=1)
-    covered = rule.class_coverage(summary, levels).numerator
+    _, regions, shares = rule.meter(summary)(levels[None])
+    covered = histogram(shape, regions[:2], shares[0])
 
     frame, weight = summary.frame_of("probe"), probe_weights(summary)
     top, truth = summary["probe.lac"].argmin(1), summary["probe.truth"].long()
@@ -89,15 +90,15 @@ def _of_pixels(rule: PixelRule, summary: Summary, levels: Tensor) -> list[pd.Dat
 def _of_boxes(rule: BoxSets, summary: Summary, levels: Tensor) -> list[pd.DataFrame]:
     shape = (summary.frames, summary.classes)
     objects = (summary.frame_of("object"), summary["object.class"])
-    covered, level = rule.covered(summary, levels), levels[objects[0], 0]
+    covered, level = rule.covered(summary, levels), rule.object_thresholds(summary, levels)
     entry = summary[rule.entry_column]
     outcome = torch.where(
         covered,
         (summary["object.top_entry"] > level).long(),
         FOUND_OUTCOMES + (entry > level).long() + (entry == NEVER).long(),
     )
-    boxes = (summary.frame_of("box"), summary["box.levels"].argmin(1))
-    set_size = (rule.set_levels(summary) <= levels[boxes[0], :1]).sum(1)
+    boxes = (summary.frame_of("box"), summary["box.top"])
+    set_size = rule.set_sizes(summary, levels)
     found, kept = histogram(shape, objects, covered), histogram(shape, boxes, set_size > 0)
     xyxy = summary["object.xyxy"]
     return [

@@ -2,28 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from pathlib import Path
 
 from cpviz.analysis.fitting import fit_vae_on
-from cpviz.core.choices import DEFAULT_MODELS, Method, Mode, Preset, Shift, Task
+from cpviz.analysis.weather_grid import CELLS, grid_experiments
+from cpviz.conformal.rules import rules_for
+from cpviz.core.choices import DEFAULT_METHOD, DEFAULT_MODELS, Mode, Preset, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.progress import Progress
 from cpviz.data.dataset import Dataset
 from cpviz.evaluation.experiment import Experiment
-from cpviz.models.registry import BUILT_IN, task_of_model
+from cpviz.models.registry import BUILT_IN
 from cpviz.models.training.vae import save_vae
 from cpviz.models.training.vae_training import DEFAULT_BETA, DEFAULT_STEPS
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.sources import kind_of, open_model
+from cpviz.scoring.sources.model import ModelSource
 from cpviz.scoring.store import cache_key
-from cpviz.weather import KINDS, SEVERITIES, Weather
+from cpviz.weather import KINDS, Weather
 
 _PAPER_MODELS = {Task.SEGMENTATION: "clipseg", Task.DETECTION: "grounding-dino"}
-_PAPER_RULES = {
-    Task.SEGMENTATION: Method.ENTROPY,
-    Task.DETECTION: Method.BEST_MATCH,
-    Task.CLASSIFICATION: Method.ENTROPY,
-}
 _ADVERSE = Weather("fog", 3)
 _SLIDES_SEVERITY = 4
 _ABLATION_BETAS = (0.5, DEFAULT_BETA, 2.0, 4.0)
@@ -40,23 +37,27 @@ class SweepChoices:
     modes: Sequence[Mode] = ()
     weathers: Sequence[Weather | None] = ()
     test_data: Sequence[Dataset] = ()
-    splits: int = 1
+    splits: int | None = None
     limit: int | None = None
     seed: int = 0
 
     def bases(self, default_models: Sequence[str], modes: Sequence[Mode]) -> Iterator[Experiment]:
         """One experiment for each model and mode."""
-        for model, mode in product(self.models or default_models, self.modes or modes):
-            if (task := task_of_model(model)) not in self.data:
+        for model in self.models or default_models:
+            task = kind_of(model).task_of(model) or next(iter(self.data))
+            if task not in self.data:
                 raise CpvizError(f"{model} is a model for {task}, and the data has no such labels.")
-            setup = Setup(task, model, mode=mode, seed=self.seed)
-            yield Experiment(self.data[task], setup, splits=self.splits, limit=self.limit)
+            data = self.data[task]
+            own = [mode for mode in modes if mode in open_model(task, model, data).modes]
+            for mode in self.modes or own:
+                source = open_model(task, model, data, mode=mode)
+                yield Experiment(data, source, splits=self.splits, limit=self.limit, seed=self.seed)
 
     def conditions(
         self, base: Experiment, default_weathers: Sequence[Weather | None]
     ) -> Iterator[Experiment]:
         """`base` in each weather, then on each set of test data."""
-        own = [None] if self.test_data else default_weathers
+        own = [None] if self.test_data or base.source.fixed else default_weathers
         yield from (replace(base, weather=weather) for weather in self.weathers or own)
         yield from (replace(base, test_data=dataset) for dataset in self.test_data)
 
@@ -72,27 +73,35 @@ def sweep_experiments(
     return list(_modes(choices, as_published=preset is Preset.PAPER))
 
 
+def paper_experiments(base: Experiment, whole_frames: bool = False) -> list[Experiment]:
+    """A row of Liu and Mohanty's tables under their rule, and under ours.
+
+    They calibrate anew in adverse weather. With `whole_frames`, their rule gets no tiles.
+    """
+    theirs = [name for name, rule in rules_for(base.task).items() if rule.published][-1]
+    ours = replace(base, calibration_weather=base.weather, shift=None, confidence=None)
+    ours = replace(ours, method=DEFAULT_METHOD) if base.rule.published else ours
+    source = base.source
+    if whole_frames and isinstance(source, ModelSource):
+        source = replace(source, tiled=False)
+    return [replace(ours, method=theirs, source=source), ours]
+
+
 def _modes(choices: SweepChoices, as_published: bool) -> Iterator[Experiment]:
-    """The first paper calibrates anew in adverse weather. Its own detector sees whole frames."""
     models = DEFAULT_MODELS | _PAPER_MODELS if as_published else DEFAULT_MODELS
     for base in choices.bases([models[task] for task in choices.data], list(Mode)):
         for each in choices.conditions(base, [None, _ADVERSE]):
-            ours = replace(each, calibration_weather=each.weather)
-            setup = replace(ours.setup, tiled=not as_published)
-            yield replace(ours, method=_PAPER_RULES[setup.task], setup=setup)
-            yield ours
+            yield from paper_experiments(each, as_published)
 
 
 def _weather_grid(choices: SweepChoices) -> Iterator[Experiment]:
-    cells = [None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES)]
     for base in choices.bases([DEFAULT_MODELS[task] for task in choices.data], [Mode.VANILLA]):
-        for each in choices.conditions(base, cells):
-            for shift in (Shift.NONE, Shift.RLSCP, Shift.WQLCP, Shift.WEIGHTED, Shift.ADAPTIVE):
-                yield replace(each, shift=shift)
+        for each in choices.conditions(base, CELLS):
+            yield from (variants := grid_experiments(each)).values()
             if each.weather:
                 others = tuple(kind for kind in KINDS if kind != each.weather.kind)
-                yield replace(each, shift=Shift.ADAPTIVE, bank=others)
-                yield replace(each, calibration_weather=each.weather)
+                yield replace(variants[Shift.ADAPTIVE], bank=others)
+                yield replace(variants[Shift.NONE], calibration_weather=each.weather)
 
 
 def _slides(choices: SweepChoices, folder: Path, progress: Progress) -> Iterator[Experiment]:
@@ -114,7 +123,7 @@ def _slides(choices: SweepChoices, folder: Path, progress: Progress) -> Iterator
     weathers = [None, *(Weather(kind, _SLIDES_SEVERITY) for kind in KINDS)]
     for base in choices.bases(BUILT_IN[Task.CLASSIFICATION], [Mode.VANILLA]):
         for each in choices.conditions(base, weathers):
-            for method in (Method.NAIVE, Method.SETS, Method.APS, Method.RAPS):
+            for method in ("naive", "sets", "aps", "raps"):
                 yield replace(each, method=method, shift=Shift.NONE)
             yield replace(each, shift=Shift.WEIGHTED)
             for (_, beta), path in zip(forms, vaes, strict=True):

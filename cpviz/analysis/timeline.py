@@ -4,17 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import FrameError
 from cpviz.data.dataset import Dataset, Entry
-from cpviz.evaluation.calibration import StoredCalibration
+from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.inspection import Inspection
-from cpviz.scoring.records import Record
-from cpviz.scoring.scorer import Scorer, Shot
+from cpviz.scoring.scorer import Scored, Scorer, Shot
 from cpviz.weather import Weather
 
 _ROLLING_IN = (0.2, 0.7)
@@ -37,9 +35,9 @@ class Moment:
     """What is kept of one frame of a drive."""
 
     weather: Weather | None
-    calibrations: Mapping[Task, StoredCalibration]
-    """As they stood at this frame."""
-    figures: Mapping[Task, Mapping[str, Tensor]]
+    steered: Mapping[Task, Mapping[float, Tensor] | None]
+    """Its levels at each α, where they were set online."""
+    metrics: Mapping[Task, Mapping[str, Tensor]]
     """At each of the drive's α; NaN where the frame lacks the labels."""
     alarm: bool
 
@@ -47,7 +45,7 @@ class Moment:
 @dataclass(frozen=True)
 class Drive:
     entries: Sequence[Entry]
-    models: Sequence[tuple[Scorer, StoredCalibration]]
+    models: Sequence[tuple[Scorer, Calibration]]
     """At most one a task."""
     alphas: tuple[float, ...]
     weather: Weather | None = None
@@ -67,51 +65,48 @@ class Drive:
         self, stop: int, start: int = 0
     ) -> Iterator[tuple[int, tuple[Moment, list[Inspection]] | FrameError]]:
         """Score frames in order, and hold none. Online, that begins at the drive's first frame."""
-        thresholds = [OnlineThreshold(each.calibration, self.alphas) for _, each in self.models]
         labelled = {task for entry in self.entries for task in entry.labelled}
+        followers = {
+            each.task: OnlineThreshold(each.thresholds.first, self.alphas)
+            for _, each in self.models
+            if self.online and each.task in labelled
+        }
         for index in range(0 if self.online else start, stop):
             shot = self.shot(index)
             try:
-                views = [scorer.view(shot, urgent=False) for scorer, _ in self.models]
+                found = [each.scored(shot, urgent=False, place=index) for each, _ in self.models]
             except FrameError as error:
                 yield index, error.with_traceback(None)
                 continue
-            inspections = []
-            for (scorer, stored), threshold, view in zip(
-                self.models, thresholds, views, strict=True
-            ):
-                if self.online and stored.scope.task in labelled:
-                    stored = _Steered.by(threshold, stored, self.alphas, view.record)
-                # Frames of a drive are never exchangeable with those that calibrated.
-                inspections.append(Inspection(scorer, shot, view, stored, own_frames=False))
+            inspections = [
+                self.inspect(each, self._steer(followers.get(each.scorer.task), each))
+                for each in found
+            ]
             moment = Moment(
                 shot.weather,
-                {each.stored.scope.task: each.stored for each in inspections},
-                {each.stored.scope.task: each.figures(self.alphas) for each in inspections},
+                {each.scorer.task: each.steered for each in inspections},
+                {each.scorer.task: each.metrics(self.alphas) for each in inspections},
                 any(each.alarm for each in inspections),
             )
             yield index, (moment, inspections)
 
+    def inspect(self, scored: Scored, steered: Mapping[float, Tensor] | None) -> Inspection:
+        calibration = self._calibration(scored)
+        if steered is not None:
+            online = replace(calibration.thresholds.first, shift=Shift.ONLINE)
+            calibration = replace(calibration, by_method={calibration.method: online})
+        return Inspection.of(scored, calibration, steered)
 
-@dataclass(frozen=True)
-class _Steered(StoredCalibration):
-    """A calibration whose thresholds were set online, for one frame."""
+    def _calibration(self, scored: Scored) -> Calibration:
+        return next(each for _, each in self.models if each.task is scored.scorer.task)
 
-    @staticmethod
-    def by(
-        threshold: OnlineThreshold,
-        stored: StoredCalibration,
-        alphas: Sequence[float],
-        record: Record,
-    ) -> "_Steered":
-        calibration = stored.calibration
-        signals = record.signals(calibration.rule, calibration.shift, stored.source.vae)
-        levels = threshold.follow(calibration.rule.losses(record.summary), signals)
-        state = {"alphas": torch.tensor(alphas, dtype=torch.float64), "levels": levels}
-        steered = {stored.method: replace(calibration, shift=Shift.ONLINE, state=state)}
-        return _Steered(stored.scope, stored.source, steered, stored.alarm, stored.signatures)
-
-    def levels(self, alphas: Sequence[float], record: Record) -> Tensor:
-        state = self.calibration.state
-        followed = state["alphas"].tolist()
-        return state["levels"][[followed.index(alpha) for alpha in alphas]]
+    def _steer(
+        self, follower: OnlineThreshold | None, scored: Scored
+    ) -> Mapping[float, Tensor] | None:
+        if follower is None:
+            return None
+        calibration, record = self._calibration(scored), scored.record
+        levels = follower.follow(
+            calibration.rule.losses(record.summary), calibration.signals(record)
+        )
+        return dict(zip(self.alphas, levels[:, 0], strict=True))

@@ -5,25 +5,43 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import torch
+
 from cpviz.conformal.shift.difficulty import contrast
-from cpviz.core.choices import Shift
-from cpviz.core.errors import CpvizError, FrameError
+from cpviz.conformal.shift.methods import SHIFT_METHODS
+from cpviz.core.choices import DEFAULT_METHOD, Shift
+from cpviz.core.errors import CpvizError
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Entry
-from cpviz.evaluation.calibration import StoredCalibration
+from cpviz.evaluation.calibration import Calibration
+from cpviz.evaluation.evaluation import Evaluation, Records
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.findings import Findings
-from cpviz.evaluation.plan import Plan, ShotId
 from cpviz.evaluation.results import Result
-from cpviz.evaluation.study import Study
+from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.models.training.vae import load_vae
-from cpviz.scoring.records import Record
-from cpviz.scoring.scorer import Shot
-from cpviz.weather import KINDS, Weather
+from cpviz.weather import KINDS, SEVERITIES, Weather
 
 SHIFTS = (Shift.NONE, Shift.ADAPTIVE, Shift.RLSCP, Shift.WQLCP, Shift.WEIGHTED)
-# Middling and extreme severities first, so that a half-filled grid already shows the trend.
-WEATHERS = (None, *(Weather(kind, severity) for severity in (3, 5, 1, 4, 2) for kind in KINDS))
+CELLS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
+_GRID_SPLITS = 20
+_FRAMES_FOR_EACH_IN_A_SKETCH = 20
+
+
+def grid_experiments(base: Experiment) -> dict[Shift, Experiment]:
+    """One column of the grid: the shift methods that apply. A paper's rule takes none."""
+    plain = replace(
+        base,
+        method=DEFAULT_METHOD if base.rule.published else base.method,
+        shift=Shift.NONE,
+        calibration_weather=None,
+        confidence=None,
+        splits=base.splits or _GRID_SPLITS,
+    )
+    variants = {}
+    for shift in SHIFTS:
+        with suppress(CpvizError):
+            variants[shift] = replace(plain, shift=shift)
+    return variants
 
 
 @dataclass(frozen=True)
@@ -31,32 +49,41 @@ class Cell:
     results: Mapping[tuple[Shift, float], Result]
     """By shift method and α."""
     signals: Mapping[str, float]
-    """What can be told without labels, as means over the first split's test frames."""
+    """What can be told without labels, as means over the scored frames."""
     frames: tuple[Entry, ...]
-    """Those frames, from the least to the best covered without a shift method."""
+    """The first split's test frames, from the least to the best covered without a shift method."""
+    sketch: bool
+    """Whether it is measured on a few of the frames only."""
 
 
 class WeatherGrid:
     """It can be read while it is filled in, and holds results but no records."""
 
     def __init__(self, experiment: Experiment) -> None:
+        if experiment.source.fixed:
+            raise CpvizError(f"Simulated weather is off. {experiment.source.fixed}")
         self.cells: Mapping[Weather | None, Cell] = {}
-        self.calibrations: dict[Shift, StoredCalibration] = {}
-        """The first split's, without a shift method and with `adaptive`."""
-        self.variants: dict[Shift, Experiment] = {}
-        """For the shift methods that apply to the experiment's rule."""
+        self.variants = grid_experiments(replace(experiment, weather=None))
+        self.changes = 0
+        self._calibrations: dict[Shift, Calibration] = {}
         self._lock = threading.Lock()
-        for shift in SHIFTS:
-            with suppress(CpvizError):
-                self.variants[shift] = replace(experiment, shift=shift)
 
     def results(self, shift: Shift, alpha: float) -> dict[Weather | None, Result]:
         found = {at: cell.results.get((shift, alpha)) for at, cell in self.cells.items()}
         return {weather: result for weather, result in found.items() if result}
 
+    def calibration(self, shift: Shift, weather: Weather | None) -> Calibration | None:
+        """To draw that cell's frames with, once there is one."""
+        cell = self.cells.get(weather)
+        results = [each for (own, _), each in cell.results.items() if own is shift] if cell else []
+        if not results:
+            return None
+        ceiling = results[0].ceiling
+        ceilings = {} if ceiling is None else {str(weather or "clear"): ceiling}
+        return replace(self._calibrations[shift], ceilings=ceilings)
+
     def missing(self, alpha: float) -> int:
-        filled = sum(len(self.results(shift, alpha)) for shift in self.variants)
-        return len(self.variants) * len(WEATHERS) - filled
+        return sum(len(self._unfinished(weather, [alpha])) for weather in CELLS)
 
     def fill(
         self,
@@ -68,102 +95,94 @@ class WeatherGrid:
         """Work out what is missing at these α. `cached_only` leaves out what needs the model."""
         if not any(map(self.missing, alphas)):
             return
-        # All methods get the same frames and splits: those that also leave out what a VAE saw.
-        plan = Study(self.variants.get(Shift.RLSCP, self.variants[Shift.NONE]), progress).plan
-        reader = _Reader(plan, progress, cached_only)
-        if not reader.keep(reader.shots_in(None)):
-            return
-        # The clear cell is shown while the slowest step runs.
-        shifts: list[Shift] = [shift for shift in self.variants if shift is not Shift.ADAPTIVE]
-        self._fill_cell(reader, None, shifts, alphas)
-        bank = replace(plan, experiment=self.variants[Shift.ADAPTIVE]).calibration_shots
-        if reader.keep([shot for frame in range(len(plan.entries)) for shot in bank(frame)]):
-            shifts = list(self.variants)
-        for weather in WEATHERS:
-            self._fill_cell(reader, weather, shifts, alphas)
+        # Methods that use a VAE leave out the frames that fitted it, so they may have other frames.
+        by_use = {SHIFT_METHODS[shift].uses_vae: each for shift, each in self.variants.items()}
+        shared = {vae: Records(Sample.of(each, progress)) for vae, each in by_use.items()}
+        if len({len(each.sample.entries) for each in shared.values()}) == 1:
+            shared = dict.fromkeys(shared, shared[False])
+        records = {shift: shared[SHIFT_METHODS[shift].uses_vae] for shift in self.variants}
+        frames, done = len(shared[False].sample.entries), set[ShotId]()
 
-    def _fill_cell(
-        self,
-        reader: "_Reader",
-        weather: Weather | None,
-        shifts: Sequence[Shift],
-        alphas: Sequence[float],
-    ) -> None:
+        def score(shift: Shift, shots: Sequence[ShotId], stage: str) -> bool:
+            if cached_only and not records[shift].are_cached(shots):
+                return False
+            for shot in records[shift].score(shots):
+                done.add(shot)
+                progress(stage, len(done), len(CELLS) * frames)
+            return True
+
+        def column(weather: Weather | None, shifts: Sequence[Shift], stride: int = 1) -> None:
+            stage = f"Testing in {weather.kind if weather else 'clear weather'}: picture"
+            for shift in shifts:
+                own = range(0, len(records[shift].sample.entries), stride)
+                if not score(shift, [(frame, weather) for frame in own], stage):
+                    return
+            todo = [shift for shift in shifts if shift in self._unfinished(weather, alphas)]
+            self._measure(weather, {shift: records[shift] for shift in todo}, alphas, stride > 1)
+
+        plain = [shift for shift in self.variants if shift is not Shift.ADAPTIVE]
+        column(None, plain)
+        if None not in self.cells:
+            return
+        everything = [(frame, weather) for weather in CELLS for frame in range(frames)]
+        if not cached_only and not shared[False].are_cached(everything):
+            # With the clear frames, this is a tenth of the work.
+            for weather in CELLS[1:]:
+                column(weather, plain, min(_FRAMES_FOR_EACH_IN_A_SKETCH, max(2, frames // 3)))
+        adaptive = self.variants[Shift.ADAPTIVE]
+        copies = [shot for frame in range(frames) for shot in adaptive.copies(frame)]
+        shifts = (
+            [*self.variants] if score(Shift.ADAPTIVE, copies, "Calibrating: picture") else plain
+        )
+        # Middling and extreme severities first, so that the trend settles early.
+        order = (0, 3, 5, 1, 4, 2)
+        for weather in sorted(CELLS, key=lambda each: order.index(each.severity if each else 0)):
+            column(weather, shifts)
+
+    def _unfinished(self, weather: Weather | None, alphas: Sequence[float]) -> list[Shift]:
         cell = self.cells.get(weather)
-        known = cell.results if cell else {}
-        todo = {shift: [each for each in alphas if (shift, each) not in known] for shift in shifts}
-        stage = f"Testing in {weather.kind if weather else 'clear weather'}: picture"
-        if not any(todo.values()):
-            reader.done.update(reader.shots_in(weather))
-            return
-        if (records := reader.read(reader.shots_in(weather), stage)) is None:
-            return
+        known = cell.results if cell and not cell.sketch else {}
+        return [each for each in self.variants if any((each, at) not in known for at in alphas)]
+
+    def _measure(
+        self,
+        weather: Weather | None,
+        records: Mapping[Shift, Records],
+        alphas: Sequence[float],
+        sketch: bool,
+    ) -> None:
         results: dict[tuple[Shift, float], Result] = {}
-        for shift, wanted in todo.items():
-            if wanted:
-                plan = replace(
-                    reader.plan, experiment=replace(self.variants[shift], weather=weather)
-                )
-                findings = Findings(plan, records, tuple(reader.failures.values()))
-                results |= {(shift, each.alpha): each for each in findings.results(wanted)}
-                if shift in (Shift.NONE, Shift.ADAPTIVE) and shift not in self.calibrations:
-                    self.calibrations[shift] = findings.stored()
-        cell = cell or self._new_cell(reader.plan, records, weather, alphas[0])
+        cell = self.cells.get(weather)
+        for shift, own in records.items():
+            evaluation = Evaluation(replace(self.variants[shift], weather=weather), own)
+            if sketch and not evaluation.has_results:
+                return
+            results |= {(shift, each.alpha): each for each in evaluation.results(alphas)}
+            self._calibrations.setdefault(shift, evaluation.calibration)
+            if shift is Shift.NONE and (cell is None or cell.sketch):
+                frames = tuple(entry for entry, _ in evaluation.frame_coverage(alphas[0]))
+                cell = Cell({}, self._signals(evaluation), frames, sketch)
         with self._lock:
-            merged = {**self.cells.get(weather, cell).results, **results}
-            self.cells = {**self.cells, weather: replace(cell, results=merged)}
+            if cell and results:
+                now = self.cells.get(weather, cell)
+                kept = now.results if now.sketch == sketch else {}
+                self.cells = {**self.cells, weather: replace(cell, results={**kept, **results})}
+                self.changes += 1
 
-    def _new_cell(
-        self, plan: Plan, records: Mapping[ShotId, Record], weather: Weather | None, alpha: float
-    ) -> Cell:
-        stored = self.calibrations[Shift.NONE]
-        assert stored.alarm is not None
-        tested = [frame for frame in plan.splits[0].test.tolist() if (frame, weather) in records]
-        if not tested:
-            raise CpvizError("No frame is left to test on. Use more frames, or other data.")
-        record = Record.join([records[frame, weather] for frame in tested])
-        order = stored.measure([alpha], record)["coverage"][0].argsort(stable=True)
-        signals = {
-            "Difficulty (adaptive)": stored.calibration.rule.difficulty(
-                record.summary, contrast(record.thumbnail)
-            )[:, 0],
-            "Mean entropy": record.summary["frame.entropy"],
-            "Feature distance (alarm)": stored.alarm.distances(record.embedding),
-            "VAE loss (RLSCP, WQLCP)": load_vae(stored.source.vae).losses(record.thumbnail)[0],
-        }
-        means = {name: float(values.mean()) for name, values in signals.items()}
-        return Cell({}, means, tuple(plan.entries[tested[index]] for index in order))
-
-
-class _Reader:
-    """Holds the calibration frames' records, and counts progress over the whole grid."""
-
-    def __init__(self, plan: Plan, progress: Progress, cached_only: bool) -> None:
-        self.plan, self._progress, self._cached_only = plan, progress, cached_only
-        self.failures: dict[int, str] = {}
-        self._kept: dict[ShotId, Record] = {}
-        self.done: set[ShotId] = set()
-
-    def shots_in(self, weather: Weather | None) -> list[ShotId]:
-        return [(frame, weather) for frame in range(len(self.plan.entries))]
-
-    def keep(self, ids: Sequence[ShotId]) -> bool:
-        records = self.read(ids, "Calibrating: picture")
-        self._kept = records or self._kept
-        return records is not None
-
-    def read(self, ids: Sequence[ShotId], stage: str) -> dict[ShotId, Record] | None:
-        """These records with those that are kept; None if they may not be scored."""
-        plan, records = self.plan, dict(self._kept)
-        ids = [each for each in ids if each not in records]
-        shots = [Shot(plan.entries[frame], weather) for frame, weather in ids]
-        if self._cached_only and not all(map(plan.scorer.has_record, shots)):
-            return None
-        for index, found in plan.scorer.records(shots):
-            if isinstance(found, FrameError):
-                self.failures[ids[index][0]] = str(found)
-            else:
-                records[ids[index]] = found
-            self.done.add(ids[index])
-            self._progress(stage, len(self.done), len(WEATHERS) * len(plan.entries))
-        return records
+    def _signals(self, evaluation: Evaluation) -> dict[str, float]:
+        alarm, vae = self._calibrations[Shift.NONE].alarm, load_vae(evaluation.experiment.vae)
+        found: dict[str, list[torch.Tensor]] = {}
+        for record in evaluation.batches:
+            summary = record.summary.to("cpu")
+            difficulty = evaluation.rule.difficulty(summary, contrast(record.thumbnail))
+            signals = {
+                "Difficulty (adaptive)": difficulty[:, 0],
+                "Mean entropy": summary["frame.entropy"],
+                **(
+                    {"Feature distance (alarm)": alarm.distances(record.embedding)} if alarm else {}
+                ),
+                "VAE loss (RLSCP, WQLCP)": vae.losses(record.thumbnail)[0],
+            }
+            for name, values in signals.items():
+                found.setdefault(name, []).append(values)
+        return {name: float(torch.cat(values).mean()) for name, values in found.items()}

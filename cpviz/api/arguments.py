@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 
 Choice = TypeVar("Choice", bound=StrEnum)
 _SUM_TOLERANCE = 0.02
@@ -18,7 +18,9 @@ def choice(kind: type[Choice], name: str) -> Choice:
         return kind(name)
     except ValueError:
         word = kind.__name__.lower()
-        raise CpvizError(f"There is no {word} '{name}'. Choose from: {', '.join(kind)}.") from None
+        raise CpvizError(
+            f"There is no {word} {quoted(name)}. Choose from: {', '.join(kind)}."
+        ) from None
 
 
 def as_tensor(values: Any) -> Tensor:

@@ -1,8 +1,7 @@
 """Calibrating the outputs of a model that cpviz does not run."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,25 +15,25 @@ from cpviz.api.arguments import (
     checked_pair,
     checked_probabilities,
     checked_xyxy,
-    choice,
 )
-from cpviz.api.predictor import OWN_MODEL, Predictor
+from cpviz.api.predictor import Predictor
 from cpviz.conformal.bounds import check_share
-from cpviz.conformal.rules import make_rule
+from cpviz.conformal.calibrator import Evidence, calibrate
+from cpviz.conformal.rules import rule_named
 from cpviz.conformal.rules.pixel_sets import Sets
 from cpviz.conformal.rules.rule import Losses, Rule
-from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.conformal.thresholds import Calibration, Evidence, calibrate, calibrate_pooled
-from cpviz.core.choices import Method, Task
-from cpviz.core.classes import USUAL_VOID_ID, VOID, is_dynamic
-from cpviz.core.errors import CpvizError
+from cpviz.core.choices import DEFAULT_METHOD, Task
+from cpviz.core.classes import USUAL_VOID_ID, VOID, group_of, is_dynamic
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.objects import UNKNOWN_OCCLUSION, Objects
-from cpviz.data.signature import SIGNATURE_BYTES
-from cpviz.evaluation.calibration import StoredCalibration
-from cpviz.evaluation.scope import Scope, Source
+from cpviz.evaluation.calibration import Calibration
+from cpviz.evaluation.verdicts import Origin
+from cpviz.scoring.sources.source import Identity
+
+_IMAGES_AT_ONCE = 4096
 
 
 def calibrate_probabilities(
@@ -43,7 +42,7 @@ def calibrate_probabilities(
     *,
     classes: Sequence[str] | None = None,
     dynamic: Sequence[str] | None = None,
-    method: str = Method.SETS,
+    method: str = DEFAULT_METHOD,
     alpha: float = 0.1,
     confidence: float | None = None,
 ) -> Predictor:
@@ -51,6 +50,10 @@ def calibrate_probabilities(
 
     For segmentation, pass (classes, h, w) maps and (h, w) masks in which −1 or 255 is void.
     For classification, pass an (images, classes) array and an (images,) array.
+
+    >>> predictor = calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+    >>> predictor.apply([[0.6, 0.3, 0.1]]).sets.tolist()
+    [[True, True, False]]
     """
     pairs = _paired(probabilities, labels)
     first = next(pairs)
@@ -61,20 +64,20 @@ def calibrate_probabilities(
             "frame, or one (images, classes) array."
         )
     task = Task.SEGMENTATION if len(shape) == 3 else Task.CLASSIFICATION
-    frames: Iterable[tuple[Any, Any]] = chain([first], pairs)
-    if task is Task.CLASSIFICATION:
-        frames = [_as_one_frame(frames)]
     names = tuple(map(str, range(shape[0]) if classes is None else classes))
     if unknown := set(() if dynamic is None else dynamic) - set(names):
-        raise CpvizError(f"The dynamic class '{min(unknown)}' is not one of the classes.")
-    flags = tuple(
-        task is Task.SEGMENTATION and (is_dynamic(name) if dynamic is None else name in dynamic)
-        for name in names
-    )
-    rule = make_rule(task, choice(Method, method), names, flags)
-    summaries = (_summarise_frame(rule, len(names), *pair) for pair in frames)
-    scope = Scope(task, OWN_MODEL, "", names, flags)
-    return _predictor(scope, Method(method), rule, summaries, alpha, confidence)
+        raise CpvizError(f"The dynamic class {quoted(min(unknown))} is not one of the classes.")
+    moves = is_dynamic if dynamic is None else dynamic.__contains__
+    groups = [group_of(name, task is Task.SEGMENTATION and moves(name)) for name in names]
+    rule, pairs = rule_named(task, method)(task, names, groups), chain([first], pairs)
+    if task is Task.SEGMENTATION:
+        summaries = (
+            _summarise(rule, as_tensor(maps)[None], as_tensor(mask)[None]) for maps, mask in pairs
+        )
+    else:
+        chunks = iter(lambda: list(islice(pairs, _IMAGES_AT_ONCE)), [])
+        summaries = (_summarise(rule, *_as_frames(images)) for images in chunks)
+    return _predictor(rule, summaries, alpha, confidence)
 
 
 def calibrate_boxes(
@@ -82,7 +85,7 @@ def calibrate_boxes(
     truths: Iterable[Any],
     *,
     classes: Sequence[str],
-    method: str = Method.SETS,
+    method: str = DEFAULT_METHOD,
     alpha: float = 0.1,
     confidence: float | None = None,
 ) -> Predictor:
@@ -90,14 +93,20 @@ def calibrate_boxes(
 
     A frame's prediction is `supervision.Detections`, or (n, 4) boxes with (n, classes) scores.
     Its truth is `supervision.Detections`, or (m, 4) boxes with (m,) class indices.
+
+    >>> box = [[0, 0, 20, 20]]
+    >>> predictor = calibrate_boxes([(box, [[0.6]])] * 30, [(box, [0])] * 30, classes=["car"])
+    >>> len(predictor.apply((box, [[0.7]]))), len(predictor.apply((box, [[0.4]])))
+    (1, 0)
     """
-    scope = Scope(Task.DETECTION, OWN_MODEL, "", tuple(map(str, classes)), (False,) * len(classes))
-    rule = make_rule(scope.task, choice(Method, method), scope.classes, scope.dynamic)
+    names = tuple(map(str, classes))
+    groups = [group_of(name, is_dynamic(name)) for name in names]
+    rule = rule_named(Task.DETECTION, method)(Task.DETECTION, names, groups)
     summaries = (
-        summarise_boxes(*checked_boxes(boxes, len(classes)), _objects(truth, len(classes)))
+        summarise_boxes(*checked_boxes(boxes, len(names)), _objects(truth, len(names)))
         for boxes, truth in _paired(predictions, truths)
     )
-    return _predictor(scope, Method(method), rule, summaries, alpha, confidence)
+    return _predictor(rule, summaries, alpha, confidence)
 
 
 def _paired(outputs: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
@@ -112,27 +121,26 @@ def _paired(outputs: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any
         raise CpvizError(f"Pass one label for each frame's output; only {count} pair up.")
 
 
-def _as_one_frame(images: Iterable[tuple[Any, Any]]) -> tuple[Tensor, Tensor]:
-    """Classified images as the pixels of one row."""
+def _as_frames(images: Iterable[tuple[Any, Any]]) -> tuple[Tensor, Tensor]:
+    """Classified images as frames of one pixel."""
     rows, labels = zip(*((as_tensor(row), as_tensor(label)) for row, label in images), strict=True)
     if len({row.shape for row in rows}) > 1 or any(label.ndim for label in labels):
         raise CpvizError("Pass (images, classes) probabilities and (images,) class indices.")
-    return torch.stack(rows, 1)[:, None], torch.stack(labels)[None]
+    return torch.stack(rows)[..., None, None], torch.stack(labels)[:, None, None]
 
 
-def _summarise_frame(rule: Rule, classes: int, probabilities: Any, labels: Any) -> Summary:
-    maps = checked_probabilities(probabilities, classes, 0)
+def _summarise(rule: Rule, probabilities: Tensor, labels: Tensor) -> Summary:
+    classes = len(rule.classes)
+    maps = checked_probabilities(probabilities, classes, 1)
     void = (VOID, USUAL_VOID_ID) if classes <= USUAL_VOID_ID else (VOID,)
     truth = checked_classes(labels, classes, void).to(maps.device)
-    if maps.ndim != 3 or maps.shape[1:] != truth.shape or not truth.numel():
+    if maps.ndim != 4 or maps.shape[2:] != truth.shape[1:] or not truth.numel():
         raise CpvizError(
-            f"Probabilities of shape {tuple(maps.shape)} do not fit labels of shape "
-            f"{tuple(truth.shape)}. Pass (classes, h, w) and (h, w)."
+            f"Probabilities of shape {tuple(maps.shape[1:])} do not fit labels of shape "
+            f"{tuple(truth.shape[1:])}. Pass (classes, h, w) and (h, w)."
         )
     scores = [rule.score] if isinstance(rule, Sets) else []
-    return summarise_pixels(
-        maps[None], truth[None], scores, probe_pixels=0, with_entropy=not scores
-    )
+    return summarise_pixels(maps, truth, scores, probe_pixels=0, with_entropy=not scores)
 
 
 def _objects(truth: Any, classes: int) -> Objects:
@@ -146,24 +154,11 @@ def _objects(truth: Any, classes: int) -> Objects:
 
 
 def _predictor(
-    scope: Scope,
-    method: Method,
-    rule: Rule,
-    summaries: Iterable[Summary],
-    alpha: float,
-    confidence: float | None,
+    rule: Rule, summaries: Iterable[Summary], alpha: float, confidence: float | None
 ) -> Predictor:
     check_share("α", alpha)
     losses = Losses(*map(torch.cat, zip(*map(rule.losses, summaries), strict=True)))
-    calibration: Calibration
-    if scope.task is Task.CLASSIFICATION:
-        calibration, frames = calibrate_pooled(rule, losses, confidence), int(losses.totals[0, 0])
-    else:
-        frames = len(losses.totals)
-        evidence = Evidence.of_frames(losses, Signals(losses.totals.new_zeros(frames)))
-        calibration = calibrate(rule, evidence, confidence=confidence)
-    no_signatures = np.zeros((0, SIGNATURE_BYTES), np.uint8)
-    stored = StoredCalibration(
-        scope, Source("your data", frames), {method: calibration.cpu()}, None, no_signatures
-    )
-    return Predictor(replace(stored, alpha=alpha))
+    thresholds = calibrate(rule, Evidence.of_frames(losses), confidence=confidence).cpu()
+    identity = Identity(rule.task, "your own model", "", rule.classes, knows_weights=False)
+    origin = Origin("your data", len(losses.totals))
+    return Predictor(Calibration(identity, origin, {rule.name: thresholds}, alpha=alpha))

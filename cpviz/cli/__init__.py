@@ -7,7 +7,7 @@ from typing import cast
 import typer
 
 from cpviz.cli import calibrate, dashboard, download, evaluate, fit, predict, report, sweep
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.callback(invoke_without_command=True)(dashboard.dashboard)
@@ -30,3 +30,7 @@ def main() -> None:
         app(prog_name="cpviz")
     except (CpvizError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit(f"Error: {OUT_OF_MEMORY}")

@@ -7,8 +7,8 @@ from typer import Option
 
 import cpviz
 from cpviz.cli import options
-from cpviz.cli.console import remark, shown_progress
-from cpviz.core.choices import Difficulty, Method, Mode, Shift
+from cpviz.cli.console import remark, shown_progress, thresholds_text
+from cpviz.core.choices import DEFAULT_METHOD, Difficulty, Mode, Shift
 
 
 def calibrate(
@@ -21,7 +21,7 @@ def calibrate(
     prompts: options.Prompts = None,
     mode: options.ModeOption = Mode.VANILLA,
     tiled: options.Tiles = True,
-    method: options.MethodOption = Method.SETS,
+    method: options.MethodOption = DEFAULT_METHOD,
     shift: Annotated[
         Shift | None,
         Option(help="Default: adaptive, which also scores five weathered copies of each frame."),
@@ -35,6 +35,7 @@ def calibrate(
     class_file: options.ClassFile = None,
     credit: options.Credit = "",
     seed: options.Seed = 0,
+    cluster: options.Cluster = None,
 ) -> None:
     """Calibrate on all frames, and save a file for `predict`."""
     asked = {name: value for name, value in locals().items() if name != "out"}
@@ -43,4 +44,5 @@ def calibrate(
         predictor = cpviz.calibrate(**asked, progress=progress)
     predictor.save(out)
     remark(predictor.notes)
-    print(f"Saved {out}: {predictor.stored.source}.\nα = {alpha:g}. {predictor.promise()}")
+    print(f"Saved {out}: {predictor.calibration.origin}.\nα = {alpha:g}. {predictor.promise()}")
+    print(thresholds_text(predictor.thresholds()))

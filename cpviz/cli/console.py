@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from cpviz.core.progress import Progress
@@ -17,6 +17,12 @@ def remark(lines: Iterable[str]) -> None:
 
 def counted_frames(count: int) -> str:
     return "1 frame" if count == 1 else f"{count} frames"
+
+
+def thresholds_text(thresholds: Mapping[str, float]) -> str:
+    if not thresholds:
+        return "Each frame gets its own thresholds, which `predict` writes to predictions.json."
+    return f"Thresholds: {', '.join(f'{name} {value:.4g}' for name, value in thresholds.items())}."
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typer import Option
 import cpviz
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
-from cpviz.core.choices import DEFAULT_ALPHAS, Difficulty, Method, Mode
+from cpviz.core.choices import DEFAULT_ALPHAS, DEFAULT_METHOD, Difficulty, Mode
 
 if TYPE_CHECKING:
     from cpviz.evaluation.results import Result
@@ -22,15 +22,13 @@ def evaluate(
     prompts: options.Prompts = None,
     mode: options.ModeOption = Mode.VANILLA,
     tiled: options.Tiles = True,
-    method: options.MethodOption = Method.SETS,
+    method: options.MethodOption = DEFAULT_METHOD,
     shift: options.ShiftOption = None,
     alphas: options.Alphas = None,
     weather: options.TestWeather = None,
     calibration_weather: options.CalibrationWeather = None,
-    test_data: Annotated[
-        Path | None, Option(help="Calibrate on all of DATA; test on this.")
-    ] = None,
-    splits: options.Splits = 1,
+    test_data: Annotated[str | None, Option(help="Calibrate on all of DATA; test on this.")] = None,
+    splits: options.Splits = None,
     limit: options.Limit = None,
     confidence: options.Confidence = None,
     vae: options.Vae = "conv",
@@ -40,7 +38,9 @@ def evaluate(
         Path | None, Option("--test-classes", help="A class file for the test data, if it differs.")
     ] = None,
     seed: options.Seed = 0,
-    as_json: Annotated[bool, Option("--json", help="Print a JSON list, a row per α.")] = False,
+    split_seed: Annotated[int | None, Option(min=0, help="For splits alone.")] = None,
+    cluster: options.Cluster = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Calibrate on half of the frames, and test on the rest."""
     alphas = alphas or list(DEFAULT_ALPHAS)
@@ -66,7 +66,7 @@ def _as_text(results: list["Result"]) -> str:
     heading = (
         "{model}, {mode}, method {method}, shift {shift}: {n_calibration} calibration frames, "
         "{n_test} test frames of {tested} in {weather} weather, {n_skipped} skipped. "
-        "AURC {aurc:.3f}. Brackets are 95% intervals."
+        "Splits: {splits}. AURC {aurc:.3f}. Brackets are 95% intervals."
     )
     return "\n\n".join(
         [

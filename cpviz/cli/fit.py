@@ -46,7 +46,7 @@ def fit(
     from cpviz.analysis.fitting import fit_head_on, fit_vae_on, spread_over
     from cpviz.core.pipelining import surviving
     from cpviz.data.layouts import open_dataset
-    from cpviz.evaluation.results import omission_notes
+    from cpviz.evaluation.results import Omissions
     from cpviz.models.training.head import save_head
     from cpviz.models.training.vae import save_vae
     from cpviz.models.training.vae_training import DEFAULT_STEPS
@@ -60,7 +60,8 @@ def fit(
     entries = dataset.labelled(Task.SEGMENTATION) if part is Part.HEAD else dataset.entries
     chosen = spread_over(dataset, entries, frames or -(-len(entries) // 4))
     loaded = (surviving(type(entry).load, entry) for entry in chosen.entries)
-    remark(omission_notes(0, (), [str(each) for each in loaded if isinstance(each, FrameError)]))
+    skipped = tuple(str(each) for each in loaded if isinstance(each, FrameError))
+    remark(Omissions(skipped=skipped, remarks=dataset.notes).notes())
     with shown_progress() as progress:
         if part is Part.HEAD:
             head = fit_head_on(chosen, seed, progress)

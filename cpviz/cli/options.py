@@ -5,17 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cpviz.core.choices import Difficulty, Method, Mode, Shift, Task
+from cpviz.core.choices import MOST_SPLITS, Difficulty, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import require_writable
 
-Data = Annotated[Path, Argument(help="A dataset's folder, zip or COCO file.", show_default=False)]
+Data = Annotated[
+    str, Argument(help="A dataset's folder, zip or COCO file, or generated.", show_default=False)
+]
 TaskOption = Annotated[Task, Option("--task", help="What the model does.")]
 Model = Annotated[
     str | None,
     Option(
         "--model",
-        help="dinov2, clipseg, owlvit, grounding-dino, a hub name, a folder or a fitted head.",
+        help="dinov2, clipseg, owlvit, grounding-dino, a hub name, a model's folder, a fitted "
+        "head, an ONNX file, a COCO results file or a folder of predictions.",
     ),
 ]
 Prompts = Annotated[
@@ -24,7 +27,10 @@ Prompts = Annotated[
 ]
 ModeOption = Annotated[Mode, Option("--mode", help="How the model is run.")]
 Tiles = Annotated[bool, Option("--tiles/--no-tiles", help="Give a detector overlapping tiles.")]
-MethodOption = Annotated[Method, Option("--method", help="The conformal rule.")]
+MethodOption = Annotated[
+    str,
+    Option("--method", help="The conformal rule, such as sets, class-sets, abstain or margins."),
+]
 ShiftOption = Annotated[
     Shift | None,
     Option("--shift", help="Default: none if all frames come from one pool, else adaptive."),
@@ -40,7 +46,22 @@ TestWeather = Annotated[
 CalibrationWeather = Annotated[
     str | None, Option("--calibration-weather", help="For calibration frames only.")
 ]
-Splits = Annotated[int, Option("--splits", min=1, help="Average over this many half splits.")]
+Splits = Annotated[
+    int | None,
+    Option(
+        "--splits",
+        min=1,
+        max=MOST_SPLITS,
+        help="Average over this many half splits. Default: up to 200 in one pool, else 1.",
+    ),
+]
+Cluster = Annotated[
+    str | None,
+    Option(
+        "--cluster", help="Score on Dask: local, a number of workers, or a scheduler's address."
+    ),
+]
+AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Limit = Annotated[int | None, Option("--limit", min=1, help="Use only the first N usable frames.")]
 Confidence = Annotated[
     float | None,

@@ -7,7 +7,7 @@ from typer import Option
 
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
-from cpviz.core.choices import METHODS, Difficulty, Method, Mode, Shift, Task
+from cpviz.core.choices import DEFAULT_METHOD, Difficulty, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 
@@ -21,10 +21,12 @@ def report(
     model: options.Model = None,
     prompts: options.Prompts = None,
     mode: options.ModeOption = Mode.VANILLA,
-    method: options.MethodOption = Method.SETS,
+    method: options.MethodOption = DEFAULT_METHOD,
     shift: options.ShiftOption = None,
     alpha: Annotated[float, Option(help="The slider opens at its stop nearest to this.")] = 0.1,
     weather: options.TestWeather = None,
+    calibration_weather: options.CalibrationWeather = None,
+    splits: options.Splits = None,
     limit: options.Limit = None,
     confidence: options.Confidence = None,
     difficulty: options.Level = Difficulty.MODERATE,
@@ -35,18 +37,19 @@ def report(
     from cpviz.analysis.notes import Notebook
     from cpviz.api.datasets import experiment, open_data
     from cpviz.conformal.bounds import check_share
-    from cpviz.evaluation.study import Study
-    from cpviz.models.registry import task_of_model
+    from cpviz.conformal.rules import rules_for
+    from cpviz.evaluation.evaluation import evaluate
     from cpviz.render.export.report import write_report
     from cpviz.render.layers import ViewState
+    from cpviz.scoring.sources import kind_of
 
     if shift is Shift.ONLINE:
         raise CpvizError("A report draws single frames, which 'online' has no threshold for.")
     out = options.output_file(out, "report.html")
     state = ViewState(check_share("α", alpha))
     dataset = open_data(data, difficulty, class_file)
-    task = task or (task_of_model(model) if model else Task.DETECTION if prompts else None)
-    labelled = [each for each in Task if dataset.labelled(each) and method in METHODS[each]]
+    task = task or (kind_of(model).task_of(model) if model else Task.DETECTION if prompts else None)
+    labelled = [each for each in Task if dataset.labelled(each) and method in rules_for(each)]
     if not (tasks := [task] if task else labelled):
         raise CpvizError(f"{data} has no labels that the method '{method}' can be measured on.")
     experiments = [
@@ -59,6 +62,8 @@ def report(
             method=method,
             shift=shift,
             weather=weather,
+            calibration_weather=calibration_weather,
+            splits=splits,
             limit=limit,
             confidence=confidence,
             seed=seed,
@@ -67,7 +72,9 @@ def report(
     ]
     notebook = Notebook(home_dir() / "notes", dataset)
     with shown_progress() as progress:
-        findings = [Study(each, progress).run(progress) for each in experiments]
-        write_report(out, findings, notebook.notes(), state, progress)
-    remark([*(note for each in findings for note in each.notes()), *notebook.problems()])
+        evaluations = [evaluate(each, progress) for each in experiments]
+        write_report(out, evaluations, notebook.notes(), state, progress)
+    remark(
+        [*(note for each in evaluations for note in each.omissions.notes()), *notebook.problems()]
+    )
     print(f"Wrote {out}.")

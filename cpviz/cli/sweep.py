@@ -1,6 +1,5 @@
 """`cpviz sweep`"""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +9,10 @@ from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import DEFAULT_ALPHAS, Difficulty, Mode, Preset, Task
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import require_writable
 
 _PRESETS = (
-    "modes: the first paper's tables with the default models; paper: with its own models; "
-    "weather: every weather and shift method; slides: the second paper's classification table."
+    "modes: Liu and Mohanty's tables with the default models; paper: with their models; "
+    "weather: every weather and shift method; slides: WQLCP's table."
 )
 
 
@@ -27,35 +25,32 @@ def sweep(
     task: Annotated[
         list[Task] | None, Option(help="Repeatable. Default: each that DATA has labels for.")
     ] = None,
-    detection_data: Annotated[Path | None, Option(help="Other data for detectors.")] = None,
+    detection_data: Annotated[str | None, Option(help="Other data for detectors.")] = None,
     model: Annotated[list[str] | None, Option(help="Repeatable. Default: the preset's.")] = None,
     mode: Annotated[list[Mode] | None, Option(help="Repeatable. Default: the preset's.")] = None,
     weather: Annotated[
         list[str] | None, Option(help="Repeatable, as in clear or fog:3. Default: the preset's.")
     ] = None,
-    test_data: Annotated[list[Path] | None, Option(help="Also test on this. Repeatable.")] = None,
+    test_data: Annotated[list[str] | None, Option(help="Also test on this. Repeatable.")] = None,
     alphas: options.Alphas = None,
-    splits: options.Splits = 1,
+    splits: options.Splits = None,
     limit: options.Limit = None,
     difficulty: options.Level = Difficulty.MODERATE,
     class_file: options.ClassFile = None,
     seed: options.Seed = 0,
-    cluster: Annotated[
-        str | None,
-        Option(help="Score on Dask: local, a number of workers, or a scheduler's address."),
-    ] = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Run models × modes × weather × α, and write tables and figures. Run it again to resume."""
     from cpviz.analysis.presets import SweepChoices, sweep_experiments
     from cpviz.analysis.sweep import run_sweep
     from cpviz.api.datasets import open_data, open_test_data
     from cpviz.conformal.bounds import check_share
-    from cpviz.render.export.sweep_files import write_sweep
+    from cpviz.render.export.sweep_files import check_sweep_folder, write_sweep
     from cpviz.scoring.cluster import dask_executor
     from cpviz.weather import Weather
 
     alphas = [check_share("α", alpha) for alpha in alphas or DEFAULT_ALPHAS]
-    require_writable(out / "results.json")
+    check_sweep_folder(out)
     datasets = dict.fromkeys(Task, open_data(data, difficulty, class_file))
     if detection_data:
         datasets[Task.DETECTION] = open_test_data(detection_data, difficulty, None, class_file)
@@ -76,10 +71,10 @@ def sweep(
     )
     with (
         shown_progress() as progress,
-        dask_executor(cluster) if cluster else nullcontext() as workers,
+        dask_executor(cluster) as workers,
     ):
         experiments = sweep_experiments(preset, choices, out / "vaes", progress)
-        outcomes = run_sweep(experiments, alphas, out / "finished", progress, workers)
-    write_sweep(preset, outcomes, out)
-    remark(dict.fromkeys(note for outcome in outcomes for note in outcome.notes))
-    print(f"Wrote {len(outcomes)} experiments to {out}. Start with {out / 'tables.md'}.")
+        finished = run_sweep(experiments, alphas, out / "finished", progress, workers)
+    write_sweep(preset, finished, out)
+    remark(dict.fromkeys(note for each in finished for note in each.notes))
+    print(f"Wrote {len(finished)} experiments to {out}. Start with {out / 'tables.md'}.")

@@ -1,20 +1,24 @@
-"""The one calibrator: how much loss a guarantee allows, and the tightest level within that."""
+"""How much loss a guarantee allows: on average, or with a confidence."""
 
-import functools
 import math
 
 import torch
 from torch import Tensor
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 
 # Absorbs rounding in products such as 0.05 × 20, which must reach 1.
 _ROUNDING = 1e-9
+_BOLDEST_BET = 0.9
+_BET_ON_ONE_FRAME = 7
+"""Over the root of the frames, about the best bet on losses of 0 or 1 near α = 0.1."""
 
 
 def check_share(name: str, value: float) -> float:
-    if not 0 < value < 1:
-        raise CpvizError(f"{name} must lie between 0 and 1, such as 0.1 or 0.9; got {value}.")
+    if not (isinstance(value, int | float) and 0 < value < 1):
+        raise CpvizError(
+            f"{name} must lie between 0 and 1, such as 0.1 or 0.9; got {quoted(value)}."
+        )
     return value
 
 
@@ -29,35 +33,51 @@ def allowed_loss(alpha: Tensor, units: Tensor, test_mass: Tensor | float = 1.0) 
     return alpha * (units + test_mass) - test_mass + _ROUNDING
 
 
-@functools.lru_cache(maxsize=1 << 16)
-def allowed_loss_with_confidence(alpha: float, units: int, failure: float) -> float:
-    """The largest Σ loss that rejects "risk > α" at level `failure`; negative if none does.
+def tightest_level(falling: Tensor, allowed: Tensor) -> Tensor:
+    """The first level at which a falling loss, or its bound, is within what is allowed.
 
-    Uses the Hoeffding–Bentkus bound (Bates et al., 2021).
-    """
-    if (1 - alpha) ** units > failure:
-        return -1.0
-    low, high = 0.0, alpha
-    for _ in range(40):
-        mean = (low + high) / 2
-        divergence = mean * math.log(mean / alpha) + (1 - mean) * math.log((1 - mean) / (1 - alpha))
-        low, high = (mean, high) if math.exp(-units * divergence) <= failure else (low, mean)
-    binomial = torch.distributions.Binomial(units, torch.tensor(alpha, dtype=torch.float64))
-    tail = binomial.log_prob(torch.arange(units + 1, dtype=torch.float64)).exp().cumsum(0)
-    return max(low * units, int((math.e * tail <= failure).sum()) - 1) + _ROUNDING
-
-
-def tightest_level(total_loss: Tensor, allowed: Tensor) -> Tensor:
-    """The first level at which a falling loss is within what is allowed.
-
-    `total_loss` is (..., levels) and `allowed` is (..., m). The result is (..., m), and equals
+    `falling` is (..., levels) and `allowed` is (..., m). The result is (..., m), and equals
     the number of levels where even the last is not enough.
     """
-    rising = total_loss.neg().contiguous()
+    rising = falling.neg().contiguous()
     return torch.searchsorted(rising, allowed.to(rising).neg().contiguous())
 
 
-def units_needed(alpha: float, loss_floor: float = 0.0, failure: float | None = None) -> int | None:
+def bets_for(units: float) -> list[float]:
+    """A bold bet suits losses that vary little, and a careful one those that are 0 or 1."""
+    careful = _BET_ON_ONE_FRAME / math.sqrt(max(units, 1))
+    return sorted({_BOLDEST_BET, min(_BOLDEST_BET, careful)})
+
+
+def betting_bound(winnings: Tensor, bets: list[float], units: Tensor, failure: Tensor) -> Tensor:
+    """An upper bound on the mean of losses in [0, 1], wrong with probability `failure`.
+
+    `winnings` is Σ log(1 − bet × loss) for each of the bets, along the first axis. This is the
+    capital process of Waudby-Smith and Ramdas (2024) with bets that are fixed in advance, so
+    that it does not depend on the order of the frames.
+    """
+    stake = (len(bets) / failure).log()
+    bounds = [
+        -((won - stake) / units).expm1() / bet for won, bet in zip(winnings, bets, strict=True)
+    ]
+    return torch.stack(bounds).amin(0)
+
+
+def binomial_bound(errors: Tensor, units: Tensor, failure: Tensor | float) -> Tensor:
+    """The exact upper bound of Clopper and Pearson, for losses that are 0 or 1.
+
+    >>> round(float(binomial_bound(torch.tensor(0.0), torch.tensor(22.0), 0.1)), 4)
+    0.0994
+    """
+    from scipy.special import betaincinv
+
+    whole = (errors.cpu().double() - 1e-4).ceil().clamp(min=0)
+    arguments = (whole + 1, units.cpu() - whole, 1 - torch.as_tensor(failure).cpu().double())
+    bound = torch.as_tensor(betaincinv(*(each.numpy() for each in arguments)))
+    return bound.nan_to_num(1).to(errors)
+
+
+def units_needed(alpha: float, loss_floor: float = 0.0) -> int | None:
     """The fewest frames that can certify α if each loses `loss_floor`; None if no number can.
 
     >>> units_needed(0.05)
@@ -65,9 +85,17 @@ def units_needed(alpha: float, loss_floor: float = 0.0, failure: float | None = 
     """
     if loss_floor >= alpha:
         return None
-    units = max(1, math.ceil((1 - alpha) / (alpha - loss_floor) - 1e-6))
-    while failure and allowed_loss_with_confidence(alpha, units, failure) < loss_floor * units:
-        units += 1 + units // 200
-        if units > 100_000:
-            return None
-    return units
+    return max(1, math.ceil((1 - alpha) / (alpha - loss_floor) - 1e-6))
+
+
+def units_needed_for_confidence(alpha: float, loss_floor: float, failure: float) -> int | None:
+    """No bound does with fewer, if a share `loss_floor` of the frames loses everything.
+
+    >>> units_needed_for_confidence(0.1, 0, 0.1)
+    22
+    """
+    if loss_floor >= alpha:
+        return None
+    pairs = ((loss_floor, alpha), (1 - loss_floor, 1 - alpha))
+    divergence = sum(seen * math.log(seen / aim) for seen, aim in pairs if seen)
+    return math.ceil(-math.log(failure) / divergence)

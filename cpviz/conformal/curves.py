@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cpviz.conformal.grid import LEVELS
-from cpviz.conformal.rules.box_sets import BoxSets
-from cpviz.conformal.rules.pixel_sets import Entropy
+from cpviz.conformal.grid import LEVELS, LOOSEST
+from cpviz.conformal.rules.entropy import Entropy
 from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.summaries.summary import Summary
-
-_LEVELS_AT_ONCE = 64
+from cpviz.core.choices import Task
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,9 @@ class RiskCurve:
 
 
 def risk_curve(rule: Rule, summaries: Iterable[Summary]) -> RiskCurve:
-    x_name = "coverage" if isinstance(rule, BoxSets) else "kept"
+    x_name = "coverage" if rule.task is Task.DETECTION else "kept"
+    if x_name == "kept":
+        rule = Entropy(rule.task, rule.classes, ["static"] * len(rule.classes))
     top, bottom = torch.stack([_sums(rule, x_name, each) for each in summaries]).sum(0).cpu()
     x, risk = top / bottom
     defined = risk.isfinite() & x.isfinite()
@@ -43,15 +43,7 @@ def risk_curve(rule: Rule, summaries: Iterable[Summary]) -> RiskCurve:
 
 def _sums(rule: Rule, x_name: str, summary: Summary) -> Tensor:
     """(2, 2, levels) the numerators and then the denominators of x and of the risk."""
-    ranking: Rule
-    if isinstance(rule, BoxSets):
-        ranking = rule if len(rule.constraints) == 1 else BoxSets()
-    else:
-        ranking = Entropy([""] * summary.classes, [False] * summary.classes)
-    measure = ranking.meter(summary)
-    frames = torch.arange(summary.frames, device=summary.device)
-    points = []
-    for levels in torch.arange(LEVELS, device=summary.device).split(_LEVELS_AT_ONCE):
-        figures = measure(frames, levels[:, None, None].expand(-1, summary.frames, 1))
-        points.append(torch.stack([torch.stack(figures[name]) for name in (x_name, "risk")], 1))
-    return torch.cat(points, 2).sum(-1)
+    levels = torch.arange(LEVELS, device=summary.device)[:, None].repeat(1, len(rule.constraints))
+    levels[:, [not each.follows_shift for each in rule.constraints]] = LOOSEST
+    metrics = rule.meter(summary)(levels[:, None].expand(-1, summary.frames, -1)).metrics
+    return torch.stack([torch.stack(metrics[name]).sum(-1) for name in (x_name, "risk")], 1)

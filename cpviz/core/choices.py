@@ -16,18 +16,6 @@ class Mode(StrEnum):
     HYBRID = "hybrid"
 
 
-class Method(StrEnum):
-    SETS = "sets"
-    CLASS_SETS = "class-sets"
-    ABSTAIN = "abstain"
-    ENTROPY = "entropy"
-    BEST_MATCH = "best-match"
-    MARGINS = "margins"
-    APS = "aps"
-    RAPS = "raps"
-    NAIVE = "naive"
-
-
 class Shift(StrEnum):
     NONE = "none"
     ADAPTIVE = "adaptive"
@@ -56,19 +44,9 @@ class Preset(StrEnum):
     SLIDES = "slides"
 
 
+DEFAULT_METHOD = "sets"
+USUAL_SPLITS, MOST_SPLITS = 200, 2000
 DEFAULT_ALPHAS = (0.2, 0.1, 0.05)
-METHODS = {
-    Task.SEGMENTATION: (Method.SETS, Method.CLASS_SETS, Method.ABSTAIN, Method.ENTROPY),
-    Task.DETECTION: (Method.SETS, Method.MARGINS, Method.BEST_MATCH),
-    Task.CLASSIFICATION: (
-        Method.SETS,
-        Method.APS,
-        Method.RAPS,
-        Method.NAIVE,
-        Method.ABSTAIN,
-        Method.ENTROPY,
-    ),
-}
 DEFAULT_MODELS = {
     Task.SEGMENTATION: "dinov2",
     Task.DETECTION: "owlvit",

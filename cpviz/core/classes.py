@@ -17,6 +17,10 @@ CITYSCAPES_STATIC = (
 )  # fmt: skip
 CITYSCAPES_DYNAMIC = ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
 CITYSCAPES = CITYSCAPES_STATIC + CITYSCAPES_DYNAMIC
+_ROAD_USERS = {
+    **dict.fromkeys(("car", "van", "truck", "bus", "train"), "vehicles"),
+    **dict.fromkeys(("person", "rider", "motorcycle", "bicycle"), "people"),
+}
 
 _SYNONYMS = {
     "pedestrian": "person",
@@ -51,7 +55,16 @@ def _meaning(name: str) -> str:
 
 def is_dynamic(name: str) -> bool:
     """Whether a class is a road user, unless the data says otherwise."""
-    return _meaning(name) in (*CITYSCAPES_DYNAMIC, "van")
+    return _meaning(name) in _ROAD_USERS
+
+
+def group_of(name: str, dynamic: bool) -> str:
+    """The narrowest group of a class that gets a guarantee of its own.
+
+    >>> group_of("Cyclist", True), group_of("cow", True), group_of("car", False)
+    ('people', 'dynamic', 'static')
+    """
+    return _ROAD_USERS.get(_meaning(name), "dynamic") if dynamic else "static"
 
 
 def match_classes(

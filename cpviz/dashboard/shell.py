@@ -5,9 +5,9 @@ A page's script is two lines over a module of this package:
     with page("weather", without=["weather"]) as choices:
         show_weather(choices)
 
-- `choices.Choices` holds all that was chosen, and makes scorers and experiments of it.
+- `choices.Choices` holds all that was chosen, and makes sources and experiments of it.
 - `address.choice`, `.switch` and `.control` keep a page's own controls in the link.
-- `background.start_study` and `.start` run long work; `background.watch` shows it live.
+- `background.start_evaluation` and `.start` run long work; `background.watch` shows it live.
 - `calibrations.calibration_for` picks the calibration to draw a frame with.
 - `messages` shows users' text safely. A CpvizError anywhere in the block becomes a message.
 - `visitor.current_visitor().notes_folder` is where this visitor's notes belong.

@@ -1,6 +1,7 @@
 """How the choices are named on screen."""
 
-from cpviz.core.choices import Method, Mode, Shift
+from cpviz.conformal.rules import RULES
+from cpviz.core.choices import Mode, Shift
 
 MODES = {
     Mode.VANILLA: "Vanilla",
@@ -8,19 +9,16 @@ MODES = {
     Mode.TTA: "TTA",
     Mode.HYBRID: "Hybrid",
 }
-METHODS = {
-    Method.SETS: "Prediction sets",
-    Method.CLASS_SETS: "Sets for each class",
-    Method.ABSTAIN: "Abstain",
-    Method.ENTROPY: "Entropy (paper)",
-    Method.MARGINS: "Sets with margins",
-    Method.BEST_MATCH: "Best match (paper)",
-}
+METHODS = {rule.name: rule.title for rule in RULES}
 SHIFTS = {
-    Shift.NONE: "Clear-weather calibration",
-    Shift.ADAPTIVE: "Adaptive",
+    Shift.NONE: "Calibrated in clear weather",
+    Shift.ADAPTIVE: "Adaptive: the weather is unknown",
     Shift.RLSCP: "RLSCP (paper)",
     Shift.WQLCP: "WQLCP (paper)",
     Shift.WEIGHTED: "Weighted",
     Shift.SSCP: "SSCP",
 }
+
+
+def shift_of(shift: Shift, calibration_weather: object) -> str:
+    return f"Calibrated in {calibration_weather}" if calibration_weather else SHIFTS[shift]

@@ -1,8 +1,9 @@
-"""A calibration that can be saved, and applied to frames that have no labels."""
+"""Thresholds, what they are valid for, and their verdict on any frame."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,139 +12,154 @@ import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cpviz.conformal.rules import make_rule
+from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.shift.alarm import Alarm
-from cpviz.conformal.thresholds import Calibration
-from cpviz.core.choices import Method, Mode, Shift, Task
-from cpviz.core.errors import CpvizError
-from cpviz.core.tensor_files import load_tensor_file, save_tensor_file
-from cpviz.evaluation.scope import Scope, Source
-from cpviz.evaluation.verdicts import Promise, Situation, promise
+from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.thresholds import Thresholds
+from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError, quoted
+from cpviz.data.dataset import Dataset
+from cpviz.data.signature import NO_SIGNATURES, same_picture
+from cpviz.evaluation.verdicts import Origin, Promise, Situation, promise
 from cpviz.scoring.records import Record
+from cpviz.scoring.scorer import Scorer
+from cpviz.scoring.sources import open_model
+from cpviz.scoring.sources.source import Identity
+from cpviz.weather import Weather
 
-_KIND, _VERSION = "calibration", 2
+_DIFFERENCES = {
+    "task": "task",
+    "classes": "classes or prompts",
+    "mode": "mode",
+    "tiled": "tiling",
+    "recipe": "scoring",
+}
 
 
-@dataclass(frozen=True)
-class StoredCalibration:
-    """Small, and kept on the CPU beside the records that it is applied to."""
+class Role(IntEnum):
+    """What a picture was to a calibration."""
 
-    scope: Scope
-    source: Source
-    calibrations: Mapping[Method, Calibration]
+    CALIBRATED = 0
+    HELD_OUT = 1
+    """It comes from the same pool."""
+    TESTED = 2
+    """It comes from other data, which the calibration was measured on."""
+    NEW = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Kept on the CPU. It draws with its first split, and promises only what holds in all."""
+
+    identity: Identity
+    origin: Origin
+    by_method: Mapping[str, Thresholds]
     """The first is the one in use."""
-    alarm: Alarm | None
-    signatures: NDArray[np.uint8]
-    """Of the frames that calibrated."""
+    alarm: Alarm | None = None
+    signatures: NDArray[np.uint8] = field(default_factory=NO_SIGNATURES.copy)
+    """Of the pictures that it knows."""
+    roles: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    ceilings: Mapping[str, float] = field(default_factory=dict)
+    """Of the test frames, by their weather."""
     alpha: float = 0.1
     """The default. A calibration serves any α."""
+    _promises: dict[tuple[float, Situation], Promise] = field(init=False, default_factory=dict)
 
     @property
-    def method(self) -> Method:
-        return next(iter(self.calibrations))
+    def task(self) -> Task:
+        return self.identity.task
 
     @property
-    def calibration(self) -> Calibration:
-        return self.calibrations[self.method]
+    def method(self) -> str:
+        return next(iter(self.by_method))
 
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.by_method[self.method]
+
+    @property
+    def rule(self) -> Rule:
+        return self.thresholds.rule
+
+    @cached_property
     def key(self) -> str:
         """Equal for calibrations that decide and promise the same."""
-        calibration = self.calibration
-        settings = (self.scope, self.source, self.method, calibration.shift, calibration.confidence)
-        digest = xxhash.xxh3_128(repr(settings).encode() + self.signatures.tobytes())
-        for tensor in (calibration.total_loss, calibration.units, *calibration.state.values()):
-            digest.update(tensor.cpu().numpy().tobytes())
+        own = self.thresholds
+        settings = (self.identity, self.origin, self.ceilings, self.method, own.shift)
+        digest = xxhash.xxh3_128(repr((settings, own.confidence, own.rule.groups)).encode())
+        for tensor in (own.total_loss, own.units, *own.states[0].values()):
+            digest.update(tensor.numpy().tobytes())
+        digest.update(self.signatures.tobytes() + self.roles.tobytes())
         return digest.hexdigest()
 
-    def using(self, method: Method) -> "StoredCalibration":
-        if method not in self.calibrations:
-            held = ", ".join(self.calibrations)
-            raise CpvizError(f"This calibration has no method '{method}', only: {held}.")
-        return replace(self, calibrations={method: self.calibrations[method], **self.calibrations})
+    def using(self, method: str) -> "Calibration":
+        if method not in self.by_method:
+            held = ", ".join(self.by_method)
+            raise CpvizError(f"This calibration has no method {quoted(method)}, only: {held}.")
+        if method == self.method:
+            return self
+        return replace(self, by_method={method: self.by_method[method], **self.by_method})
 
-    def require(self, scope: Scope) -> None:
-        if differences := self.scope.differences(scope):
+    def scorer(self, dataset: Dataset, model: Any = None) -> Scorer:
+        """Scores frames as those that calibrated were. `model` is where the model is now."""
+        own = self.identity
+        if model is None and not own.knows_weights:
             raise CpvizError(
-                f"This calibration of {self.scope.model} was made with other "
-                f"{' and other '.join(differences)}. Calibrate anew."
+                f"This calibration is for the outputs of {own.model}. Give those for these frames "
+                "as the model, or pass them to `apply`."
+            )
+        prompts = own.classes if own.prompted else None
+        model = own.model if model is None else model
+        source = open_model(own.task, model, dataset, prompts, own.mode, own.tiled, own)
+        scorer = Scorer.of(source, dataset, own.subset)
+        self.require(scorer)
+        return scorer
+
+    def differences(self, scorer: Scorer) -> list[str]:
+        """What keeps it from serving the scorer."""
+        own, other = self.identity, scorer.identity
+        found = [
+            word
+            for name, word in _DIFFERENCES.items()
+            if getattr(own, name) != getattr(other, name)
+        ]
+        if own.knows_weights and not scorer.source.has_revision(own.revision):
+            found.insert(0, "model weights")
+        return found
+
+    def require(self, scorer: Scorer) -> None:
+        if differences := self.differences(scorer):
+            raise CpvizError(
+                f"This calibration of {self.identity.model} was made with other "
+                f"{' and other '.join(differences)}. Give that model, or calibrate anew."
             )
 
     def levels(self, alphas: Sequence[float], record: Record) -> Tensor:
-        """(alphas, pictures, constraints), for `calibration.rule.decide`."""
-        calibration = self.calibration
-        signals = record.signals(calibration.rule, calibration.shift, self.source.vae)
-        return calibration.levels(alphas, signals)
+        """(alphas, pictures, constraints), for `rule.decide`."""
+        return self.thresholds.first.levels(alphas, self.signals(record))[0]
 
-    def measure(self, alphas: Sequence[float], record: Record) -> dict[str, Tensor]:
-        """Each figure as (alphas, pictures); NaN where a picture has none."""
-        summary = record.summary
-        meter = self.calibration.rule.meter(summary)
-        figures = meter(torch.arange(summary.frames), self.levels(alphas, record))
-        return {
-            name: top / bottom.where(bottom > 0, torch.nan)
-            for name, (top, bottom) in figures.items()
-        }
+    def signals(self, record: Record) -> Signals:
+        return record.signals(self.rule, self.thresholds.shift, self.origin.vae)
 
-    def alarms(self, record: Record) -> Tensor:
+    def role(self, signature: NDArray[np.uint8]) -> Role:
+        roles = self.roles[same_picture(signature, self.signatures)[0]]
+        return Role(roles.min(initial=Role.NEW))
+
+    def situation(self, role: Role, weather: Weather | None, alarm: bool = False) -> Situation:
+        tested = Role.TESTED if (self.roles == Role.TESTED).any() else Role.HELD_OUT
+        measured = role is tested or (role is Role.CALIBRATED and tested is Role.HELD_OUT)
+        ceiling = self.ceilings.get(str(weather or "clear")) if measured else None
+        return Situation(role <= Role.HELD_OUT, weather, alarm, ceiling)
+
+    def fires(self, embeddings: Tensor) -> Tensor:
         """(pictures,) whether each lies outside all that was calibrated."""
         if self.alarm is None:
-            return torch.zeros(record.summary.frames, dtype=torch.bool)
-        return self.alarm.fires(record.embedding)
+            return torch.zeros(len(embeddings), dtype=torch.bool)
+        return self.alarm.fires(embeddings)
 
-    def promise(self, alpha: float, situation: Situation) -> Promise:
-        return promise(
-            self.scope.task, self.method, self.calibration, self.source, alpha, situation
-        )
-
-    def save(self, path: Path) -> None:
-        tensors = {"signatures": torch.tensor(self.signatures)}
-        if self.alarm is not None:
-            tensors |= {f"alarm/{name}": value for name, value in vars(self.alarm).items()}
-        for method, each in self.calibrations.items():
-            tensors |= {f"{method}/total_loss": each.total_loss, f"{method}/units": each.units}
-            tensors |= {f"{method}/state/{name}": value for name, value in each.state.items()}
-        header = {
-            "scope": asdict(self.scope),
-            "source": asdict(self.source),
-            "alpha": self.alpha,
-            "methods": [
-                {"method": method, "shift": each.shift, "confidence": each.confidence}
-                for method, each in self.calibrations.items()
-            ],
-        }
-        save_tensor_file(path, _KIND, _VERSION, header, tensors)
-
-    @staticmethod
-    def load(path: Path) -> "StoredCalibration":
-        header, tensors = load_tensor_file(path, _KIND, _VERSION)
-
-        def under(prefix: str) -> dict[str, Tensor]:
-            names = (name for name in tensors if name.startswith(prefix))
-            return {name.removeprefix(prefix): tensors[name] for name in names}
-
-        try:
-            scope = Scope(**_with_tuples(header["scope"]))
-            scope = replace(scope, task=Task(scope.task), mode=Mode(scope.mode))
-            calibrations = {}
-            for each in header["methods"]:
-                method = Method(each["method"])
-                calibrations[method] = Calibration(
-                    make_rule(scope.task, method, scope.classes, scope.dynamic),
-                    Shift(each["shift"]),
-                    tensors[f"{method}/total_loss"],
-                    tensors[f"{method}/units"],
-                    under(f"{method}/state/"),
-                    each["confidence"],
-                )
-            source = Source(**_with_tuples(header["source"]))
-            alarm = Alarm(**under("alarm/")) if under("alarm/") else None
-            signatures = tensors["signatures"].numpy()
-            return StoredCalibration(
-                scope, source, calibrations, alarm, signatures, header["alpha"]
-            )
-        except (KeyError, TypeError, ValueError) as error:
-            raise CpvizError(f"The calibration {path} is damaged. Calibrate anew.") from error
-
-
-def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
+    def promise(self, alpha: float, situation: Situation | None = None) -> Promise:
+        """By default, for new frames that are drawn as those that calibrated were."""
+        situation = situation or Situation(True, Weather.parse(self.origin.weather or "clear"))
+        if (key := (alpha, situation)) not in self._promises:
+            self._promises[key] = promise(self.thresholds, self.origin, alpha, situation)
+        return self._promises[key]

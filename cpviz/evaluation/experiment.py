@@ -3,25 +3,26 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from cpviz.conformal.rules import make_rule
-from cpviz.conformal.thresholds import check_shift
-from cpviz.core.choices import METHODS, Method, Shift, Task
-from cpviz.core.errors import CpvizError
+from cpviz.conformal.calibrator import check_shift
+from cpviz.conformal.rules import rule_named, rules_for
+from cpviz.conformal.rules.rule import Rule
+from cpviz.conformal.shift.methods import SHIFT_METHODS
+from cpviz.core.choices import DEFAULT_METHOD, MOST_SPLITS, USUAL_SPLITS, Shift, Task
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.dataset import Dataset
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.sources.source import PredictionSource
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
-_WITHOUT_LABELS = (
-    "They are read from KITTI, Cityscapes, COCO, YOLO and VOC files, folders of masks and class "
-    "folders. `cpviz predict` works without."
-)
+_FRAMES_IN_ALL_SPLITS = 100_000
+"""Large data needs little averaging."""
+_WITHOUT_LABELS = "The manual's page on data lists what is read. `cpviz predict` works without."
 
 
 @dataclass(frozen=True)
 class Experiment:
     data: Dataset
-    setup: Setup
-    method: Method = Method.SETS
+    source: PredictionSource
+    method: str = DEFAULT_METHOD
     shift: Shift | None = None
     """None chooses: see `chosen_shift`."""
     weather: Weather | None = None
@@ -29,56 +30,85 @@ class Experiment:
     calibration_weather: Weather | None = None
     test_data: Dataset | None = None
     """Calibrate on all of `data` and test on this, instead of on half splits."""
-    splits: int = 1
-    """0 calibrates on all of `data` and tests nothing."""
+    splits: int | None = None
+    """None chooses: see `split_count`. 0 calibrates on all of `data` and tests nothing."""
     limit: int | None = None
     confidence: float | None = None
     vae: str = "conv"
     bank: tuple[str, ...] = KINDS
     """The kinds of weather that `adaptive` calibrates in."""
+    seed: int = 0
+    """Decides weather and dropout, and splits unless they have their own."""
+    split_seed: int | None = None
 
     def __post_init__(self) -> None:
-        rule = make_rule(self.setup.task, self.method, ("",), (False,))
-        check_shift(rule, self.chosen_shift, self.confidence)
-        if self.splits < 0 or (self.limit is not None and self.limit < 1):
-            raise CpvizError("The number of splits and the limit on frames must be at least 1.")
+        source, shift = self.source, self.chosen_shift
+        check_shift(self.rule, shift, self.confidence)
+        for name, least, most in (
+            ("splits", 0, MOST_SPLITS),
+            ("limit", 1, 10**9),
+            ("seed", 0, 2**63),
+            ("split_seed", 0, 2**63),
+        ):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and least <= value <= most):
+                raise CpvizError(
+                    f"The {name.replace('_', ' ')} must be a whole number from "
+                    f"{least or name == 'splits':d} to {most:,}; got {quoted(value, 20)}."
+                )
         if not self.bank:
             raise CpvizError(f"Leave at least one kind of weather to calibrate in: {KINDS}.")
+        if source.fixed and (self.weather or self.calibration_weather or shift is Shift.ADAPTIVE):
+            raise CpvizError(f"Simulated weather, and so 'adaptive', is off. {source.fixed}")
+        if SHIFT_METHODS[shift].uses_embedding and not source.embeds:
+            raise CpvizError(f"'{shift}' needs embeddings, which this model does not give.")
+
+    @property
+    def task(self) -> Task:
+        return self.source.task
+
+    @property
+    def rule(self) -> type[Rule]:
+        return rule_named(self.task, self.method)
 
     @property
     def one_pool(self) -> bool:
         """Whether test frames are exchangeable with calibration frames."""
-        return self.splits > 0 and not self.test_data and self.weather == self.calibration_weather
+        return self.splits != 0 and not self.test_data and self.weather == self.calibration_weather
 
     @property
     def chosen_shift(self) -> Shift:
         if self.shift is not None:
             return self.shift
-        published = not make_rule(self.setup.task, self.method, ("",), (False,)).guaranteed
-        return Shift.NONE if self.one_pool or published else Shift.ADAPTIVE
+        plain = self.one_pool or self.rule.published or self.source.fixed
+        return Shift.NONE if plain else Shift.ADAPTIVE
 
-    def sibling_methods(self) -> list[Method]:
+    def split_count(self, frames: int) -> int:
+        """By default many, where that costs no further pass of the model, and otherwise one."""
+        if self.splits is not None:
+            return self.splits
+        if not self.one_pool or self.chosen_shift is not Shift.NONE:
+            return 1
+        return max(1, min(USUAL_SPLITS, _FRAMES_IN_ALL_SPLITS // frames))
+
+    def sibling_methods(self) -> list[str]:
         """The methods that the same scored frames can calibrate."""
         methods = []
-        for method in METHODS[self.setup.task]:
+        for method in rules_for(self.task):
             with suppress(CpvizError):
                 methods.append(replace(self, method=method, shift=self.chosen_shift).method)
         return methods
 
-    def calibration_weathers(self, frame: int) -> tuple[Weather | None, ...]:
-        """The copies of a calibration frame. Their position in the result is their condition."""
-        if self.chosen_shift is not Shift.ADAPTIVE:
-            return (self.calibration_weather,)
-        copies = (
-            Weather(self.bank[(frame + severity) % len(self.bank)], severity)
-            for severity in SEVERITIES
-        )
-        return (self.calibration_weather, *copies)
+    def copies(self, frame: int) -> list[tuple[int, Weather | None]]:
+        """A calibration frame in each of its weathers. A copy's position is its condition."""
+        severities = SEVERITIES if self.chosen_shift is Shift.ADAPTIVE else ()
+        drawn = (Weather(self.bank[(frame + each) % len(self.bank)], each) for each in severities)
+        return [(frame, weather) for weather in (self.calibration_weather, *drawn)]
 
     def require_labels(self) -> None:
-        task = self.setup.task
         for dataset in filter(None, (self.data, self.test_data)):
-            if not any(task in entry.labelled for entry in dataset.entries):
+            if not any(self.task in entry.labelled for entry in dataset.entries):
                 has = [str(other) for other in Task if dataset.labelled(other)]
                 rest = f", only for {' and '.join(has)}." if has else f". {_WITHOUT_LABELS}"
-                raise CpvizError(f"{dataset.name} has no labels for {task}{rest}")
+                notes = "".join(f" {note}" for note in dataset.notes)
+                raise CpvizError(f"{dataset.name} has no labels for {self.task}{rest}{notes}")

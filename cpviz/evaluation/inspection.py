@@ -1,81 +1,81 @@
 """One frame under one calibration: what is decided, measured and promised."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from cpviz.conformal.rules.box_sets import BoxDecision, BoxSets
-from cpviz.conformal.rules.pixel_sets import PixelDecision, PixelRule
+from cpviz.conformal.rules.pixel_rule import PixelDecision, PixelRule
 from cpviz.core.choices import Task
 from cpviz.core.predictions import BoxPrediction
 from cpviz.data.signature import same_picture
-from cpviz.evaluation.calibration import StoredCalibration
-from cpviz.evaluation.pools import signature_of, was_fitted
-from cpviz.evaluation.scope import Scope
-from cpviz.evaluation.verdicts import Ceiling, Promise, Situation
-from cpviz.scoring.scorer import Scorer, Shot, View
-
-
-class Role(StrEnum):
-    NEW = "new"
-    CALIBRATED = "calibrated"
-    """It set the threshold, so it is no fair test of it."""
-    FITTED = "fitted"
-    """The model was trained on it, so it looks better than a new frame would."""
+from cpviz.evaluation.calibration import Calibration, Role
+from cpviz.evaluation.sample import signature_of
+from cpviz.evaluation.verdicts import Promise, Situation
+from cpviz.scoring.scorer import Scored
 
 
 @dataclass(frozen=True)
-class Inspection:
-    scorer: Scorer
-    shot: Shot
-    view: View
-    stored: StoredCalibration
-    own_frames: bool = False
-    """Whether the calibration frames were drawn from the same pool as this frame."""
-    ceiling: Ceiling | None = None
-    """Of frames like this one, in its weather."""
+class Inspection(Scored):
+    calibration: Calibration
+    steered: Mapping[float, Tensor] | None = None
+    """This frame's levels at each α, if they were set online."""
 
-    def __post_init__(self) -> None:
-        self.stored.require(Scope.of(self.scorer))
+    @staticmethod
+    def of(
+        scored: Scored, calibration: Calibration, steered: Mapping[float, Tensor] | None = None
+    ) -> "Inspection":
+        calibration.require(scored.scorer)
+        parts = (scored.scorer, scored.shot, scored.frame, scored.prediction, scored.record)
+        return Inspection(*parts, calibration, steered)
 
     @cached_property
     def role(self) -> Role:
-        if was_fitted(self.scorer.card, self.shot.entry):
-            return Role.FITTED
-        calibrated = same_picture(signature_of(self.shot.entry), self.stored.signatures).any()
-        return Role.CALIBRATED if calibrated else Role.NEW
+        if not self.scorer.source.has_revision(self.calibration.identity.revision):
+            return Role.NEW
+        return self.calibration.role(signature_of(self.shot.entry))
+
+    @cached_property
+    def fitted(self) -> bool:
+        """Whether the model was trained on it, so that it looks better than a new frame would."""
+        fitted_on = self.scorer.source.fitted_on
+        return bool(same_picture(signature_of(self.shot.entry), fitted_on).any())
 
     @cached_property
     def alarm(self) -> bool:
-        return bool(self.stored.alarms(self.view.record)[0])
+        as_calibrated = self.role is Role.CALIBRATED and (
+            str(self.shot.weather) == str(self.calibration.origin.weather)
+        )
+        return not as_calibrated and bool(self.calibration.fires(self.record.embedding)[0])
 
-    @property
+    @cached_property
     def situation(self) -> Situation:
-        return Situation(self.own_frames, self.shot.weather, self.alarm, self.ceiling)
+        return self.calibration.situation(self.role, self.shot.weather, self.alarm)
 
     def levels(self, alphas: Sequence[float]) -> Tensor:
         """(alphas, constraints)"""
-        return self.stored.levels(alphas, self.view.record)[:, 0]
+        if self.steered is not None:
+            return torch.stack([self.steered[alpha] for alpha in alphas])
+        return self.calibration.levels(alphas, self.record)[:, 0]
 
-    def figures(self, alphas: Sequence[float]) -> dict[str, Tensor]:
-        """This frame's figures, each (alphas,); NaN where it lacks the labels."""
-        measured = self.stored.measure(alphas, self.view.record)
-        return {name: values[:, 0] for name, values in measured.items()}
+    def metrics(self, alphas: Sequence[float]) -> dict[str, Tensor]:
+        """This frame's, each (alphas,); NaN where it lacks the labels."""
+        meter = self.calibration.rule.meter(self.record.summary)
+        measured = meter(self.levels(alphas)[:, None]).metrics
+        return {name: ratio.values()[:, 0] for name, ratio in measured.items()}
 
     def promise(self, alpha: float) -> Promise:
-        return self.stored.promise(alpha, self.situation)
+        return self.calibration.promise(alpha, self.situation)
 
     def decide(self, alpha: float) -> PixelDecision | BoxDecision:
-        rule, prediction = self.stored.calibration.rule, self.view.prediction
-        levels = self.levels([alpha])[0].to(prediction.embedding.device)
+        rule, prediction = self.calibration.rule, self.prediction
+        levels = self.levels([alpha])[0]
         if isinstance(prediction, BoxPrediction):
             assert isinstance(rule, BoxSets)
             return rule.decide(prediction.xyxy, prediction.scores, levels)
         assert isinstance(rule, PixelRule)
-        whole = self.stored.scope.task is Task.CLASSIFICATION
-        return rule.decide(
-            prediction.at((1, 1) if whole else self.view.frame.image.shape[:2]), levels
-        )
+        size_hw = (1, 1) if rule.task is Task.CLASSIFICATION else self.frame.image.shape[:2]
+        return rule.decide_at(prediction.probabilities, size_hw, levels)

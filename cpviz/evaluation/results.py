@@ -2,104 +2,176 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from cpviz.conformal.metrics import Figure
+from cpviz.conformal.metrics import Estimate, percent
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.choices import Shift
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.verdicts import Ceiling, Promise, Standing
+from cpviz.evaluation.verdicts import Promise, Standing, listed
+
+_POOLED_GAP = 0.03
+
+
+class Attainment(StrEnum):
+    """Whether a measured value meets its target."""
+
+    MET = "the target is met"
+    WITHIN_CHANCE = "a little short, but within the luck of so few frames"
+    MISSED = "the target is missed, by more than chance explains"
+    TRIVIAL = "that is no success, as nothing is ruled out"
+
+
+@dataclass(frozen=True)
+class Omissions:
+    """What is left out of the figures."""
+
+    excluded: int = 0
+    """Frames that fitted the model or repeat a calibration frame."""
+    unmatched: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    """From the data's reader and the predictions' source."""
+
+    def notes(self) -> list[str]:
+        notes = list(self.remarks)
+        if self.excluded:
+            notes.append(
+                f"Frames left out for fitting the model or repeating calibration: {self.excluded}."
+            )
+        if self.unmatched:
+            notes.append(f"Not judged, as the model lacks them: {listed(self.unmatched)}.")
+        if self.skipped:
+            notes += [f"Frames skipped: {len(self.skipped)}.", *self.skipped[:10]]
+        return notes
 
 
 @dataclass(frozen=True)
 class Result:
+    """
+    >>> [result] = cpviz.evaluate("kitti_object", "detection", alphas=[0.2])  # doctest: +SKIP
+    >>> result["coverage"], result.figures["coverage"].interval  # doctest: +SKIP
+    """
+
     experiment: Experiment
     alpha: float
+    splits: int
     n_calibration: int
     n_test: int
-    figures: Mapping[str, Figure]
+    figures: Mapping[str, Estimate]
+    """By the names of `conformal.metrics.METRICS`."""
+    by_class: Mapping[str, tuple[float, int]]
+    """Each class's coverage as a mean over frames, and how many test frames hold it."""
     aurc: float
-    threshold: float
-    """In the first split: an entropy in nats or a score, at the median test frame."""
-    ceiling: Ceiling | None
-    """For detection."""
-    alarm_rate: float
+    thresholds: Mapping[str, float]
+    """Overall and by group, in the first split: an entropy or a score, at the median test frame."""
+    ceiling: float | None
+    """For detection: the test frames' coverage if every box is kept."""
+    alarm_rate: float | None
     promise: Promise
-    fallback: tuple[str, ...]
-    """Classes that were too rare for a threshold of their own in some split."""
-    unmatched: tuple[str, ...]
-    excluded: int
-    """Frames left out because they fitted the model or duplicate a calibration frame."""
-    skipped: tuple[str, ...]
-    subset: int = 0
+    omissions: Omissions
 
-    def __getitem__(self, figure: str) -> float:
-        return self.figures[figure].value
+    def __getitem__(self, metric: str) -> float:
+        return self.figures[metric].value
+
+    @property
+    def threshold(self) -> float:
+        """The loosest, for pixel sets; else the overall one."""
+        scores = list(self.thresholds.values())
+        return min(scores) if self.experiment.rule.cost == "set_size" else scores[0]
+
+    @property
+    def cost(self) -> float:
+        return self[self.experiment.rule.cost]
+
+    @property
+    def attainment(self) -> Attainment | None:
+        """None if no test frame holds anything to judge."""
+        if (measured := self.figures.get(self.experiment.rule.target)) is None:
+            return None
+        if measured.value >= 1 - self.alpha:
+            return Attainment.TRIVIAL if self.promise.rules_nothing_out else Attainment.MET
+        by_chance = not measured.interval or measured.interval[1] >= 1 - self.alpha
+        unreachable = self.promise.standing is Standing.UNREACHABLE
+        return Attainment.WITHIN_CHANCE if by_chance and not unreachable else Attainment.MISSED
+
+    def verdict(self) -> str:
+        """The measurement against its target, as a sentence."""
+        if self.attainment is None:
+            return "No test frame holds anything to judge."
+        target = self.experiment.rule.target
+        return (
+            f"{target.capitalize()} is {self[target]:.1%} where {percent(1 - self.alpha)} was "
+            f"asked for: {self.attainment}."
+        )
 
     def row(self) -> dict[str, Any]:
         """The result as `cpviz evaluate --json` prints it."""
-        experiment, setup = self.experiment, self.experiment.setup
+        experiment, model = self.experiment, self.experiment.source.identity
         uses_vae = SHIFT_METHODS[experiment.chosen_shift].uses_vae
         reach = {
-            "ceiling": self.ceiling and self.ceiling.tested,
+            "ceiling": self.ceiling,
             "unreachable": self.promise.standing is Standing.UNREACHABLE,
         }
         return {
-            "task": str(setup.task),
-            "model": setup.model,
-            "mode": str(setup.mode),
-            "method": str(experiment.method),
+            "task": str(model.task),
+            "model": model.model,
+            "mode": str(model.mode),
+            "method": experiment.method,
             "shift": str(experiment.chosen_shift),
             "alpha": self.alpha,
+            "splits": self.splits,
             "n_calibration": self.n_calibration,
             "n_test": self.n_test,
-            **{name: figure.value for name, figure in self.figures.items()},
+            **{name: estimate.value for name, estimate in self.figures.items()},
+            "coverage_by_class": {name: share for name, (share, _) in self.by_class.items()},
             "aurc": self.aurc,
             "threshold": self.threshold,
+            "thresholds": dict(self.thresholds),
             **(reach if self.ceiling is not None else {}),
             "weather": str(experiment.weather or "clear"),
             "calibration_weather": str(experiment.calibration_weather or "clear"),
             "confidence": experiment.confidence,
             "data": experiment.data.name,
             "test_data": experiment.test_data.name if experiment.test_data else None,
-            "tiled": setup.tiled,
+            "tiled": model.tiled or not experiment.rule.has_ceiling,
             "vae": Path(experiment.vae).stem if uses_vae else None,
             "bank": list(experiment.bank) if experiment.chosen_shift is Shift.ADAPTIVE else [],
             "guaranteed": self.promise.holds,
             "standing": str(self.promise.standing),
             "promise": str(self.promise),
+            "attainment": self.attainment and self.attainment.name.lower(),
             "alarm_rate": self.alarm_rate,
-            "intervals": {name: figure.interval for name, figure in self.figures.items()},
-            "fallback_classes": list(self.fallback),
-            "unmatched_classes": list(self.unmatched),
-            "n_excluded": self.excluded,
-            "n_skipped": len(self.skipped),
+            "intervals": {name: estimate.interval for name, estimate in self.figures.items()},
+            "fallback_classes": list(self.promise.fallback),
+            "unmatched_classes": list(self.omissions.unmatched),
+            "n_excluded": self.omissions.excluded,
+            "n_skipped": len(self.omissions.skipped),
         }
 
     def notes(self) -> list[str]:
-        return omission_notes(
-            self.excluded, self.unmatched, self.skipped, self.fallback, self.subset
-        )
+        """What the figures leave out or could hide, in words."""
+        return [
+            *self._pooled_note(),
+            *_fallback_note(self.promise.fallback),
+            *self.omissions.notes(),
+        ]
+
+    def _pooled_note(self) -> list[str]:
+        if "coverage" not in self.figures:
+            return []
+        pooled, mean = self["coverage_pooled"], self["coverage"]
+        if pooled >= min(1 - self.alpha, mean) - _POOLED_GAP:
+            return []
+        items = "objects" if self.experiment.rule.has_ceiling else "pixels"
+        return [
+            f"At α = {self.alpha:g}, only {pooled:.1%} of all {items} are covered, against "
+            f"{mean:.1%} in the average frame: crowded frames do worse, and the promise is about "
+            "the average frame."
+        ]
 
 
-def omission_notes(
-    excluded: int,
-    unmatched: Sequence[str],
-    skipped: Sequence[str],
-    fallback: Sequence[str] = (),
-    subset: int = 0,
-) -> list[str]:
-    """What was left out of the figures, in words."""
-    notes = []
-    if excluded:
-        notes.append(f"Frames left out for fitting the model or repeating calibration: {excluded}.")
-    if subset:
-        notes.append(f"The model chooses among the data's {subset} ImageNet classes only.")
-    if unmatched:
-        notes.append(f"Not judged, as the model lacks them: {', '.join(unmatched[:30])}.")
-    if fallback:
-        notes.append(f"Too rare for a guarantee of their own: {', '.join(fallback[:30])}.")
-    if skipped:
-        notes += [f"Frames skipped: {len(skipped)}.", *skipped[:10]]
-    return notes
+def _fallback_note(names: Sequence[str]) -> list[str]:
+    return [f"No threshold of their own in some split: {listed(names)}."] if names else []

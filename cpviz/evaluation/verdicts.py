@@ -1,62 +1,76 @@
 """What may honestly be promised, in plain words. Every interface shows these sentences."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from cpviz.conformal.bounds import units_needed
-from cpviz.conformal.rules.box_sets import BoxSets
+from cpviz.conformal.metrics import percent, wilson_interval
+from cpviz.conformal.rules.rule import Constraint, Rule
 from cpviz.conformal.shift.methods import SHIFT_METHODS
-from cpviz.conformal.thresholds import Calibration, Reach
-from cpviz.core.choices import Method, Shift, Task
-from cpviz.evaluation.scope import Source
+from cpviz.conformal.thresholds import PROOF_CONFIDENCE, Reach, Thresholds
+from cpviz.core.choices import Shift, Task
 from cpviz.weather import Weather
+
+_MOST_NAMES = 8
 
 
 class Standing(StrEnum):
     GUARANTEED = "Guaranteed"
     MIX = "Guaranteed for the weather mix"
+    UNPROVEN = "Calibrated, not proven"
     BORROWED = "Not checked for these frames"
     NO_GUARANTEE = "No guarantee"
     WITHDRAWN = "Guarantee withdrawn"
+    TRIVIAL = "Rules nothing out"
     TOO_FEW = "Too few frames"
     UNREACHABLE = "Unreachable"
 
+    @property
+    def tone(self) -> str:
+        if self in (Standing.GUARANTEED, Standing.MIX):
+            return "good"
+        if self in (Standing.UNPROVEN, Standing.BORROWED, Standing.NO_GUARANTEE):
+            return "info"
+        return "error" if self is Standing.UNREACHABLE else "warning"
 
-MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡"}
-_CEILING_ERRORS = 1.645
-"""The ceiling must clear 1 − α by this many standard errors, or it may be above it by luck."""
+
+MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡", Standing.TRIVIAL: "‡"}
 
 
 @dataclass(frozen=True)
-class Ceiling:
-    """The coverage if every box is kept."""
+class Origin:
+    """Where a calibration's frames came from."""
 
-    tested: float
-    """Of the test frames."""
-    scored: float
-    """Of all frames that are scored in their weather, whichever side of the split they are on."""
+    dataset: str
     frames: int
-    """How many independent frames with objects those are."""
+    weather: str | None = None
+    bank: tuple[str, ...] = ()
+    """The kinds of simulated weather that each frame was also calibrated in."""
+    independent: bool = True
+    """False if the frames include neighbours in a sequence."""
+    vae: str = "conv"
+    credit: str = ""
+    unjudged: tuple[str, ...] = ()
+    """Classes of the data that the model lacks."""
+    unlabelled: tuple[str, ...] = ()
+    """Classes of the model that the data lacks."""
+
+    def __str__(self) -> str:
+        weather = f" in {self.weather}" if self.weather else ""
+        bank = f", also in simulated {', '.join(self.bank)}" if self.bank else ""
+        return f"{self.frames} frames of {self.dataset}{weather}{bank}"
 
 
 @dataclass(frozen=True)
 class Situation:
-    """What the calibration is being applied to."""
+    """What a calibration is being applied to."""
 
-    own_frames: bool
-    """Whether the frames come from the same pool as the calibration frames."""
+    same_pool: bool
+    """Whether the frames are drawn as those that calibrated were."""
     weather: Weather | None = None
     alarm: bool = False
-    ceiling: Ceiling | None = None
-    """Of these frames, where labels tell."""
-    uncertified_splits: float = 1.0
-    """Among many splits, the share whose calibration frames could not certify α."""
-
-    @staticmethod
-    def like(source: Source) -> "Situation":
-        """New frames drawn as the calibration frames were."""
-        return Situation(True, Weather.parse(source.weather or "clear"))
+    ceiling: float | None = None
+    """The coverage of such frames if every box is kept, where their labels tell."""
 
 
 @dataclass(frozen=True)
@@ -66,125 +80,145 @@ class Promise:
     """What the rule aims for, whether or not it is guaranteed."""
     reason: str
     """The guarantee's conditions, or why there is none."""
+    limits: str = ""
+    """The classes that the aim does not cover."""
+    rules_nothing_out: bool = False
+    fallback: tuple[str, ...] = ()
+    """Classes and groups without a threshold of their own."""
 
     @property
     def holds(self) -> bool:
         return self.standing is Standing.GUARANTEED
 
-    def __str__(self) -> str:
+    @property
+    def details(self) -> str:
+        """All that follows the standing."""
         if self.holds:
-            return f"Guaranteed: {self.aim}. {self.reason}"
-        return f"{self.standing}. {self.reason} The aim: {self.aim}."
+            return f"{self.aim}. {self.reason} {self.limits}".rstrip()
+        return f"{self.reason} The aim: {self.aim}. {self.limits}".rstrip()
+
+    def __str__(self) -> str:
+        return f"{self.standing}{':' if self.holds else '.'} {self.details}"
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.4g}%"
-
-
-def promise(
-    task: Task,
-    method: Method,
-    calibration: Calibration,
-    source: Source,
-    alpha: float,
-    situation: Situation,
-    reach: Reach | None = None,
-) -> Promise:
-    reach = reach or calibration.reach(alpha)
-    ceiling = situation.ceiling or Ceiling(reach.ceiling, reach.ceiling, reach.frames)
-    broken = _broken_assumption(calibration, source, situation, reach)
-    # More frames are no remedy where there is no guarantee to be had.
-    hopeless = broken and broken[0] is Standing.NO_GUARANTEE
+def promise(thresholds: Thresholds, origin: Origin, alpha: float, situation: Situation) -> Promise:
+    reach, weather = thresholds.reach(alpha), situation.weather
+    shifted = (weather and str(weather)) != origin.weather
+    severity = int(weather.severity) if weather and shifted and origin.bank else 0
+    unproven = reach.unproven[min(severity, len(reach.unproven) - 1)]
     standing, reason = (
-        _shortfall(calibration, alpha, ceiling.tested, situation, reach)
-        or (None if hopeless else _doubt(alpha, ceiling))
-        or broken
-        or _conditions(calibration, source, situation)
+        _shortfall(thresholds, alpha, situation, reach)
+        or _broken_assumption(thresholds, origin, situation, reach, shifted)
+        or _doubt(reach, unproven, severity)
+        or _conditions(thresholds, origin, reach, weather if shifted else None)
     )
-    return Promise(standing, _aim(task, method, calibration, alpha, reach), reason)
+    holds = standing in (Standing.GUARANTEED, Standing.MIX)
+    rule, lacking = thresholds.rule, (*reach.fallback, *(unproven if holds else ()))
+    return Promise(
+        standing,
+        _aim(rule, alpha, lacking),
+        reason,
+        _limits(rule, origin, lacking),
+        reach.trivial or reach.trivial_splits > 0.5,
+        tuple(each.name for each in reach.fallback),
+    )
 
 
-def _aim(task: Task, method: Method, calibration: Calibration, alpha: float, reach: Reach) -> str:
-    most, items = percent(1 - alpha), "images" if task is Task.CLASSIFICATION else "pixels"
-    if method is Method.ENTROPY:
-        return f"about {most} of {items} keep their class, be it right or wrong"
-    if method is Method.ABSTAIN:
-        return f"on average at most {percent(alpha)} of {items} are kept and wrong"
-    if task is Task.DETECTION:
-        outer = ", and lie inside its outer box" if method is Method.MARGINS else ""
-        return (
-            f"on average at least {most} of a frame's judged objects get a box with their class "
-            f"at IoU ≥ 0.5{outer}"
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed(["a", "b", "c"])
+    'a, b and c'
+    """
+    shown = [name[:40] for name in names[:_MOST_NAMES]]
+    *first, last = shown + [f"{len(names) - len(shown)} more"] * (len(names) > len(shown))
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _group_name(name: str) -> str:
+    return f"{name} classes" if name in ("static", "dynamic") else name
+
+
+def _aim(rule: Rule, alpha: float, lacking: Sequence[Constraint]) -> str:
+    held = [each for each in rule.constraints if each.within is not None and each not in lacking]
+    groups = [_group_name(each.name) for each in held if not each.is_class]
+    if {"vehicles", "people"} <= set(groups):
+        groups = [name for name in groups if name != _group_name("dynamic")]
+    classes = ["each class that is not too rare"] * any(each.is_class for each in held)
+    return rule.aim(alpha) + (f", also for {listed(groups + classes)}" if held else "")
+
+
+def _limits(rule: Rule, origin: Origin, lacking: Sequence[Constraint]) -> str:
+    sentences = []
+    if origin.unlabelled and rule.task is not Task.CLASSIFICATION:
+        covered = [name for name in rule.classes if name not in origin.unlabelled]
+        sentences.append(
+            f"It covers {listed(covered)}; no label judges {listed(origin.unlabelled)}."
         )
-    names = {each.name for each in calibration.rule.constraints} - set(reach.fallback)
-    each = ", on static and dynamic classes alike" if {"static", "dynamic"} <= names else ""
-    if method is Method.CLASS_SETS:
-        each += ", and for each class that is not too rare"
-    return f"on average the true class is in the set for at least {most} of {items}{each}"
+    if groups := [_group_name(each.name) for each in lacking if not each.is_class]:
+        cause = "too few frames show them" + " or they are found too seldom" * rule.has_ceiling
+        sentences.append(f"Not covered: {listed(list(dict.fromkeys(groups)))}, as {cause}.")
+    return " ".join(sentences)
 
 
 def _shortfall(
-    calibration: Calibration, alpha: float, ceiling: float, situation: Situation, reach: Reach
+    thresholds: Thresholds, alpha: float, situation: Situation, reach: Reach
 ) -> tuple[Standing, str] | None:
-    if ceiling < 1 - alpha or (reach.unreachable and situation.uncertified_splits == 1):
-        raise_it = "Raise α, add prompts for what is missed, or try TTA or a stronger detector."
-        if ceiling >= 1 - alpha:
-            ceiling = reach.ceiling
-        if reach.frames < (fewest := units_needed(alpha) or 0):
-            raise_it += f" This α also needs at least {fewest} frames, and has {reach.frames}."
-        return Standing.UNREACHABLE, (
-            f"Even keeping every box covers {ceiling:.1%} of objects, which leaves no room for "
-            f"this α. {raise_it}"
+    rule = thresholds.rule
+    ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
+    room = alpha * rule.constraints[0].alpha_share
+    no_room = reach.trivial_splits == 1 and reach.unmet and reach.frames_needed is None
+    if rule.has_ceiling and reach.frames and (ceiling < 1 - room or no_room):
+        fewest, ceiling = (
+            thresholds.fewest_frames(alpha),
+            min(ceiling, reach.ceiling if no_room else 1),
         )
-    if reach.certified or not calibration.rule.guaranteed:
-        return None
-    groups = [name for name in reach.unmet if name in ("static", "dynamic")]
-    holding = " with objects" if isinstance(calibration.rule, BoxSets) else ""
-    if groups and "overall" not in reach.unmet:
-        holding = f" with {groups[-1]} classes"
-    needed = f"at least {reach.frames_needed}" if reach.frames_needed else "more"
-    share = situation.uncertified_splits
-    where = f"In {share:.0%} of the splits, calibration" if share < 1 else "Calibration"
-    return Standing.TOO_FEW, (
-        f"{where} cannot certify α = {alpha:g}, so nothing is ruled out. It needs {needed} "
-        f"distinct labelled frames{holding}, and has {reach.frames}. Add frames or raise α."
-    )
-
-
-def _doubt(alpha: float, ceiling: Ceiling) -> tuple[Standing, str] | None:
-    share = ceiling.scored
-    error = math.sqrt(max(share * (1 - share), 0) / max(ceiling.frames, 1))
-    if share - _CEILING_ERRORS * error >= 1 - alpha:
-        return None
-    return Standing.TOO_FEW, (
-        f"Even keeping every box covers only {share:.1%} of objects, too near the aim for "
-        f"{ceiling.frames} frames to show that it can be reached. Add frames or raise α."
-    )
+        return Standing.UNREACHABLE, (
+            f"Even keeping every box covers {ceiling:.1%} of objects, where this α needs over "
+            f"{percent(1 - room)}. Raise α, add prompts for "
+            "what is missed, or try TTA or a stronger detector."
+            + f" This α also needs at least {fewest} frames, and has {reach.frames}."
+            * (reach.frames < fewest)
+        )
+    if reach.unmet:
+        holding = " with objects" * rule.has_ceiling
+        if reach.unmet[0].within is not None:
+            holding = f" with {_group_name(reach.unmet[-1].name)}"
+        enough = reach.frames_needed and reach.frames_needed > reach.frames
+        needed = f"at least {reach.frames_needed}" if enough else "more"
+        return Standing.TOO_FEW, (
+            f"Calibration cannot certify α = {alpha:g}, so nothing is ruled out. It needs {needed} "
+            f"distinct labelled frames{holding}, and has {reach.frames}. Add frames or raise α."
+        )
+    if reach.trivial:
+        return Standing.TRIVIAL, (
+            "The model gives the truth so little weight that only the loosest threshold reaches "
+            "this α. Check the classes, or raise α."
+        )
+    return None
 
 
 def _broken_assumption(
-    calibration: Calibration, source: Source, situation: Situation, reach: Reach
+    thresholds: Thresholds, origin: Origin, situation: Situation, reach: Reach, shifted: bool
 ) -> tuple[Standing, str] | None:
     weather = situation.weather
-    shifted = (weather and str(weather)) != source.weather
-    if not calibration.rule.guaranteed:
+    if thresholds.rule.published:
         reason = "This rule runs as published, and does not bound the errors on a new frame."
-    elif calibration.shift is Shift.ONLINE:
+    elif thresholds.shift is Shift.ONLINE:
         reason = "The threshold follows each frame's labels, which meets α in the long run only."
-    elif not SHIFT_METHODS[calibration.shift].guaranteed:
-        reason = f"'{calibration.shift}' estimates the shift, so its coverage is only measured."
-    elif situation.alarm:
-        return Standing.WITHDRAWN, "This frame is unlike every frame that calibrated."
-    elif not source.independent:
+    elif not SHIFT_METHODS[thresholds.shift].guaranteed:
+        reason = f"'{thresholds.shift}' estimates the shift, so its coverage is only measured."
+    elif not origin.independent:
         reason = (
             "Neighbouring frames of a sequence are not independent, so coverage is only measured."
         )
-    elif not situation.own_frames:
+    elif situation.alarm:
+        return Standing.WITHDRAWN, "This frame is unlike every frame that calibrated."
+    elif not situation.same_pool:
         return Standing.BORROWED, (
-            f"The calibration comes from {source}. Its guarantee extends to these frames only if "
-            "they are drawn like those."
+            f"The calibration comes from {origin}. It serves these frames only if they are drawn "
+            "like those."
         )
-    elif shifted and not (weather and weather.kind in source.bank):
+    elif shifted and not (weather and weather.kind in origin.bank):
         reason = f"The calibration did not include this weather ({weather or 'clear'})."
     elif shifted and weather and not weather.severity.is_integer():
         reason = "The calibration includes whole severities only."
@@ -198,15 +232,35 @@ def _broken_assumption(
     return Standing.NO_GUARANTEE, reason
 
 
+def _doubt(
+    reach: Reach, unproven: Sequence[Constraint], condition: int
+) -> tuple[Standing, str] | None:
+    if reach.trivial_splits:
+        cause = f"In {reach.trivial_splits:.1%} of the splits, the frames cannot certify this α."
+    elif any(each.within is None for each in unproven):
+        cause = "Some objects may get no box at any threshold, so a proof takes more frames."
+    else:
+        return None
+    low, high = wilson_interval(max(0, reach.coverage[condition]), reach.frames)
+    return Standing.UNPROVEN, (
+        f"The {reach.frames} frames that count put the coverage between {low:.0%} and {high:.0%} "
+        f"(95% interval). {cause}"
+    )
+
+
 def _conditions(
-    calibration: Calibration, source: Source, situation: Situation
+    thresholds: Thresholds, origin: Origin, reach: Reach, weather: Weather | None
 ) -> tuple[Standing, str]:
-    chance = calibration.confidence
-    luck = f"with probability {percent(chance)} over" if chance else "averaged over"
-    text = f"This is for new frames like the {source.frames} that calibrated, {luck} their draw"
-    if situation.weather and str(situation.weather) != source.weather:
+    chance = thresholds.confidence or PROOF_CONFIDENCE * thresholds.rule.has_ceiling
+    luck = f"with {percent(chance)} confidence over" if chance else "averaged over"
+    holding = " with objects" * thresholds.rule.has_ceiling
+    text = (
+        f"This is for new frames like the {reach.frames}{holding} that calibrated, "
+        f"{luck} their draw"
+    )
+    if weather:
         return Standing.MIX, (
-            f"{text}, in an even mix of simulated {', '.join(source.bank)} at severity "
-            f"{situation.weather.severity:g}. One kind alone is only measured."
+            f"{text}, in an even mix of simulated {', '.join(origin.bank)} at severity "
+            f"{weather.severity:g}. One kind alone is only measured."
         )
     return Standing.GUARANTEED, f"{text}."

@@ -8,7 +8,7 @@ from torch import Tensor
 from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.core.predictions import BoxPrediction
 from cpviz.evaluation.inspection import Inspection
-from cpviz.render.viewer.scene import Reading
+from cpviz.scoring.scorer import Scored
 
 STRONGEST_FEW = 12
 """So many boxes are bold and labelled. More would hide the picture and each other."""
@@ -18,18 +18,18 @@ FAINTNESS = 0.5
 
 def missed_objects(inspection: Inspection, levels: Tensor) -> Tensor:
     """(alphas, objects) which of the frame's judged objects are not covered."""
-    return ~box_rule(inspection).covered(inspection.view.record.summary, levels[:, None])
+    return ~box_rule(inspection).covered(inspection.record.summary, levels[:, None])
 
 
 def box_rule(inspection: Inspection) -> BoxSets:
-    rule = inspection.stored.calibration.rule
+    rule = inspection.calibration.rule
     assert isinstance(rule, BoxSets)
     return rule
 
 
-def boxes_of(reading: Reading) -> BoxPrediction:
-    assert isinstance(reading.view.prediction, BoxPrediction)
-    return reading.view.prediction
+def boxes_of(scored: Scored) -> BoxPrediction:
+    assert isinstance(scored.prediction, BoxPrediction)
+    return scored.prediction
 
 
 def box_label(classes: Sequence[str], scores: Tensor, members: Tensor) -> str:

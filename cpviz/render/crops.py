@@ -10,19 +10,19 @@ from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Image
 from cpviz.render import palette
 from cpviz.render.overlays import resized, truth_at
-from cpviz.scoring.scorer import View
+from cpviz.scoring.scorer import Scored
 
 _SIDE = 240
 _CONTEXT = 1.5
 
 
-def mark_confusion(view: View, true_class: int, said: int, width: int) -> Image:
+def mark_confusion(scored: Scored, true_class: int, said: int, width: int) -> Image:
     """Colour the pixels of one true class for which the model's first choice is `said`."""
-    assert isinstance(view.prediction, PixelPrediction)
-    picture = resized(view.frame.image, width).copy()
+    assert isinstance(scored.prediction, PixelPrediction)
+    picture = resized(scored.frame.image, width).copy()
     size = picture.shape[:2]
-    top = top_class(view.prediction.at(size).flatten(1)[None]).view(size).numpy()
-    marked = (truth_at(view.frame, *size) == true_class) & (top == said)
+    top = top_class(scored.prediction.at(size).flatten(1)[None]).view(size).numpy()
+    marked = (truth_at(scored.frame, *size) == true_class) & (top == said)
     colour = np.array(palette.rgb(palette.LIGHT.accent if true_class == said else palette.ERROR))
     picture[marked] = (picture[marked] + 2 * colour) // 3
     return picture

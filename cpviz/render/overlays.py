@@ -13,11 +13,11 @@ from PIL import ImageDraw, ImageFont
 from torch import Tensor
 
 from cpviz.conformal.grid import LEVELS, entropy_level
-from cpviz.conformal.rules.pixel_sets import PixelDecision, PixelRule, Sets
-from cpviz.conformal.summaries.scores import top_and_entropy
+from cpviz.conformal.rules.pixel_rule import PixelDecision, PixelRule
+from cpviz.conformal.summaries.scores import pixel_entropy
 from cpviz.core.choices import Task
 from cpviz.core.classes import VOID
-from cpviz.core.predictions import PixelPrediction
+from cpviz.core.predictions import PixelPrediction, bands
 from cpviz.data.dataset import Frame, Image
 from cpviz.evaluation.inspection import Inspection
 from cpviz.render import palette
@@ -49,11 +49,11 @@ def draw_overlay(
     With `width`, pixels are decided at that size, which is quicker for a thumbnail.
     """
     shown = {layer: opacities[layer] for layer in layers}
-    picture = resized(inspections[0].view.frame.image, width)
-    by_task = {each.stored.scope.task: each for each in inspections}
+    picture = resized(inspections[0].frame.image, width)
+    by_task = {each.scorer.task: each for each in inspections}
     if pixels := by_task.get(Task.SEGMENTATION):
         picture = _draw_pixels(picture, pixels, alpha, shown)
-    sheet = _Sheet(picture, inspections[0].view.frame.image.shape[1])
+    sheet = _Sheet(picture, inspections[0].frame.image.shape[1])
     if boxes := by_task.get(Task.DETECTION):
         _draw_boxes(sheet, boxes, alpha, shown)
     if whole := by_task.get(Task.CLASSIFICATION):
@@ -68,15 +68,16 @@ def to_jpeg(picture: Image, quality: int = 85) -> bytes:
 
 def class_set_text(inspection: Inspection, alpha: float) -> str:
     """A classifier's output, in words."""
-    decision, prediction = inspection.decide(alpha), inspection.view.prediction
+    decision, prediction = inspection.decide(alpha), inspection.prediction
     assert isinstance(decision, PixelDecision) and isinstance(prediction, PixelPrediction)
     classes, probabilities = inspection.scorer.labelling.classes, prediction.at((1, 1)).flatten()
     return box_label(classes, probabilities, decision.sets.flatten()) or "Abstained"
 
 
-def entropy_shade(entropy: Tensor, classes: int) -> NDArray[np.uint8]:
+def entropy_shade(probabilities: Tensor) -> NDArray[np.uint8]:
     """An index into the ramp. It follows the square root, as most pixels have little entropy."""
-    return entropy_level(entropy, classes).floor_divide_(LEVELS // 256).byte().numpy()
+    entropy = pixel_entropy(probabilities[None])[0]
+    return entropy_level(entropy, len(probabilities)).floor_divide_(LEVELS // 256).byte().numpy()
 
 
 def resized(picture: Image, width: int | None) -> Image:
@@ -98,13 +99,14 @@ def _draw_pixels(
     picture: Image, inspection: Inspection, alpha: float, layers: Mapping[Layer, float]
 ) -> Image:
     """`layers` holds the opacity of each layer that shows."""
-    prediction, rule = inspection.view.prediction, inspection.stored.calibration.rule
+    prediction, rule = inspection.prediction, inspection.calibration.rule
     assert isinstance(prediction, PixelPrediction) and isinstance(rule, PixelRule)
     height, width = picture.shape[:2]
-    probabilities = prediction.at((height, width))
-    decision = rule.decide(probabilities, inspection.levels([alpha])[0])
+    decision = rule.decide_at(
+        prediction.probabilities, (height, width), inspection.levels([alpha])[0]
+    )
     top, abstained = decision.top.numpy(), decision.abstained.numpy()
-    truth = truth_at(inspection.view.frame, height, width)
+    truth = truth_at(inspection.frame, height, width)
 
     colours = palette.class_colours(rule.classes)
     fill = next((each for each in FILLS if each in layers), None)
@@ -114,9 +116,10 @@ def _draw_pixels(
     elif fill is Layer.TRUTH:
         picture = _blend(picture, colours, truth, opacity, truth != VOID)
     elif fill is Layer.ENTROPY:
-        entropy = top_and_entropy(probabilities.flatten(1)[None])[1].view(height, width)
-        picture = _blend(picture, palette.ramp(), entropy_shade(entropy, len(colours)), opacity)
-    elif fill is Layer.SET_SIZE and isinstance(rule, Sets):
+        parts = bands(prediction.probabilities, (height, width))
+        shade = np.concatenate([entropy_shade(band.flatten(1)) for _, band in parts])
+        picture = _blend(picture, palette.ramp(), shade.reshape(height, width), opacity)
+    elif fill is Layer.SET_SIZE and rule.cost == "set_size":
         sizes = decision.sets.sum(0, dtype=torch.int16).numpy()
         shade = np.minimum(sizes, len(palette.SET_SIZES)) - 1
         picture = _blend(picture, palette.SET_SIZES, shade, opacity)
@@ -154,7 +157,7 @@ def _draw_boxes(
 ) -> None:
     boxes, decision = boxes_of(inspection), inspection.decide(alpha)
     assert not isinstance(decision, PixelDecision)
-    classes, summary = inspection.scorer.labelling.classes, inspection.view.record.summary
+    classes, summary = inspection.scorer.labelling.classes, inspection.record.summary
     colours, levels = palette.class_colours(classes), inspection.levels([alpha])
     labels: list[tuple[Tensor, str, str, float]] = []
     if opacity := layers.get(Layer.DROPPED):

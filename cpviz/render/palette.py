@@ -32,9 +32,8 @@ class Theme:
     """For the lines and bars of a chart, in order."""
 
     def standing(self, standing: Standing) -> str:
-        if standing in (Standing.GUARANTEED, Standing.MIX):
-            return self.good
-        return self.bad if standing in (Standing.WITHDRAWN, Standing.UNREACHABLE) else self.warning
+        tones = {"good": self.good, "info": self.accent, "warning": self.warning, "error": self.bad}
+        return tones[standing.tone]
 
 
 LIGHT = Theme(

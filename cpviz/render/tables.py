@@ -58,8 +58,10 @@ def results_table(rows: Rows) -> pd.DataFrame:
         cells = {
             name: ", ".join(value) if isinstance(value, list) else value
             for name, value in row.items()
-            if name != "intervals"
+            if not isinstance(value, dict)
         }
+        for prefix, key in (("coverage of", "coverage_by_class"), ("threshold of", "thresholds")):
+            cells |= {f"{prefix} {name}": value for name, value in row[key].items()}
         for name, interval in row["intervals"].items():
             cells |= dict(zip((f"{name}_low", f"{name}_high"), interval or (), strict=False))
         flat.append(cells)

@@ -14,8 +14,12 @@ _CONNECT_SECONDS = 10
 
 
 @contextmanager
-def dask_executor(cluster: str) -> Iterator[Executor]:
-    """`cluster` is a scheduler's address, a number of local workers, or "local"."""
+def dask_executor(cluster: str | int | None) -> Iterator[Executor | None]:
+    """`cluster` is a scheduler's address, a number of local workers, "local", or None."""
+    if cluster is None:
+        yield None
+        return
+    cluster = str(cluster)
     try:
         from distributed import Client
     except ImportError:

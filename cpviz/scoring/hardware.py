@@ -50,16 +50,18 @@ DEVICE = Turns()
 """One model runs at a time: each already fills the device, and tokenizers are not thread-safe."""
 
 
-def loaded_adapter(card: Weights, runtime: Runtime) -> Adapter:
+def loaded_adapter(weights: Weights, runtime: Runtime, recipe: Recipe) -> Adapter:
     """Call this only during a turn on the device."""
-    any_prompts = replace(card, classes=default_prompts(card.family) or card.classes)
-    return _loaded_model(any_prompts, runtime)(card.classes)
+    any_prompts = replace(weights, classes=default_prompts(weights.family) or weights.classes)
+    return _loaded_model(any_prompts, runtime, recipe)(weights.classes)
 
 
 @functools.lru_cache(maxsize=_LOADED_MODELS)
-def _loaded_model(card: Weights, runtime: Runtime) -> Callable[[tuple[str, ...]], Adapter]:
+def _loaded_model(
+    weights: Weights, runtime: Runtime, recipe: Recipe
+) -> Callable[[tuple[str, ...]], Adapter]:
     """From classes to an adapter. All of them hold the weights, so they are dropped together."""
-    adapter = load_adapter(card, runtime, Recipe())
+    adapter = load_adapter(weights, runtime, recipe)
     if isinstance(adapter, PromptedAdapter):
         return functools.lru_cache(maxsize=_PROMPT_LISTS_A_MODEL)(adapter.with_prompts)
     return lambda classes: adapter

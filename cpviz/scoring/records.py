@@ -1,10 +1,14 @@
-"""What the engine keeps of a scored picture, and its form in the cache."""
+"""What is kept of a scored picture, and many of those in little memory."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+import threading
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
-import safetensors.numpy
 import torch
 from torch import Tensor
 
@@ -17,9 +21,15 @@ from cpviz.conformal.summaries.scores import Score
 from cpviz.conformal.summaries.summary import Summary
 from cpviz.core.choices import Shift, Task
 from cpviz.core.classes import VOID
+from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import BoxPrediction, PixelPrediction, Prediction
 from cpviz.data.dataset import Frame
 from cpviz.models.training.vae import load_vae, thumbnail
+from cpviz.scoring.labelling import Labelling
+from cpviz.scoring.packing import pack, unpack
+
+BATCH = 256
+_BYTES_IN_MEMORY = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -33,10 +43,15 @@ class Record:
     """(pictures, 3, 64, 64) so that any VAE can judge them later."""
 
     @staticmethod
-    def of(task: Task, frame: Frame, prediction: Prediction) -> "Record":
-        """`frame` holds labels in the model's classes. Only the summary leaves the device."""
-        summary = _summarise(task, frame, prediction).to("cpu")
-        return Record(summary, prediction.embedding.cpu()[None], thumbnail(frame.image)[None])
+    def of(
+        labelling: Labelling, frames: Sequence[Frame], predictions: Sequence[Prediction]
+    ) -> list["Record"]:
+        """`frames` hold labels in the model's classes. Only the summaries leave the device."""
+        summaries = _summaries(labelling, frames, predictions)
+        return [
+            Record(summary, prediction.embedding.cpu()[None], thumbnail(frame.image)[None])
+            for summary, frame, prediction in zip(summaries, frames, predictions, strict=True)
+        ]
 
     @staticmethod
     def join(records: Sequence["Record"]) -> "Record":
@@ -46,61 +61,113 @@ class Record:
             torch.cat([each.thumbnail for each in records]),
         )
 
-    def to(self, device: torch.device) -> "Record":
-        return Record(self.summary.to(device), self.embedding.to(device), self.thumbnail)
-
     def signals(self, rule: Rule, shift: Shift, vae: str) -> Signals:
-        reconstruction = None
-        if SHIFT_METHODS[shift].uses_vae:
-            reconstruction = load_vae(vae).losses(self.thumbnail)[0].to(self.summary.device)
+        """Those that the shift method needs."""
+        method, device = SHIFT_METHODS[shift], self.summary.device
+        difficulty = torch.zeros(self.summary.frames, device=device)
         if shift is Shift.ADAPTIVE:
-            difficulty = rule.difficulty(
-                self.summary, contrast(self.thumbnail).to(self.summary.device)
-            )
-        else:
-            difficulty = self.embedding.new_zeros(self.summary.frames)
-        return Signals(difficulty, self.embedding, reconstruction)
+            difficulty = rule.difficulty(self.summary, contrast(self.thumbnail).to(device))
+        return Signals(
+            difficulty,
+            self.embedding.to(device) if method.uses_embedding else None,
+            load_vae(vae).losses(self.thumbnail)[0].to(device) if method.uses_vae else None,
+        )
 
     def to_bytes(self) -> bytes:
         own = {"embedding": self.embedding, "thumbnail": self.thumbnail}
-        return _pack({**self.summary.columns, **own, "classes": torch.tensor(self.summary.classes)})
+        return pack({**self.summary.columns, **own, "classes": torch.tensor(self.summary.classes)})
 
     @staticmethod
     def from_bytes(content: bytes) -> "Record":
-        tensors = _unpack(content)
+        tensors = unpack(content)
         embedding, picture, classes = map(tensors.pop, ("embedding", "thumbnail", "classes"))
         return Record(Summary(len(embedding), int(classes), tensors), embedding, picture)
 
 
-def prediction_to_bytes(prediction: Prediction) -> bytes:
-    return _pack(vars(prediction))
+class Spool:
+    """Packed records by key. Many go to a temporary file, as the cache may be too small."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._places: dict[Hashable, tuple[int, int]] = {}
+        self._lock = threading.Lock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._places
+
+    def add(self, key: Hashable, content: bytes) -> None:
+        with self._lock:
+            try:
+                self._places[key] = self._file.seek(0, 2), self._file.write(content)
+            except OSError as error:
+                raise CpvizError(
+                    f"Cannot keep the results in {tempfile.gettempdir()}: {error.strerror}. "
+                    "Make room there, or set TMPDIR."
+                ) from error
+
+    def record(self, key: Hashable) -> Record:
+        start, length = self._places[key]
+        with self._lock:
+            self._file.seek(start)
+            content = self._file.read(length)
+        return Record.from_bytes(content)
 
 
-def prediction_from_bytes(content: bytes) -> Prediction:
-    tensors = _unpack(content)
-    return BoxPrediction(**tensors) if "xyxy" in tensors else PixelPrediction(**tensors)
+@dataclass(frozen=True)
+class Batches:
+    """Some of a spool's records, joined a batch at a time, with their summaries on the device."""
+
+    spool: Spool
+    keys: Sequence[Hashable]
+    device: torch.device
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._kept) if len(self) <= 2 * BATCH else self._read()
+
+    def embeddings(self, rows: Sequence[int]) -> Tensor:
+        if len(self) <= 2 * BATCH:
+            return torch.cat([each.embedding for each in self])[list(rows)]
+        return torch.cat([self.spool.record(self.keys[row]).embedding for row in rows])
+
+    @cached_property
+    def _kept(self) -> list[Record]:
+        return list(self._read())
+
+    def _read(self) -> Iterator[Record]:
+        for start in range(0, len(self), BATCH):
+            joined = Record.join([*map(self.spool.record, self.keys[start : start + BATCH])])
+            yield replace(joined, summary=joined.summary.to(self.device))
 
 
-def _pack(tensors: dict[str, Tensor]) -> bytes:
-    arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
-    return safetensors.numpy.save(arrays)
+def _summaries(
+    labelling: Labelling, frames: Sequence[Frame], predictions: Sequence[Prediction]
+) -> Iterator[Summary]:
+    maps = []
+    for frame, prediction in zip(frames, predictions, strict=True):
+        if isinstance(prediction, BoxPrediction):
+            boxes = (prediction.xyxy, prediction.scores)
+            yield summarise_boxes(*boxes, frame.objects, labelling.unlabelled).to("cpu")
+        else:
+            maps.append((prediction, _truth(labelling.task, frame)))
+    scores = tuple(Score) if labelling.task is Task.CLASSIFICATION else (Score.LAC,)
+
+    def shapes(pair: tuple[PixelPrediction, Tensor]) -> object:
+        return pair[0].probabilities.shape, pair[0].probabilities.device, pair[1].shape
+
+    # Small frames cost far less together.
+    for _, alike in groupby(maps, shapes):
+        own, truths = zip(*((each.probabilities, truth) for each, truth in alike), strict=True)
+        probabilities = own[0][None] if len(own) == 1 else torch.stack(own)
+        truth = torch.stack(truths).to(probabilities.device)
+        yield from summarise_pixels(probabilities, truth, scores).to("cpu").split()
 
 
-def _unpack(content: bytes) -> dict[str, Tensor]:
-    arrays = safetensors.numpy.load(content)
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
-
-
-def _summarise(task: Task, frame: Frame, prediction: Prediction) -> Summary:
-    if isinstance(prediction, BoxPrediction):
-        return summarise_boxes(prediction.xyxy, prediction.scores, frame.objects)
+def _truth(task: Task, frame: Frame) -> Tensor:
     if task is Task.CLASSIFICATION:
-        truth = np.full((1, 1), VOID if frame.image_class is None else frame.image_class, np.int16)
-        scores = tuple(Score)
-    else:
-        truth = np.full(frame.image.shape[:2], VOID, np.int16) if frame.mask is None else frame.mask
-        scores = (Score.LAC,)
-    probabilities = prediction.at(truth.shape)[None]
-    return summarise_pixels(
-        probabilities, torch.tensor(truth[None]).to(probabilities.device), scores
-    )
+        return torch.tensor([[VOID if frame.image_class is None else frame.image_class]]).short()
+    mask = np.full(frame.image.shape[:2], VOID, np.int16) if frame.mask is None else frame.mask
+    return torch.from_numpy(mask)

@@ -1,15 +1,18 @@
-"""Datasets that can key a job or a cache, because they differ once their files do."""
+"""Noticing that files have changed, so that no result is kept under the wrong content."""
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from cpviz.core.errors import FrameError
-from cpviz.data.dataset import Dataset
+from cpviz.data.dataset import Dataset, Entry
 from cpviz.data.fingerprints import file_stamp
 from cpviz.scoring.store import cache_key
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,17 @@ def stamped(dataset: Dataset) -> StampedDataset:
     # By name, as hashing a Path costs more than asking the disk about it.
     files = {os.fspath(path): path for entry in dataset.entries for path in _paths(entry)}
     stamp = cache_key([(name, _stamp(path)) for name, path in files.items()])
-    return StampedDataset(**vars(dataset), stamp=stamp)
+    return StampedDataset(**{**vars(dataset), "stamp": stamp})
+
+
+def read_steadily(entry: Entry, read: Callable[[], Value]) -> Value:
+    """What `read` gives while none of the entry's files is written to."""
+    paths = list(_paths(entry))
+    for _ in range(3):
+        before, value = list(map(_stamp, paths)), read()
+        if before == list(map(_stamp, paths)):
+            return value
+    raise FrameError(f"The files of {entry.name} keep changing. Run again once they are written.")
 
 
 def _paths(value: object) -> Iterator[Path]:

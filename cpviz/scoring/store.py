@@ -9,10 +9,12 @@ from pathlib import Path
 import xxhash
 
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import cache_dir, write_atomically
+from cpviz.core.storage import cache_dir
 
 _DEFAULT_GB = 6.0
-_SHARES = {"signatures": 0.02, "records": 0.49, "predictions": 0.49}
+_SHARES = {"signatures": 0.02, "records": 0.2, "predictions": 0.78}
+_SHARE_OF_ONE_JOB = 0.8
+_SHARE_AFTER_TRIMMING = 0.9
 _CHECKSUM_BYTES = 8
 _DISK_BLOCK = 4096
 
@@ -43,10 +45,17 @@ class Store:
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         return content if checksum == xxhash.xxh3_64_digest(content) else None
 
-    def put(self, key: str, content: bytes) -> None:
-        with suppress(CpvizError):
-            stored = xxhash.xxh3_64_digest(content) + content
-            write_atomically(self._path(key), stored, durable=False)
+    def put(self, key: str, content: bytes, place: int = 0) -> None:
+        """Of a job that is too large, only the entries with an early `place` are kept.
+
+        Keeping the latest would push out other work, and then each entry just before its reuse.
+        """
+        if place * (len(content) + _DISK_BLOCK) > _SHARE_OF_ONE_JOB * self._limit:
+            return
+        # The checksum tells a write that was cut short.
+        with suppress(OSError):
+            (path := self._path(key)).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(xxhash.xxh3_64_digest(content) + content)
         with self._lock:
             if self._used is not None:
                 self._used += len(content) + _DISK_BLOCK
@@ -61,7 +70,7 @@ class Store:
                 status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size + _DISK_BLOCK, path))
         used = sum(size for _, size, _ in entries)
-        goal = 0.8 * self._limit if used > self._limit else used
+        goal = _SHARE_AFTER_TRIMMING * self._limit if used > self._limit else used
         for _, size, path in sorted(entries):
             if used <= goal:
                 break

@@ -1,15 +1,21 @@
-"""Rules for boxes. One score threshold decides both which boxes stay and their class sets."""
+"""Rules for boxes. A class's threshold decides both which boxes stay and their class sets."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from cpviz.conformal.grid import LEVELS, LOOSEST, NEVER, probability_cutoff
-from cpviz.conformal.rules.rule import OVERALL, Constraint, Losses, Meter, Ratio, Rule
+from cpviz.conformal.metrics import Ratio, percent
+from cpviz.conformal.rules.rule import OVERALL, Constraint, Losses, Measured, Meter, Regions, Rule
 from cpviz.conformal.shift.difficulty import box_difficulty
-from cpviz.conformal.summaries.boxes import EXCUSED
-from cpviz.conformal.summaries.summary import Summary, beyond, histogram
+from cpviz.conformal.summaries.boxes import FALSE_ALARM, score_levels
+from cpviz.conformal.summaries.summary import Summary, at_levels, beyond, histogram
+from cpviz.core.choices import Task
+
+_VALUES_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -22,104 +28,161 @@ class BoxDecision:
     """(boxes, 4) widened to contain the object, if the rule calibrates margins."""
 
 
-def count_by_level(summary: Summary, table: str, level: Tensor, counted: Tensor | None) -> Tensor:
-    """(frames, levels + 1) rows of a table at each level; the last column is NEVER."""
-    return histogram((summary.frames, NEVER + 1), (summary.frame_of(table), level), counted)
-
-
 class BoxSets(Rule):
-    """Retain each box with a class above the threshold; those classes are its set."""
+    """Retain each box with a class above its threshold; those classes are its set."""
 
-    entry_column = "object.entry"
+    name, title, cost = "sets", "Prediction sets", "boxes_per_frame"
+    tasks = (Task.DETECTION,)
+    has_ceiling = True
+    guards_groups = True
+    # With less, a single faint object would set the threshold, and flood every frame with boxes.
+    least_budget = 2.0
     # Dense weather hides some objects at any threshold. Chasing them would flood clear frames.
     most_for_weather = 20
+    entry_column = "object.entry"
 
-    def class_sets(self, scores: Tensor, cutoff: Tensor) -> Tensor:
-        return scores >= cutoff
+    def aim(self, alpha: float) -> str:
+        return (
+            f"on average at least {percent(1 - alpha)} of a frame's judged objects get a box with "
+            "their class at IoU ≥ 0.5"
+        )
+
+    def class_entry(self, levels: Tensor, top: Tensor) -> Tensor:
+        """The level at which each class joins its box's set, from those of (boxes, classes)."""
+        return levels
+
+    def cutoffs(self, levels: Tensor) -> Tensor:
+        """(..., classes) the score that each class needs."""
+        return probability_cutoff(levels)[..., self.constraint_of_class]
 
     def decide(self, xyxy: Tensor, scores: Tensor, levels: Tensor) -> BoxDecision:
-        sets = self.class_sets(scores, probability_cutoff(levels[0]))
-        return BoxDecision(sets.any(1), sets, self.outer_boxes(xyxy, levels))
+        """Apply (..., constraints) levels, which gives each field those leading axes."""
+        entry = self.class_entry(score_levels(scores), scores.argmax(1))
+        sets = entry <= levels[..., None, self.constraint_of_class]
+        return BoxDecision(sets.any(-1), sets, self.outer_boxes(xyxy, levels))
 
     def outer_boxes(self, xyxy: Tensor, levels: Tensor) -> Tensor | None:
         return None
 
-    def object_levels(self, summary: Summary) -> Tensor:
-        """(objects, constraints) the level at which each object meets each constraint."""
-        return summary[self.entry_column][:, None]
+    def set_sizes(self, summary: Summary, levels: Tensor) -> Tensor:
+        """(boxes,) at (frames, constraints) levels."""
+        entry = self.class_entry(summary["box.levels"], summary["box.top"])
+        return (entry <= levels[:, self.constraint_of_class][summary.frame_of("box")]).sum(1)
+
+    def object_thresholds(self, summary: Summary, levels: Tensor) -> Tensor:
+        """(..., objects) the level for each one's class, from (..., frames, constraints)."""
+        constraint = self.constraint_of_class.to(summary.device)[summary["object.class"]]
+        return levels[..., summary.frame_of("object"), constraint]
 
     def covered(self, summary: Summary, levels: Tensor) -> Tensor:
         """(..., objects) whether each is covered at (..., frames, constraints) levels."""
-        return (self.object_levels(summary) <= levels[..., summary.frame_of("object"), :]).all(-1)
+        return summary[self.entry_column] <= self.object_thresholds(summary, levels)
 
     def losses(self, summary: Summary) -> Losses:
-        columns = self.object_levels(summary).unbind(1)
-        counts = torch.stack([count_by_level(summary, "object", each, None) for each in columns], 1)
+        counts = self._nested(self._object_counts(summary))
         return Losses(beyond(counts)[..., :LEVELS], counts.sum(-1))
 
-    def set_levels(self, summary: Summary) -> Tensor:
-        return summary["box.levels"]
+    def _object_counts(self, summary: Summary) -> Tensor:
+        constraint = self.constraint_of_class.to(summary.device)[summary["object.class"]]
+        index = (summary.frame_of("object"), constraint, summary[self.entry_column])
+        return histogram((summary.frames, len(self.constraints), NEVER + 1), index, None)
 
     def meter(self, summary: Summary) -> Meter:
-        first, match = summary["box.levels"].amin(1), summary["box.match"]
-        boxes, right, judged = (
-            count_by_level(summary, "box", first, counted).cumsum(-1)
-            for counted in (None, match >= 0, match != EXCUSED)
-        )
-        labels = torch.stack(
-            [count_by_level(summary, "box", each, None) for each in self.set_levels(summary).T]
-        )
-        labels = labels.sum(0).cumsum(-1)
-        object_frame, objects = summary.frame_of("object"), summary["object.rows"]
+        objects = (summary.frame_of("object"), summary["object.class"])
+        regions = Regions.of(summary, *objects, torch.ones_like(objects[0]))
+        region, frames = regions.row_of(summary, *objects), summary.frames
+        count_boxes = self._box_counter(summary)
 
-        def measure(frames: Tensor, levels: Tensor) -> dict[str, Ratio]:
-            everywhere = levels.new_zeros(len(levels), summary.frames, levels.shape[2])
-            covered = self.covered(summary, everywhere.index_copy_(1, frames, levels)).float()
-            hits = covered.new_zeros(everywhere.shape[:2]).index_add_(1, object_frame, covered)
-            at = (frames, levels[..., 0])
-            return {
-                "coverage": Ratio.frame_mean(hits[:, frames], objects[frames]),
-                "boxes_per_frame": Ratio(boxes[at], torch.ones_like(boxes[at])),
-                "set_size": Ratio(labels[at], boxes[at]),
-                "precision": Ratio(right[at], judged[at]),
-                "risk": Ratio(judged[at] - right[at], judged[at]),
+        def measure(levels: Tensor) -> Measured:
+            covered = self.covered(summary, levels).float()
+            hits = covered.new_zeros(len(levels), len(regions.total)).index_add_(1, region, covered)
+            labels, boxes, right, false = count_boxes(levels)
+            judged = summary["frame.labelled"].float().expand_as(false)
+            costs = {
+                "boxes_per_frame": Ratio.of_frames(boxes),
+                "false_boxes_per_frame": Ratio(false, judged),
+                "set_size": Ratio(labels, boxes),
+                "precision": Ratio(right, right + false),
+                "risk": Ratio(false, right + false),
             }
+            return self._measured(frames, regions, hits, costs)
 
         return measure
 
-    def class_coverage(self, summary: Summary, levels: Tensor) -> Ratio:
-        shape = (summary.frames, summary.classes)
-        index = (summary.frame_of("object"), summary["object.class"])
-        hits = histogram(shape, index, self.covered(summary, levels))
-        return Ratio.frame_mean(hits, histogram(shape, index, None))
+    def _box_counter(self, summary: Summary) -> Callable[[Tensor], tuple[Tensor, ...]]:
+        """From levels to each frame's classes in sets, and retained, right and false boxes."""
+        constraint = self.constraint_of_class.to(summary.device)
+        frame, top, match = summary.frame_of("box"), summary["box.top"].long(), summary["box.match"]
+        entry = self.class_entry(summary["box.levels"], top)
+        shape = (summary.frames, len(self.constraints), NEVER + 1)
+        index = (frame[:, None].expand_as(entry), constraint.expand_as(entry), entry)
+        labels = histogram(shape, [each.flatten() for each in index], None).cumsum(-1)
+        of_top = (frame, constraint[top], entry.gather(1, top[:, None])[:, 0])
+        right, false = (
+            histogram(shape, of_top, counted).cumsum(-1)
+            for counted in (match >= 0, match == FALSE_ALARM)
+        )
+        first = {at: entry[:, constraint == at].amin(1) for at in constraint.unique().tolist()}
+
+        def retained(levels: Tensor) -> Tensor:
+            passes = [each <= levels[..., at][:, frame] for at, each in first.items()]
+            kept = functools.reduce(torch.logical_or, passes).float()
+            return kept.new_zeros(levels.shape[:2]).index_add_(1, frame, kept)
+
+        def count(levels: Tensor) -> tuple[Tensor, ...]:
+            in_sets, *judged = (at_levels(each, levels).sum(-1) for each in (labels, right, false))
+            some = levels.short().split(max(1, _VALUES_AT_ONCE // max(1, len(frame))))
+            return in_sets, torch.cat(list(map(retained, some))), *judged
+
+        return count
 
     def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
         return box_difficulty(summary, contrast)[:, None]
 
 
-class Margins(BoxSets):
-    """Also widen each box until it contains its object. Each step may lose half of α."""
+class BoxClassSets(BoxSets):
+    name, title = "class-sets", "Sets for each class"
+    guards_classes = True
 
-    constraints = (
-        Constraint(OVERALL, alpha_share=0.5),
-        Constraint("margin", alpha_share=0.5, follows_shift=False),
-    )
+
+class Margins(BoxSets):
+    """Also widen each box until it contains its object. The two steps share α."""
+
+    name, title = "margins", "Sets with margins"
+
+    def aim(self, alpha: float) -> str:
+        return f"{super().aim(alpha)}, and lie inside its outer box"
+
+    def _nested_constraints(self) -> tuple[tuple[Constraint, ...], Tensor]:
+        share = self.tuning.finding_share
+        margin = Constraint("margin", alpha_share=1 - share, follows_shift=False)
+        constraints = (Constraint(OVERALL, alpha_share=share), margin)
+        return constraints, torch.zeros(len(self.classes)).long()
 
     def outer_boxes(self, xyxy: Tensor, levels: Tensor) -> Tensor:
-        widening = (xyxy[:, 2:] - xyxy[:, :2]) * (levels[1] / LOOSEST)
-        return xyxy + torch.cat([-widening, widening], 1)
+        widening = (xyxy[:, 2:] - xyxy[:, :2]) * (levels[..., 1, None, None] / LOOSEST)
+        return xyxy + torch.cat([-widening, widening], -1)
 
-    def object_levels(self, summary: Summary) -> Tensor:
-        return torch.stack([summary["object.entry"], summary["object.margin"]], 1)
+    def covered(self, summary: Summary, levels: Tensor) -> Tensor:
+        inside = summary["object.margin"] <= levels[..., summary.frame_of("object"), 1]
+        return super().covered(summary, levels) & inside
+
+    def named_thresholds(self, levels: Tensor) -> dict[str, float]:
+        return super().named_thresholds(levels) | {"margin": float(levels[1] / LOOSEST)}
+
+    def _object_counts(self, summary: Summary) -> Tensor:
+        counts = super()._object_counts(summary)
+        index = (summary.frame_of("object"), summary["object.margin"])
+        counts[:, 1] = histogram((summary.frames, NEVER + 1), index, None)
+        return counts
 
     def meter(self, summary: Summary) -> Meter:
         measure_boxes = super().meter(summary)
 
-        def measure(frames: Tensor, levels: Tensor) -> dict[str, Ratio]:
-            margin = levels[..., 1] / LOOSEST
-            return measure_boxes(frames, levels) | {
-                "margin": Ratio(margin, torch.ones_like(margin))
-            }
+        def measure(levels: Tensor) -> Measured:
+            reading = measure_boxes(levels)
+            reading.metrics["margin"] = Ratio.of_frames(levels[..., 1] / LOOSEST)
+            return reading
 
         return measure
 
@@ -127,12 +190,11 @@ class Margins(BoxSets):
 class BestMatch(BoxSets):
     """Liu and Mohanty's equations 2 and 3: one class a box, and a quantile of pooled objects."""
 
-    guaranteed = False
+    name, title = "best-match", "Best match (paper)"
+    published = True
+    guards_groups = False
     entry_column = "object.top_entry"
 
-    def class_sets(self, scores: Tensor, cutoff: Tensor) -> Tensor:
-        is_top = torch.arange(scores.shape[1], device=scores.device) == scores.argmax(1)[:, None]
-        return is_top & (scores >= cutoff)
-
-    def set_levels(self, summary: Summary) -> Tensor:
-        return summary["box.levels"].amin(1, keepdim=True)
+    def class_entry(self, levels: Tensor, top: Tensor) -> Tensor:
+        others = torch.arange(levels.shape[1], device=levels.device) != top[:, None]
+        return levels.masked_fill(others, NEVER)

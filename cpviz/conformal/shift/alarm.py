@@ -19,14 +19,15 @@ class Alarm:
     """(units,) each unit's distance from all the others, taking its strangest picture."""
 
     @staticmethod
-    def fit(embeddings: Tensor, unit: Tensor) -> "Alarm":
+    def sample(unit: Tensor) -> Tensor:
+        """Which rows to fit on, so that a large calibration's alarm stays small."""
         names, unit = unit.unique(return_inverse=True)
-        stride = -(-len(names) // _MOST_UNITS)
-        chosen = unit % stride == 0
-        embeddings, unit = (
-            normalize(embeddings[chosen].float(), dim=1).half(),
-            unit[chosen] // stride,
-        )
+        return unit % -(-len(names) // _MOST_UNITS) == 0
+
+    @staticmethod
+    def fit(embeddings: Tensor, unit: Tensor) -> "Alarm":
+        embeddings = normalize(embeddings.float(), dim=1).half()
+        unit = unit.unique(return_inverse=True)[1]
         similarity = embeddings.float() @ embeddings.float().T
         distance = 1 - similarity.masked_fill_(unit[:, None] == unit, -1).amax(1)
         strangeness = distance.new_zeros(int(unit.max()) + 1)

@@ -44,7 +44,7 @@ def pixel_hesitation(summary: Summary) -> Tensor:
 
 def box_difficulty(summary: Summary, contrast: Tensor) -> Tensor:
     """Weather lowers all of a frame's scores together, so the threshold follows its best one."""
-    levels = summary["box.levels"].amin(1).float()
+    levels = summary["box.levels"].amin(1).float().clamp(max=LOOSEST)
     best = levels.new_full((summary.frames,), LOOSEST)
     best.scatter_reduce_(0, summary.frame_of("box"), levels, "amin")
     usual = int(probability_level(torch.tensor(_USUAL_BEST_SCORE)))

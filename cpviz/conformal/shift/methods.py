@@ -53,6 +53,7 @@ class ShiftMethod:
     guaranteed = True
     scales_probability = False
     uses_vae = False
+    uses_embedding = False
     steps: int | None = None
     """The length of the ladder; None if steps are simply levels."""
     usual_test_mass = 1.0
@@ -144,6 +145,7 @@ class Weighted(ShiftMethod):
     """Tibshirani et al., 2019, with a density ratio from a domain classifier."""
 
     guaranteed = False
+    uses_embedding = True
 
     def fit(self, calibration: Signals, test: Signals | None) -> State:
         if test is None:

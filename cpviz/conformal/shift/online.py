@@ -7,7 +7,7 @@ from torch import Tensor
 
 from cpviz.conformal.rules.rule import Losses
 from cpviz.conformal.shift.methods import Signals
-from cpviz.conformal.thresholds import Calibration
+from cpviz.conformal.thresholds import Thresholds
 
 STEP = 0.1
 
@@ -20,27 +20,21 @@ class OnlineThreshold:
     threshold loses nothing.
     """
 
-    def __init__(self, calibration: Calibration, alphas: Sequence[float]) -> None:
-        self._calibration = calibration
-        self._shares = torch.tensor([each.alpha_share for each in calibration.rule.constraints])
+    def __init__(self, thresholds: Thresholds, alphas: Sequence[float]) -> None:
+        """`thresholds` are those of one split."""
+        self._thresholds = thresholds
+        self._shares = torch.tensor([each.alpha_share for each in thresholds.rule.constraints])
         target = torch.tensor(alphas, dtype=torch.float64)
         self._working = self._target = target[:, None].expand(-1, len(self._shares))
 
     def follow(self, losses: Losses, signals: Signals) -> Tensor:
         """(alphas, frames, constraints) levels for the next frames of the sequence."""
-        calibration, history = self._calibration, []
+        history = []
         for frame, (counts, totals) in enumerate(zip(*losses, strict=True)):
-            own = calibration.own_levels(self._working, signals[torch.tensor([frame])])
-            history.append(calibration.settle(own))
+            own = signals[frame : frame + 1]
+            history.append(self._thresholds.steered_levels(self._working, self._target, own)[0])
             loss = (counts.gather(1, history[-1][:, 0].T).T / totals.clamp(min=1)).cpu()
             change = STEP * (self._target - loss / self._shares) * (totals > 0).cpu()
             # An easy stretch must not bank credit that a later storm could spend.
             self._working = torch.minimum(self._working + change, 2 * self._target)
         return torch.cat(history, 1)
-
-
-def online_levels(
-    calibration: Calibration, alphas: Sequence[float], losses: Losses, signals: Signals
-) -> Tensor:
-    """(alphas, frames, constraints) levels along a whole sequence."""
-    return OnlineThreshold(calibration, alphas).follow(losses, signals)

@@ -3,6 +3,7 @@
 The table "box" has a row per candidate box, and "object" a row per object that is judged.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,7 +18,7 @@ from cpviz.core.objects import Objects
 MATCH_IOU = 0.5
 FALSE_ALARM = -1
 EXCUSED = -2
-"""A box on an ignored object or in an unlabelled region: neither right nor wrong."""
+"""A box that the labels cannot judge: neither right nor wrong."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,18 @@ class Matching:
     """Per box, the object (an index into `judged`) it is right about, FALSE_ALARM or EXCUSED."""
 
 
-def match_boxes(xyxy: Tensor, scores: Tensor, objects: Objects) -> Matching:
-    """Match boxes to `objects`, whose classes are columns of `scores` or VOID."""
+def score_levels(scores: Tensor) -> Tensor:
+    """The level at which each score passes. A score of 0 is no detection, so it never does."""
+    return probability_level(scores).masked_fill_(scores <= 0, NEVER)
+
+
+def match_boxes(
+    xyxy: Tensor, scores: Tensor, objects: Objects, unlabelled: Sequence[int] = ()
+) -> Matching:
+    """Match boxes to `objects`, whose classes are columns of `scores` or VOID.
+
+    `unlabelled` are the columns that the labels say nothing about.
+    """
     device = xyxy.device
     true_xyxy = torch.tensor(objects.xyxy, device=device).reshape(-1, 4)
     true_class = torch.tensor(objects.class_id, device=device)
@@ -50,12 +61,14 @@ def match_boxes(xyxy: Tensor, scores: Tensor, objects: Objects) -> Matching:
     overlap = box_iou(xyxy, true_xyxy)
     on_object = overlap[:, judged] >= MATCH_IOU
     best_score, top_class = scores.max(1)
-    levels = probability_level(scores[:, true_class[judged]]).masked_fill_(~on_object, NEVER)
+    levels = score_levels(scores[:, true_class[judged]]).masked_fill_(~on_object, NEVER)
     entry, first_box = levels.min(0)
     hits = on_object & (top_class[:, None] == true_class[judged])
 
     regions = torch.tensor(objects.dont_care_xyxy, device=device).reshape(-1, 4)
-    excused = (overlap[:, ~counts] >= MATCH_IOU).any(1)
+    excused = ((overlap >= MATCH_IOU) & ~counts & (top_class[:, None] == true_class)).any(1)
+    excused |= xyxy[:, 3] - xyxy[:, 1] < objects.least_height
+    excused |= torch.isin(top_class, top_class.new_tensor(unlabelled))
     excused |= (share_inside(xyxy, regions) > MATCH_IOU).any(1)
     box_match = torch.where(excused, EXCUSED, FALSE_ALARM)
     for box, target in _pair_greedily(best_score, overlap[:, judged] * hits):
@@ -87,16 +100,19 @@ def _overhang(xyxy: Tensor, true_xyxy: Tensor) -> Tensor:
     return (outside / size).amax(1)
 
 
-def summarise_boxes(xyxy: Tensor, scores: Tensor, objects: Objects | None) -> Summary:
+def summarise_boxes(
+    xyxy: Tensor, scores: Tensor, objects: Objects | None, unlabelled: Sequence[int] = ()
+) -> Summary:
     """Summarise one frame. Without labels, no box is judged."""
     known = Objects.none() if objects is None else objects
-    matching = match_boxes(xyxy, scores, known)
+    matching = match_boxes(xyxy, scores, known, unlabelled)
     judged = matching.judged.cpu().numpy()
     box_match = matching.box_match.fill_(EXCUSED) if objects is None else matching.box_match
     uncertainty = torch.special.entr(scores).sum(1) + torch.special.entr(1 - scores).sum(1)
     columns = {
         "box.rows": torch.tensor([len(xyxy)]),
-        "box.levels": probability_level(scores).short(),
+        "box.levels": score_levels(scores).short(),
+        "box.top": scores.argmax(1).short(),
         "box.match": box_match.short(),
         "object.rows": torch.tensor([len(judged)]),
         "object.entry": matching.entry.short(),
@@ -105,6 +121,7 @@ def summarise_boxes(xyxy: Tensor, scores: Tensor, objects: Objects | None) -> Su
         "object.class": torch.tensor(known.class_id[judged]),
         "object.xyxy": torch.tensor(known.xyxy[judged]).reshape(-1, 4),
         "object.occlusion": torch.tensor(known.occlusion[judged]),
+        "frame.labelled": torch.tensor([objects is not None]),
         "frame.entropy": uncertainty.sum()[None] / max(len(xyxy), 1),
     }
     return Summary(1, scores.shape[1], columns).to(xyxy.device)

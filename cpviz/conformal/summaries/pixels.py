@@ -8,6 +8,7 @@ What a pixel's whole set looks like depends on several thresholds at once, which
 captures, so "probe" keeps every class's level for an even lattice of pixels.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,8 +19,11 @@ from cpviz.conformal.grid import LEVELS, entropy_level, probability_level
 from cpviz.conformal.summaries.scores import Score, class_levels, pixel_entropy, top_class
 from cpviz.conformal.summaries.summary import Summary
 from cpviz.core.classes import VOID
+from cpviz.core.predictions import bands
 
 PROBE_PIXELS = 2048
+_FEWEST_PROBE_PIXELS = 512
+_MOST_PROBE_VALUES = 32 * PROBE_PIXELS
 _GOLDEN_RATIO = 0.6180339887498949
 
 
@@ -40,14 +44,23 @@ def summarise_pixels(
     probe_pixels: int = PROBE_PIXELS,
     with_entropy: bool = True,
 ) -> Summary:
-    """Summarise (frames, classes, h, w) probabilities against (frames, h, w) classes or VOID.
+    """Summarise (frames, classes, h, w) probabilities against (frames, H, W) classes or VOID.
 
     Calibrating sets needs neither the probe nor the entropy, and is quicker without them.
     """
-    frames, classes, height, width = probabilities.shape
-    probabilities, truth = probabilities.flatten(2), truth.flatten(1)
-    top = top_class(probabilities)
-    entropy = pixel_entropy(probabilities) if with_entropy else probabilities.new_zeros(top.shape)
+    (frames, height, width), classes = truth.shape, probabilities.shape[1]
+    probe_pixels = min(probe_pixels, max(_FEWEST_PROBE_PIXELS, _MOST_PROBE_VALUES // classes))
+    lattice = _lattice(height, width, probe_pixels)
+    read = []
+    for rows, band in bands(probabilities, (height, width)):
+        first, last = rows.start * width, rows.stop * width
+        own = (lattice[(lattice >= first) & (lattice < last)] - first).to(truth.device)
+        flat, true_class = band.flatten(2), truth[:, rows].flatten(1).clamp(min=0).long()
+        entropy = pixel_entropy(flat) if with_entropy else flat.new_zeros(true_class.shape)
+        of_truth = flat.gather(1, true_class[:, None])[:, 0]
+        read.append((top_class(flat), entropy, of_truth, flat[:, :, own].transpose(1, 2)))
+    top, entropy, of_truth, probed = (torch.cat(each, 1) for each in zip(*read, strict=True))
+    truth, lattice, probed = truth.flatten(1), lattice.to(truth.device), probed.flatten(0, 1)
     level = entropy_level(entropy, classes)
     every_frame = torch.arange(frames, device=truth.device)[:, None]
     wrong = top.to(truth.dtype) != truth
@@ -63,16 +76,15 @@ def summarise_pixels(
         **tally("confusion", frame, true_class, top[frame, pixel]),
         "frame.entropy": entropy.mean(1),
     }
-    lattice = _lattice(height, width, probe_pixels).to(truth.device)
-    probed = probabilities[:, :, lattice].transpose(1, 2).flatten(0, 1)
     columns["probe.rows"] = torch.full((frames,), len(lattice), device=truth.device)
     columns["probe.truth"] = truth[:, lattice].flatten().short()
     columns["probe.entropy"] = level[:, lattice].flatten().short()
     for score in scores:
         if score is Score.LAC:
-            entry = probability_level(probabilities[frame, true_class, pixel]).clamp_(min=1)
+            entry = probability_level(of_truth[frame, pixel]).clamp_(min=1)
         else:
-            entry = class_levels(probabilities[frame, :, pixel], score)
+            # Ranked scores serve classified images, which are never enlarged.
+            entry = class_levels(probabilities.flatten(2)[frame, :, pixel], score)
             entry = entry.gather(1, true_class[:, None])[:, 0]
         columns |= tally(score, frame, true_class, entry)
         columns[f"probe.{score}"] = class_levels(probed, score).short()
@@ -111,6 +123,7 @@ def _tally(
     }
 
 
+@functools.lru_cache(maxsize=16)
 def _lattice(height: int, width: int, count: int) -> Tensor:
     """Flat indices of `count` evenly spread pixels that share no row or column pattern."""
     if height * width <= count:

@@ -7,10 +7,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from cpviz.conformal.grid import LEVELS, NEVER
-from cpviz.conformal.rules.rule import Ratio, at_levels
+from cpviz.conformal.metrics import Ratio
 from cpviz.conformal.summaries.scores import Score
-from cpviz.conformal.summaries.summary import Summary, histogram
+from cpviz.conformal.summaries.summary import Summary, at_levels, histogram
 from cpviz.core.classes import VOID
+
+_VALUES_AT_ONCE = 1 << 20
 
 
 def probe_weights(summary: Summary) -> Tensor:
@@ -51,18 +53,21 @@ class SetProbe:
         )
         self.runner_up = runner_up.permute(2, 0, 1).contiguous()
 
-    def measure(self, frames: Tensor, levels: Tensor) -> tuple[Ratio, Ratio, Ratio]:
-        """The set size, the share kept and the silent errors."""
-        # In int16, which torch vectorises better than booleans. Many splits spend their time here.
-        columns = zip(self.runner_up, levels.short().unbind(-1), strict=True)
-        slacks = (column.index_select(0, frames) - level[..., None] for column, level in columns)
-        single = functools.reduce(lambda a, b: a.clamp_(max=b), slacks).clamp_(0, 1)
-        kept = single.sum(-1, dtype=torch.int16) / self.counted[frames]
-        single *= self.wrong.index_select(0, frames)
-        silent = single.sum(-1, dtype=torch.int16) / self.counted[frames]
-        every_frame = torch.ones_like(kept)
+    def measure(self, levels: Tensor) -> tuple[Ratio, Ratio, Ratio]:
+        """The set size, the share kept and the silent errors, at (n, frames, columns) levels."""
+        step = max(1, _VALUES_AT_ONCE // max(1, self.wrong.numel()))
+        counts = [self._single(some) for some in levels.short().split(step)]
+        kept, silent = (torch.cat(each) / self.counted for each in zip(*counts, strict=True))
         return (
-            Ratio(at_levels(self.sizes, frames, levels).sum(-1), every_frame),
-            Ratio(kept, every_frame),
-            Ratio(silent, self.has_labels[frames].expand_as(kept)),
+            Ratio.of_frames(at_levels(self.sizes, levels).sum(-1)),
+            Ratio.of_frames(kept),
+            Ratio(silent, self.has_labels.expand_as(kept)),
         )
+
+    def _single(self, levels: Tensor) -> tuple[Tensor, Tensor]:
+        # In int16, which torch vectorises better than booleans. Many splits spend their time here.
+        columns = zip(self.runner_up, levels.unbind(-1), strict=True)
+        slacks = (column - level[..., None] for column, level in columns)
+        single = functools.reduce(lambda a, b: a.clamp_(max=b), slacks).clamp_(0, 1)
+        kept = single.sum(-1, dtype=torch.int16)
+        return kept, single.mul_(self.wrong).sum(-1, dtype=torch.int16)

@@ -34,6 +34,17 @@ class Summary:
         moved = {name: column.to(device) for name, column in self.columns.items()}
         return Summary(self.frames, self.classes, moved)
 
+    def split(self) -> list["Summary"]:
+        """A summary for each frame."""
+
+        def parts(name: str) -> Sequence[Tensor]:
+            table, _, column = name.partition(".")
+            per_frame = table == "frame" or column == "rows"
+            return self[name].split(1 if per_frame else self[f"{table}.rows"].tolist())
+
+        rows = zip(*map(parts, self.columns), strict=True)
+        return [Summary(1, self.classes, dict(zip(self.columns, row, strict=True))) for row in rows]
+
     @staticmethod
     def join(summaries: Sequence["Summary"]) -> "Summary":
         first = summaries[0]
@@ -56,3 +67,8 @@ def beyond(counts: Tensor) -> Tensor:
     """At each level of the last axis, the count that lies at looser levels."""
     running = counts.cumsum(-1)
     return running[..., -1:] - running
+
+
+def at_levels(table: Tensor, levels: Tensor) -> Tensor:
+    """Look up a (..., levels) table at (n, ...) levels."""
+    return table.gather(-1, levels.movedim(0, -1)).movedim(-1, 0)

@@ -28,16 +28,16 @@ def show_data(choices: Choices) -> None:
         add_data()
         list_uploads()
     with current:
-        heading(sources.label(choices.source))
+        heading(sources.label(choices.data))
         with reporting("This data cannot be opened."):
             try:
                 dataset = choices.dataset
             except ClassQuestion as question:
-                ask_about_labels(choices.source, question)
+                ask_about_labels(choices.data, question)
             else:
                 _recognised(dataset)
                 map_classes(choices)
-        offer_reset(choices.source)
+        offer_reset(choices.data)
 
 
 def _recognised(dataset: StampedDataset) -> None:

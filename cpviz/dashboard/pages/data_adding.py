@@ -15,9 +15,9 @@ from cpviz.dashboard.shell import go_to
 from cpviz.dashboard.state import address, sources
 from cpviz.dashboard.state.background import start, watch
 from cpviz.dashboard.widgets.messages import caption, notice, reporting
-from cpviz.dashboard.widgets.sidebar import MODEL_NAMES, RULE_NAMES
+from cpviz.dashboard.widgets.sidebar import FILE_NAMES, MODEL_NAMES, RULE_NAMES
 from cpviz.data.io.download import DOWNLOADS, LICENCE, download
-from cpviz.evaluation.calibration import StoredCalibration
+from cpviz.evaluation.calibration_file import load_calibration
 
 _MEGABYTE = 10**6
 
@@ -173,18 +173,17 @@ def _calibration() -> None:
     source = uploading.keep_calibration(file.name, file.getvalue())
     path = sources.locate(source)
     try:
-        stored = StoredCalibration.load(path)
-        if (task := stored.scope.task) not in MODEL_NAMES:
+        calibration = load_calibration(path)
+        if (task := calibration.task) not in MODEL_NAMES:
             raise CpvizError(f"It is for {task}, which `cpviz predict` applies.")
     except CpvizError as error:
         uploading.discard(source)
         raise CpvizError(str(error).replace(str(path), file.name)) from error
-    setup, name = stored.scope.setup(), MODEL_NAMES[task]
-    settings = {
-        name: setup.model,
-        f"{name}_prompts": address.join_prompts(setup.prompts or ()),
-        RULE_NAMES[task]: stored.method,
-    }
-    address.write(calibration=source, mode=setup.mode, alpha=stored.alpha, **settings)
+    model, name = calibration.identity, MODEL_NAMES[task]
+    settings = {FILE_NAMES[task]: source, RULE_NAMES[task]: calibration.method}
+    if model.knows_weights:
+        prompts = address.join_prompts(model.classes if model.prompted else ())
+        settings |= {name: model.model, f"{name}_prompts": prompts, "mode": model.mode}
+    address.write(alpha=calibration.alpha, **settings)
     _empty_uploaders()
     go_to("inspect")

@@ -103,7 +103,7 @@ def map_classes(choices: Choices) -> None:
 
 def _match_to_models(choices: Choices) -> None:
     dataset = choices.dataset
-    tasks = [task for task in choices.setups if dataset.classes(task)]
+    tasks = [task for task in choices.models if dataset.classes(task)]
     if not tasks:
         return
     st.subheader("Classes", anchor=False)
@@ -111,12 +111,12 @@ def _match_to_models(choices: Choices) -> None:
         "A class that no model has is not judged. Dynamic classes get a guarantee of their own."
     )
     with st.spinner("Fetching the models"):
-        models = {task: choices.setups[task].card().classes for task in tasks}
+        models = {task: choices.source(task).identity.classes for task in tasks}
     table = _table(dataset, models)
     targets = [name for classes in models.values() for name in classes]
     rows = st.data_editor(
         table,
-        key=f"classes-{choices.source}-{hash(repr(table))}",
+        key=f"classes-{choices.data}-{hash(repr(table))}",
         hide_index=True,
         height=min(len(table), 8) * 35 + 38,
         disabled=["Class", *(task.capitalize() for task in tasks)],
@@ -138,10 +138,10 @@ def _match_to_models(choices: Choices) -> None:
         }
         dynamic = None if dataset.dynamic is None and marked == by_name else marked
         for task in tasks:
-            Scorer.of(choices.setups[task], replace(dataset, renames=renames, dynamic=dynamic))
+            Scorer.of(choices.source(task), replace(dataset, renames=renames, dynamic=dynamic))
         _save(
-            choices.source,
-            replace(sources.answers(choices.source), renames=renames, dynamic=dynamic),
+            choices.data,
+            replace(sources.answers(choices.data), renames=renames, dynamic=dynamic),
         )
 
 

@@ -10,19 +10,19 @@ import streamlit as st
 
 from cpviz.analysis.failures import FEWEST_FRAMES, Failures, Ranking, hunt_failures
 from cpviz.analysis.mistakes import CORNERS, FOUND_OUTCOMES, OUTCOMES
+from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Task
 from cpviz.core.classes import VOID
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state import address
-from cpviz.dashboard.state.background import Run, start, watch
+from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.calibrations import calibration_for
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.bookmarks import notebook_of
 from cpviz.dashboard.widgets.gallery import Card, show_gallery
-from cpviz.dashboard.widgets.messages import caption, empty_state, notice
+from cpviz.dashboard.widgets.messages import caption, empty_state, notice, show_promise
 from cpviz.dashboard.widgets.panels import (
-    PATIENCE_SECONDS,
     choose_view,
     csv_button,
     current_theme,
@@ -33,14 +33,12 @@ from cpviz.dashboard.widgets.panels import (
     title_row,
 )
 from cpviz.data.dataset import Image
-from cpviz.evaluation.calibration import StoredCalibration
+from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.results import omission_notes
-from cpviz.evaluation.verdicts import percent
 from cpviz.render.charts.failures import confusion_chart, slices_chart
 from cpviz.render.crops import crop_object, mark_confusion
 from cpviz.render.layers import Layer
-from cpviz.render.overlays import draw_overlay
+from cpviz.render.overlays import draw_overlay, resized
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import Weather
 
@@ -79,7 +77,7 @@ class _Page:
     choices: Choices
     task: Task
     scorer: Scorer
-    stored: StoredCalibration
+    calibration: Calibration
 
     def show_frames(
         self,
@@ -90,17 +88,17 @@ class _Page:
     ) -> None:
         """With `class_name`, only its pixels are marked as wrong. `boxes` adds the model's own."""
         layers = (*_ERROR_LAYERS, Layer.BOXES) if boxes else _ERROR_LAYERS
-        scorer, stored, alpha = self.scorer, self.stored, self.choices.alpha
+        scorer, calibration, alpha = self.scorer, self.calibration, self.choices.alpha
 
         def draw(card: Card) -> Image:
-            view = scorer.view(card.shot)
-            if class_name and (mask := view.frame.mask) is not None:
+            scored = scorer.scored(card.shot)
+            if class_name and (mask := scored.frame.mask) is not None:
                 own = np.where(mask == scorer.labelling.classes.index(class_name), mask, VOID)
-                view = replace(view, frame=replace(view.frame, mask=own))
-            inspection = Inspection(scorer, card.shot, view, stored)
+                scored = replace(scored, frame=replace(scored.frame, mask=own))
+            inspection = Inspection.of(scored, calibration)
             return draw_overlay([inspection], alpha, layers, _PICTURE_WIDTH)
 
-        style = (scorer, stored.key(), alpha, class_name, layers)
+        style = (scorer, calibration.key, alpha, class_name, layers)
         show_gallery(self.choices, self.task, cards, draw, style, columns)
 
     def show_confused(self, cards: Sequence[Card], cell: tuple[str, str]) -> None:
@@ -109,7 +107,7 @@ class _Page:
         true, said = map(self.scorer.labelling.classes.index, cell)
 
         def draw(card: Card) -> Image:
-            return mark_confusion(self.scorer.view(card.shot), true, said, _PICTURE_WIDTH)
+            return mark_confusion(self.scorer.scored(card.shot), true, said, _PICTURE_WIDTH)
 
         return show_gallery(self.choices, self.task, cards, draw, (self.scorer, cell), columns=1)
 
@@ -121,42 +119,48 @@ def show_failures(choices: Choices) -> None:
     with views:
         offered = [each for each in _VIEWS if each != "missed" or task is Task.DETECTION]
         view = choose_view({each: _VIEWS[each] for each in offered}, "Ways to look for failures.")
-    calibrated = calibration_for(choices, task)
-    studies = [calibrated.study] if calibrated.study else []
-    if calibrated.stored is None:
-        watch(studies, milestone=calibrated.milestone)
-        empty_state("No thresholds yet", f"Failures are judged by them. {calibrated.origin}")
-        return
-    page = _Page(choices, task, calibrated.scorer, calibrated.stored)
-    run = _start_hunt(page)
-
-    def milestone() -> object:
-        # The ranking is renewed as the frames double, so that it does not shuffle under the hand.
-        return calibrated.milestone(), run.job.value and run.job.value.scored.bit_length()
-
-    watch([run, *studies], milestone=milestone, seconds=1)
     if view == "bookmarks":
-        _bookmarks(page)
-    elif failures := run.job.value:
+        return _bookmarks(choices, task)
+    applied = calibration_for(choices, task)
+    calibrating = [applied.run] if applied.run else []
+    if applied.calibration is None:
+        watch(calibrating, stale=applied.is_stale)
+        return empty_state("No thresholds yet", f"Failures are judged by them. {applied.origin}")
+    page = _Page(choices, task, applied.scorer, applied.calibration)
+    run = _start_hunt(page)
+    failures = run.job.value
+
+    def stale() -> bool:
+        # The ranking is renewed as the frames double, so that it does not shuffle under the hand.
+        now, shown = (each.scored if each else 0 for each in (run.job.value, failures))
+        return applied.is_stale() or now.bit_length() != shown.bit_length()
+
+    watch([run, *calibrating], stale=stale, seconds=1)
+    if (promise := page.calibration.promise(choices.alpha)).rules_nothing_out:
+        show_promise(promise)
+        # Confusions between classes are the model's own, and need no threshold.
+        if (view, task) != ("confusion", Task.SEGMENTATION):
+            return empty_state(
+                "These thresholds rule nothing out",
+                "Every class or box is kept, so this view would hide the failures. Raise α, or "
+                f"score more frames. {applied.origin}",
+            )
+    if failures:
         _show_view(page, failures, view)
-        notes = [
-            f"{failures.scored} frames at α = {choices.alpha:g}"
-            + (f", without {failures.fitted} that fitted the model." if failures.fitted else "."),
-            calibrated.origin,
-            *omission_notes(0, page.scorer.labelling.unmatched, failures.skipped),
-        ]
-        caption(" ".join(notes))
+        scored = f"{failures.scored} frames at α = {choices.alpha:g}."
+        caption(" ".join([scored, applied.origin, *failures.omissions.notes()]))
     elif run.running:
         empty_state("Looking through the frames", "The worst ones appear here as they are found.")
+    return None
 
 
 def _start_hunt(page: _Page) -> Run[Failures]:
-    choices, scorer, stored = page.choices, page.scorer, page.stored
-    entries, weather = choices.dataset.entries[: choices.limit], choices.weather
-    key = (choices.dataset, len(entries), scorer, weather, stored.key(), choices.alpha)
+    choices, scorer, calibration = page.choices, page.scorer, page.calibration
+    frames = (scorer, choices.dataset, choices.limit, choices.weather)
+    key = (frames, calibration.key, choices.alpha)
 
     def hunt(job: Job[Failures]) -> Iterator[Failures]:
-        return hunt_failures(scorer, entries, weather, stored, choices.alpha, job.progress)
+        return hunt_failures(*frames, calibration, choices.alpha, job.progress)
 
     run = start("failures", "Looking for failures", ("failures", key), latest(hunt))
     run.job.wait(PATIENCE_SECONDS)
@@ -294,13 +298,14 @@ def _missed(page: _Page, failures: Failures) -> None:
     ]
 
     def draw(card: Card) -> Image:
-        return crop_object(page.scorer.frame(card.shot).image, card.xyxy)
+        return crop_object(card.shot.load().image, card.xyxy)
 
     show_gallery(page.choices, page.task, cards, draw, "crops", columns=6)
 
 
-def _bookmarks(page: _Page) -> None:
-    notebook = notebook_of(page.choices)
+def _bookmarks(choices: Choices, task: Task) -> None:
+    """Plain pictures, so that they wait for no model and no calibration."""
+    notebook = notebook_of(choices)
     for problem in notebook.problems():
         notice(problem, "warning")
     if not (notes := notebook.notes()):
@@ -309,16 +314,19 @@ def _bookmarks(page: _Page) -> None:
         )
         return
     with st.container(horizontal=True, vertical_alignment="center"):
-        heading("Your bookmarks", f"Each in the weather it was made in. {_LEGENDS[page.task]}")
+        heading("Your bookmarks", "Each in the weather it was made in.")
         csv_button(lambda: pd.DataFrame(notebook.rows()), "bookmarks", "Save the notes as CSV")
-    page.show_frames(
-        [
-            Card(
-                Shot(entry, Weather.parse(note.weather)),
-                note.text or "No note",
-                note.weather,
-                note=note,
-            )
-            for entry, note in notes
-        ]
-    )
+    cards = [
+        Card(
+            Shot(entry, Weather.parse(note.weather)),
+            note.text or "No note",
+            note.weather,
+            note=note,
+        )
+        for entry, note in notes
+    ]
+
+    def draw(card: Card) -> Image:
+        return resized(card.shot.load().image, _PICTURE_WIDTH)
+
+    show_gallery(choices, task, cards, draw, "bookmarks")

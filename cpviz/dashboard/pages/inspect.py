@@ -1,7 +1,7 @@
 """The Inspect page: one frame, what is promised about it, and what was measured."""
 
-import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -11,7 +11,7 @@ from cpviz.dashboard.pages import comparing
 from cpviz.dashboard.pages.inspect_exports import export_menu
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import watch
-from cpviz.dashboard.state.calibrations import Calibrated
+from cpviz.dashboard.state.calibrations import Applied
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import Staged, prefetch, stage, step_frames
 from cpviz.dashboard.state.view_address import remember_view, view_state
@@ -19,10 +19,9 @@ from cpviz.dashboard.widgets.bookmarks import note_button
 from cpviz.dashboard.widgets.messages import caption, empty_state, finding, reporting
 from cpviz.dashboard.widgets.panels import current_theme, show_chart
 from cpviz.dashboard.widgets.viewer import viewer
-from cpviz.evaluation.findings import Findings
-from cpviz.evaluation.results import Result, omission_notes
-from cpviz.evaluation.verdicts import Standing
+from cpviz.evaluation.results import Attainment, Omissions, Result
 from cpviz.render.charts.risk import risk_coverage_chart
+from cpviz.render.viewer.scene import Scene
 
 _MOST_FRAMES_LISTED = 10_000
 _AWAIT_SECONDS = 0.75
@@ -43,15 +42,13 @@ def show_inspect(choices: Choices) -> None:
     state = view_state(choices)
     picture = st.container()
     with toolbar, st.spinner("Running the model"):
-        sides = [stage(choices, _caption(choices, setting, bool(rival)))]
-        if rival:
-            sides.append(stage(rival, _caption(rival, setting, True), "rival"))
+        sides = [stage(choices), *([stage(rival, slot="rival")] if rival else [])]
     with picture:
         viewer(
-            sides[0].scene,
+            _captioned(choices, sides[0], setting, bool(rival)),
             state,
             key="viewer",
-            other=sides[1].scene if rival else None,
+            other=_captioned(rival, sides[1], setting, True) if rival else None,
             presenting=choices.presenting,
             on_change=remember_view,
             on_step=partial(step_frames, choices),
@@ -69,11 +66,11 @@ def show_inspect(choices: Choices) -> None:
         prefetch(choices, sides)
 
 
-def _caption(choices: Choices, setting: str, compared: bool) -> str:
-    parts = [comparing.describe(choices, setting)] if compared or choices.weather else []
+def _captioned(choices: Choices, staged: Staged, setting: str, compared: bool) -> Scene:
+    parts = [comparing.describe(choices, staged, setting)] if compared or choices.weather else []
     if choices.presenting and choices.dataset.generated:
         parts.append("Generated scene")
-    return " · ".join(parts)
+    return replace(staged.scene, caption=" · ".join(filter(None, (*parts, staged.scene.caption))))
 
 
 def _frame_picker(choices: Choices) -> None:
@@ -97,48 +94,45 @@ def _measurements(task: Task, sides: Sequence[Staged], alpha: float) -> None:
     own, *rivals = (side.calibrations.get(task) for side in sides)
     if own is None:
         return
-    watch([own.study] if own.study else [], partial(_curve, own, alpha), milestone=own.milestone)
+    watch([own.run] if own.run else [], partial(_curve, own, alpha), stale=own.is_stale)
     for rival in filter(None, rivals):
         if rival.origin != own.origin:
             caption(f"Right of the wipe: {rival.origin}")
-        if rival.study and rival.study.job is not (own.study and own.study.job):
-            watch([rival.study], milestone=rival.milestone)
+        if rival.run and rival.run.job is not (own.run and own.run.job):
+            watch([rival.run], stale=rival.is_stale)
 
 
-def _curve(calibrated: Calibrated, alpha: float) -> None:
-    task, study = calibrated.scorer.setup.task, calibrated.study
-    caption(f"{task.capitalize()}: {calibrated.origin}")
-    findings = study.findings if study else None
-    if findings is None or not findings.has_results:
-        if study and study.running and study.experiment.splits:
+def _curve(applied: Applied, alpha: float) -> None:
+    task, run = applied.scorer.task, applied.run
+    caption(f"{task.capitalize()}: {applied.origin}")
+    evaluation = run.job.value if run else None
+    if evaluation is None or not evaluation.has_results:
+        if run and run.running:
             empty_state("The risk–coverage curve", "It grows here as frames are scored.")
-        unmatched = calibrated.scorer.labelling.unmatched
-        _notes(omission_notes(0, unmatched, findings.skipped if findings else ()))
+        own = Omissions(
+            0, applied.scorer.labelling.unmatched, (), (*applied.scorer.source.notes(),)
+        )
+        _notes((evaluation.omissions if evaluation else own).notes())
         return
-    result = _result(findings, alpha)
+    result = evaluation.at(alpha)
     frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
-    finding(frames, _in_words(result))
-    curves = {f"{findings.scored} frames scored": findings.curve}
+    finding(frames + f", over {result.splits} splits" * (result.splits > 1), _in_words(result))
+    curves = {f"{evaluation.scored} frames scored": evaluation.curve}
     show_chart(risk_coverage_chart(curves, result, current_theme()), f"Risk–coverage of {task}")
     _notes(result.notes())
 
 
-@functools.lru_cache(maxsize=8)
-def _result(findings: Findings, alpha: float) -> Result:
-    return findings.results([alpha])[0]
-
-
 def _in_words(result: Result) -> str:
-    if "coverage" not in result.figures:
+    if result.attainment is None:
         return "none of them holds anything to judge yet."
-    if result.promise.standing is Standing.TOO_FEW and result.threshold == 0:
-        return f"too few to certify α = {result.alpha:g}, so nothing is ruled out."
+    if result.attainment is Attainment.TRIVIAL:
+        return f"they cannot certify α = {result.alpha:g}, so nothing is ruled out."
     coverage = f"{result['coverage']:.1%}"
-    if result.experiment.setup.task is Task.DETECTION:
+    if result.experiment.task is Task.DETECTION:
         boxes = result["boxes_per_frame"]
         return f"{coverage} of objects got a box with their class, at {boxes:.1f} boxes a frame."
     return (
-        f"the true class was in the output for {coverage} of pixels; {1 - result['kept']:z.1%} "
+        f"the true class was in the output for {coverage} of pixels; {result['abstained']:z.1%} "
         f"abstained, and {result['silent_errors']:.1%} were silently wrong."
     )
 

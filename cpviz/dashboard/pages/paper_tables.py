@@ -6,32 +6,29 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from cpviz.core.choices import Method, Mode, Task
+from cpviz.analysis.presets import paper_experiments
+from cpviz.analysis.sweep import table_rows
+from cpviz.core.choices import DEFAULT_ALPHAS
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.state.background import start, watch
-from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption
-from cpviz.dashboard.widgets.panels import Request, latest, show_table
-from cpviz.evaluation.assessment import table_rows
+from cpviz.dashboard.widgets.panels import OnClick, latest, show_table
 from cpviz.evaluation.experiment import Experiment
-from cpviz.render.tables import paper_tables
-
-_ALPHAS = (0.2, 0.1, 0.05)
-_PAPER_RULES = {Task.SEGMENTATION: Method.ENTROPY, Task.DETECTION: Method.BEST_MATCH}
+from cpviz.render.tables import LEGEND, paper_tables
 
 _Tables = tuple[int, dict[str, pd.DataFrame]]
 """How many experiments they hold, and the tables by title."""
 
 
-def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]) -> None:
+def show_paper_tables(shown: Experiment, after: Sequence[bool]) -> None:
     """They hold what is scored already, and are made anew when a job in `after` has finished."""
-    experiments = _experiments(choices, shown)
-    request = Request("tables", (experiments, shown.setup.card()))
+    experiments = _experiments(shown)
+    request = OnClick("tables", experiments)
     asked = request.made
 
     def tables(job: Job[_Tables]) -> Iterator[_Tables]:
         rows = []
-        found = table_rows(experiments, _ALPHAS, job.progress, cached_only=not asked)
+        found = table_rows(experiments, DEFAULT_ALPHAS, job.progress, cached_only=not asked)
         for count, more in enumerate(found, 1):
             rows += more
             yield count, paper_tables(rows)
@@ -47,7 +44,8 @@ def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]
     with st.container(horizontal=True, vertical_alignment="center"):
         caption(
             "Liu and Mohanty's tables, with their rule and ours, for the modes scored so far. "
-            + ("" if choices.weather else "Choose a weather to add the adverse rows.")
+            + ("" if shown.weather else "Choose a weather to add the adverse rows. ")
+            + LEGEND
         )
         if run.job.finished and done < len(experiments):
             request.button(
@@ -57,20 +55,11 @@ def show_paper_tables(choices: Choices, shown: Experiment, after: Sequence[bool]
     watch([run], draw)
 
 
-def _experiments(choices: Choices, shown: Experiment) -> tuple[Experiment, ...]:
-    task = shown.setup.task
-    theirs = _PAPER_RULES[task]
+def _experiments(shown: Experiment) -> tuple[Experiment, ...]:
+    sources = [shown.source.in_mode(mode) for mode in shown.source.modes]
     return tuple(
-        choices.experiment(
-            task,
-            data=shown.data,
-            test_data=shown.test_data,
-            splits=shown.splits,
-            setup=replace(shown.setup, mode=mode),
-            weather=weather,
-            method=method,
-        )
-        for weather in dict.fromkeys((None, choices.weather))
-        for mode in Mode
-        for method in (theirs, Method.SETS if shown.method is theirs else shown.method)
+        each
+        for weather in dict.fromkeys((None, shown.weather))
+        for source in sources
+        for each in paper_experiments(replace(shown, source=source, weather=weather))
     )

@@ -1,51 +1,45 @@
 """The Risk–coverage page: what is promised against what is measured."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
 from cpviz.conformal.curves import RiskCurve
-from cpviz.core.choices import Method, Mode, Shift, Task
+from cpviz.conformal.metrics import METRICS, percent
+from cpviz.core.choices import Mode, Shift, Task
 from cpviz.dashboard import words
 from cpviz.dashboard.pages.paper_tables import show_paper_tables
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
-from cpviz.dashboard.state import address, sources
-from cpviz.dashboard.state.background import Run, start, watch
+from cpviz.dashboard.state import address
+from cpviz.dashboard.state.background import Run, start, start_evaluation, watch
+from cpviz.dashboard.state.calibrations import selection_for
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption, empty_state, show_promise
 from cpviz.dashboard.widgets.panels import (
-    PATIENCE_SECONDS,
     choose_view,
     csv_button,
     current_theme,
     heading,
     needs_labels,
+    say_ignored,
     show_chart,
     title_row,
 )
-from cpviz.evaluation.assessment import Assessment, watch_study
+from cpviz.evaluation.evaluation import Evaluation, evaluate
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.findings import Findings
 from cpviz.evaluation.results import Result
-from cpviz.evaluation.verdicts import percent
 from cpviz.render.charts import risk as charts
 from cpviz.render.tables import results_table
 
-_SPLITS = 200
 _ALPHAS = (0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02)
 _VIEWS = {"curves": "Curves", "classes": "Classes", "splits": "Splits", "tables": "Paper's tables"}
-_SHARE = "{:.1%}".format
-_FIGURES = {
-    "coverage": ("Coverage", _SHARE, "How often the truth is inside the output."),
-    "kept": ("Kept", _SHARE, "The share that gets a single class. On the rest the model abstains."),
-    "silent_errors": ("Silent errors", _SHARE, "The share that gets a single, wrong class."),
-    "boxes_per_frame": ("Boxes a frame", "{:.1f}".format, "What the guarantee costs in boxes."),
-    "precision": ("Precision", _SHARE, "The share of retained boxes that match an object."),
-    "set_size": ("Set size", "{:.2f}".format, "Classes in an output, on average. 1 is best."),
-}
+_HEADLINE = (
+    "coverage", "coverage_pooled", "coverage_people", "kept", "silent_errors", "boxes_per_frame",
+    "false_boxes_per_frame", "precision", "set_size",
+)  # fmt: skip
 
 
 def show_risk_coverage(choices: Choices) -> None:
@@ -59,57 +53,43 @@ def show_risk_coverage(choices: Choices) -> None:
         task = one_task(choices)
     if needs_labels(choices, task):
         return
-    experiment, alpha = _experiment(choices, task), choices.alpha
-    key = ("assessment", experiment, experiment.setup.card())
-    run = start("assessment", "Measuring", key, partial(_assess, experiment))
-    run.job.wait(PATIENCE_SECONDS)
+    selection, alpha = selection_for(choices, task), choices.alpha
+    experiment = selection.experiment or choices.experiment(task)
+    run = start_evaluation(f"calibration-{task}", "Measuring", experiment)
     modes = None
-    if compare:
-        modes = start("modes", "Other modes", ("modes", key), partial(_other_modes, experiment))
+    if compare and len(experiment.source.modes) > 1:
+        work = partial(_other_modes, experiment)
+        modes = start("modes", "Other modes", ("modes", experiment), work)
+    elif compare:
+        caption("This model has one mode, so there is none to compare.")
 
     def draw() -> None:
-        if (assessment := run.job.value) is None:
+        if (evaluation := run.job.value) is None or not evaluation.has_results:
             if run.running:
                 empty_state("Scoring the first frames", "The charts appear soon, and then grow.")
+            elif evaluation:
+                empty_state("No frame is left to test on", " ".join(evaluation.omissions.notes()))
             return
-        _headline(assessment.at(alpha))
+        *results, result = evaluation.results([*_ALPHAS, alpha])
+        _headline(result)
         match view:
             case "curves":
-                _curves(assessment, alpha, modes.job.value or {} if modes else {})
+                _curves(evaluation, results, result, modes.job.value or {} if modes else {})
             case "classes":
-                _classes(assessment, alpha)
+                _classes(result)
             case "splits":
-                _splits(assessment.at(alpha))
-        _footer(assessment, alpha)
+                _splits(result)
+        _footer(results, result)
 
     runs: list[Run] = [run, *filter(None, [modes])]
     watch(runs, draw, seconds=2)
-    if sources.is_calibration_file(choices.calibrate_on):
-        caption("This page calibrates on the data's own labels, not on the chosen file.")
+    if not experiment.test_data:
+        say_ignored(choices, task)
     if view == "tables":
-        show_paper_tables(choices, experiment, after=[each.job.finished for each in runs])
-
-
-def _experiment(choices: Choices, task: Task) -> Experiment:
-    other = choices.calibrate_on
-    if other and not sources.is_calibration_file(other):
-        data = sources.open_source(other, choices.difficulty)
-        if data.labelled(task):
-            return choices.experiment(task, data=data, test_data=choices.dataset)
-    return choices.experiment(task, splits=_SPLITS)
-
-
-def _assess(experiment: Experiment, job: Job[Assessment]) -> None:
-    def report(findings: Findings) -> None:
-        job.value = Assessment(findings, _ALPHAS)
-
-    watch_study(experiment, job.progress, report)
+        show_paper_tables(experiment, after=[each.job.finished for each in runs])
 
 
 def _other_modes(experiment: Experiment, job: Job[dict[Mode, RiskCurve]]) -> None:
-    def report(mode: Mode, findings: Findings) -> None:
-        job.value = {**(job.value or {}), mode: findings.curve}
-
     def progress(mode: Mode, stage: str, done: int, total: int) -> None:
         job.progress(f"{words.MODES[mode]} · {stage}", done, total)
 
@@ -123,22 +103,28 @@ def _other_modes(experiment: Experiment, job: Job[dict[Mode, RiskCurve]]) -> Non
         splits=1,
     )
     for mode in (Mode.VANILLA, Mode.MC_DROPOUT, Mode.HYBRID, Mode.TTA):
-        if mode is not experiment.setup.mode:
-            other = replace(plain, setup=replace(experiment.setup, mode=mode))
-            watch_study(other, partial(progress, mode), partial(report, mode))
+        if mode is not experiment.source.identity.mode:
+            other = replace(plain, source=experiment.source.in_mode(mode))
+            # Only whole curves, as those of different frames would show a false winner.
+            evaluation = evaluate(other, partial(progress, mode))
+            job.value = {**(job.value or {}), mode: evaluation.curve}
 
 
-def _curves(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCurve]) -> None:
-    result, theme = assessment.at(alpha), current_theme()
-    setup = result.experiment.setup
+def _curves(
+    evaluation: Evaluation,
+    results: Sequence[Result],
+    result: Result,
+    others: Mapping[Mode, RiskCurve],
+) -> None:
+    model, theme = result.experiment.source.identity, current_theme()
     left, right = st.columns(2, gap="medium")
     with left:
-        more = "boxes finds more objects, but" if setup.task is Task.DETECTION else "pixels"
+        more = "boxes finds more objects, but" if model.task is Task.DETECTION else "pixels"
         heading(
             "Risk against coverage",
             f"Keeping more {more} lets in more errors. Lower is better; the dot is your α.",
         )
-        curves = {setup.mode: assessment.findings.curve, **others}
+        curves = {model.mode: evaluation.curve, **others}
         named = {words.MODES[mode]: curve for mode, curve in curves.items()}
         show_chart(charts.risk_coverage_chart(named, result, theme), "Risk against coverage")
     with right:
@@ -146,29 +132,25 @@ def _curves(assessment: Assessment, alpha: float, others: Mapping[Mode, RiskCurv
             "Promised against measured",
             "On or above the dashed line, it is kept. Hollow points were never promised.",
         )
-        chart = charts.promised_against_measured_chart(assessment.results, theme)
+        chart = charts.promised_against_measured_chart(results, theme)
         show_chart(chart, "Promised against measured")
 
 
-def _classes(assessment: Assessment, alpha: float) -> None:
-    result, theme = assessment.at(alpha), current_theme()
-    experiment, grouped = result.experiment, "coverage_dynamic" in result.figures
-    left, *right = st.columns(1 + grouped, gap="medium")
+def _classes(result: Result) -> None:
+    theme, grouped = current_theme(), {"coverage_dynamic", "coverage_people"} & {*result.figures}
+    left, *right = st.columns(1 + bool(grouped), gap="medium")
     with left:
-        pixels = experiment.setup.task is not Task.DETECTION
-        remedy = pixels and experiment.method is not Method.CLASS_SETS
+        remedy = not result.experiment.rule.guards_classes
         heading(
             "Coverage of each class",
-            "In one split. An average can hide a weak class"
-            + (f": try the rule “{words.METHODS[Method.CLASS_SETS]}”." if remedy else "."),
+            "A mean over the frames that show it. An average can hide a weak class"
+            + (f": try the rule “{words.METHODS['class-sets']}”." if remedy else "."),
         )
-        by_class = assessment.findings.class_coverage(alpha)
-        chart = charts.class_coverage_chart(by_class, alpha, result.fallback, theme)
-        show_chart(chart, "Coverage of each class")
+        show_chart(charts.class_coverage_chart(result, theme), "Coverage of each class")
     if grouped:
         with right[0]:
-            heading("Static and dynamic classes", "Dynamic ones are road users: people, vehicles.")
-            show_chart(charts.group_coverage_chart(result, theme), "Static and dynamic classes")
+            heading("Groups of classes", "Dynamic ones are road users: people and vehicles.")
+            show_chart(charts.group_coverage_chart(result, theme), "Groups of classes")
 
 
 def _splits(result: Result) -> None:
@@ -182,16 +164,15 @@ def _splits(result: Result) -> None:
     show_chart(charts.split_spread_chart(result, current_theme()), "Spread over random splits")
 
 
-def _footer(assessment: Assessment, alpha: float) -> None:
-    result = assessment.at(alpha)
-    rows = {each.alpha: each for each in (*assessment.results, result)}.values()
-    splits = result.experiment.splits
+def _footer(results: Sequence[Result], result: Result) -> None:
+    rows, splits = {each.alpha: each for each in (*results, result)}.values(), result.splits
+    experiment = result.experiment
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         caption(
             f"Calibrated on {result.n_calibration} frames and tested on {result.n_test} others"
             + (f", averaged over {splits} random splits" if splits > 1 else "")
             + f". Rule: {words.METHODS[result.experiment.method]}. "
-            f"Shift method: {words.SHIFTS[result.experiment.chosen_shift]}. "
+            f"{words.shift_of(experiment.chosen_shift, experiment.calibration_weather)}. "
             + " ".join(result.notes())
         )
         csv_button(lambda: results_table([each.row() for each in rows]), "results")
@@ -200,8 +181,13 @@ def _footer(assessment: Assessment, alpha: float) -> None:
 def _headline(result: Result) -> None:
     with st.container(horizontal=True):
         st.metric("Target", percent(1 - result.alpha), help="1 − α. Set α in the sidebar.")
-        for name, (label, spell, meaning) in _FIGURES.items():
+        for name in _HEADLINE:
             if figure := result.figures.get(name):
+                label, spell, meaning = (
+                    METRICS[name].label,
+                    METRICS[name].text,
+                    METRICS[name].meaning,
+                )
                 interval = " to ".join(map(spell, figure.interval or ()))
                 st.metric(
                     label,

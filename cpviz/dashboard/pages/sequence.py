@@ -10,18 +10,18 @@ import pandas as pd
 import streamlit as st
 
 from cpviz.analysis.timeline import Drive, Moment, sequences_of
+from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Task
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.state import address, sources
-from cpviz.dashboard.state.background import Run, start, watch
-from cpviz.dashboard.state.calibrations import Calibrated, calibration_for, shipped_calibration
+from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
+from cpviz.dashboard.state.calibrations import Applied, apply_selection, selection_for
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.state.staging import recent_view
+from cpviz.dashboard.state.staging import recently_scored
 from cpviz.dashboard.state.view_address import remember_view, view_state
 from cpviz.dashboard.widgets.messages import caption, empty_state, reporting
 from cpviz.dashboard.widgets.panels import (
-    PATIENCE_SECONDS,
-    Request,
+    OnClick,
     csv_button,
     current_theme,
     number_in_address,
@@ -30,31 +30,29 @@ from cpviz.dashboard.widgets.panels import (
 )
 from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.data.dataset import Entry
-from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.results import omission_notes
-from cpviz.evaluation.verdicts import percent
+from cpviz.evaluation.results import Omissions
 from cpviz.render.charts.sequence import timeline_chart, timeline_table
 from cpviz.render.export.footage import Reel, export_drive, reels_of
 from cpviz.render.layers import ALPHAS, ViewState
 from cpviz.render.viewer.film import Film
-from cpviz.render.viewer.scene import Preview, Reading, Scene
+from cpviz.render.viewer.scene import Scene
 
 
 def show_sequence(choices: Choices) -> None:
     if not sequences_of(choices.dataset):
         caption(f"There is no drive or video in {choices.dataset.name}, so this one is generated.")
-        choices = replace(choices, source=sources.DRIVE)
+        choices = replace(choices, data=sources.DRIVE)
     toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
     with toolbar:
         name, entries = _pick_sequence(choices)
         frames, position = _pick_part(len(entries))
         rolls_in, online = _switches(choices, entries)
     calibrations = [_calibration(choices, task) for task in choices.tasks]
-    models = [(each.scorer, each.stored) for each in calibrations if each.stored]
-    runs: list[Run[Any]] = [each.study for each in calibrations if each.study]
+    models = [(each.scorer, each.calibration) for each in calibrations if each.calibration]
+    runs: list[Run[Any]] = [each.run for each in calibrations if each.run]
     if models:
         drive = Drive(entries, models, ALPHAS, choices.weather, rolls_in, online)
-        keys = tuple((scorer, stored.key()) for scorer, stored in models)
+        keys = tuple((scorer, calibration.key) for scorer, calibration in models)
         key = (choices.dataset, name, keys, choices.weather, rolls_in, online)
         state = view_state(choices)
         with toolbar:
@@ -63,22 +61,22 @@ def show_sequence(choices: Choices) -> None:
         _play(choices, key, drive, frames, position, state)
     else:
         empty_state("Calibrating", "The drive plays as soon as the model has its thresholds.")
-    watch(runs, milestone=lambda: [each.milestone() for each in calibrations])
-    origins = (f"{each.scorer.card.task.capitalize()}: {each.origin}" for each in calibrations)
+    watch(runs, stale=lambda: any(each.is_stale() for each in calibrations))
+    origins = (f"{each.scorer.task.capitalize()}: {each.origin}" for each in calibrations)
     caption(
         f"{' '.join(origins)} Neighbouring frames are not independent, so coverage on a sequence "
         "is measured, never guaranteed."
     )
 
 
-def _calibration(choices: Choices, task: Task) -> Calibrated:
+def _calibration(choices: Choices, task: Task) -> Applied:
     """Unless one is chosen, from other frames than those that play, wherever that can be had."""
-    if not choices.calibrate_on:
-        if shipped := shipped_calibration(choices, choices.scorer(task)):
-            return shipped
-        if choices.dataset.generated:
-            choices = replace(choices, calibrate_on=sources.SCENES)
-    return calibration_for(choices, task)
+    selection = selection_for(choices, task)
+    if selection.ready:
+        return apply_selection(replace(selection, experiment=None))
+    if choices.dataset.generated and not choices.calibrate_on.get(task):
+        selection = selection_for(replace(choices, calibrate_on={task: sources.SCENES}), task)
+    return apply_selection(selection)
 
 
 def _pick_sequence(choices: Choices) -> tuple[str, list[Entry]]:
@@ -143,7 +141,7 @@ def _play(
     run = start("reel", "Film", ("reel", key, frames, state), work)
     run.job.wait(PATIENCE_SECONDS)
     reel = run.job.value or Reel(frames)
-    pictures = [reel.pictures.get(index) for index in frames]
+    shown, pictures = len(reel.pictures), [reel.pictures.get(index) for index in frames]
     moments = _with_earlier((key, frames), dict(reel.moments))
     with st.container(key="stage"), reporting():
         viewer(
@@ -167,8 +165,8 @@ def _play(
             caption(f"{_in_words(timeline, state.alpha)} Click the timeline to jump to a frame.")
             csv_button(lambda: timeline, "timeline")
     # The page reruns as frames arrive, which hands them to the player without stopping it.
-    watch([run], milestone=lambda: len((run.job.value or reel).pictures), seconds=2)
-    for note in omission_notes(0, (), reel.skipped):
+    watch([run], stale=lambda: len((run.job.value or reel).pictures) != shown, seconds=2)
+    for note in Omissions(skipped=tuple(reel.skipped)).notes():
         caption(note)
 
 
@@ -182,16 +180,11 @@ def _with_earlier(key: Hashable, moments: dict[int, Moment]) -> dict[int, Moment
 
 
 def _scene(drive: Drive, position: int, moment: Moment | None) -> Scene:
-    shot = drive.shot(position)
-    readings: list[Reading] = []
-    for scorer, stored in drive.models:
-        view = recent_view(scorer, shot)
-        if drive.online and moment is None:
-            readings.append(Preview(scorer, shot, view))
-        else:
-            current = moment.calibrations[scorer.card.task] if moment else stored
-            readings.append(Inspection(scorer, shot, view, current))
-    return Scene(readings)
+    parts = [recently_scored(scorer, drive.shot(position)) for scorer, _ in drive.models]
+    if drive.online and moment is None:
+        return Scene(parts)
+    steered = moment.steered if moment else {}
+    return Scene([drive.inspect(each, steered.get(each.scorer.task)) for each in parts])
 
 
 def _in_words(timeline: pd.DataFrame, alpha: float) -> str:
@@ -207,7 +200,7 @@ def _in_words(timeline: pd.DataFrame, alpha: float) -> str:
 
 def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[Any]]:
     """Returns the job to watch, if a video was asked for."""
-    request = Request("video", (key, state))
+    request = OnClick("video", (key, state))
     if not request.made:
         request.button(
             "Make an MP4",

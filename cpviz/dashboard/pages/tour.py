@@ -6,22 +6,22 @@ from functools import partial
 
 import streamlit as st
 
-from cpviz.core.choices import Method, Shift, Task
+from cpviz.core.choices import DEFAULT_METHOD, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard import words
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address, sources
-from cpviz.dashboard.state.background import start_study, watch
-from cpviz.dashboard.state.calibrations import Calibrated
+from cpviz.dashboard.state.background import start_evaluation, watch
+from cpviz.dashboard.state.calibrations import Applied
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import prefetch, stage, step_frames
 from cpviz.dashboard.widgets.messages import caption, finding
+from cpviz.dashboard.widgets.panels import say_ignored
 from cpviz.dashboard.widgets.viewer import viewer
-from cpviz.evaluation.pools import was_fitted
+from cpviz.data.signature import same_picture
 from cpviz.evaluation.results import Result
-from cpviz.evaluation.verdicts import percent
-from cpviz.render.layers import ALPHAS, Layer, ViewState
-from cpviz.render.viewer.scene import Measured
+from cpviz.evaluation.sample import signature_of
+from cpviz.render.layers import Layer, ViewState
 from cpviz.weather import Weather
 
 _TASK = Task.SEGMENTATION
@@ -35,24 +35,13 @@ def _errors(result: Result) -> str:
 
 def _abstention(result: Result) -> str:
     return (
-        f"{1 - result['kept']:z.1%} of pixels abstain and {result['silent_errors']:.1%} stay "
-        f"silently wrong. {verdict(result)}"
+        f"{result['abstained']:z.1%} of pixels abstain and {result['silent_errors']:.1%} stay "
+        f"silently wrong. {result.verdict()}"
     )
 
 
 def _cost(result: Result) -> str:
-    return f"{verdict(result)} The price: {1 - result['kept']:z.1%} of pixels abstain."
-
-
-def verdict(result: Result) -> str:
-    """Says what the figures show, also where that spoils the story."""
-    coverage, target = result.figures["coverage"], 1 - result.alpha
-    text = f"Coverage is {coverage.value:.1%} where {percent(target)} was asked for"
-    if coverage.value >= target:
-        return f"{text}: the target is met."
-    if coverage.interval and coverage.interval[1] < target:
-        return f"{text}: the target is missed, by more than chance explains."
-    return f"{text}: a little short, but within the luck of so few frames."
+    return f"{result.verdict()} The price: {result['abstained']:z.1%} of pixels abstain."
 
 
 @dataclass(frozen=True)
@@ -83,7 +72,7 @@ _STEPS = (
         "Fog tests the promise",
         "The thresholds were set in clear weather. In other weather nothing backs them.",
         _STRICT,
-        verdict,
+        Result.verdict,
         foggy=True,
     ),
     _Step(
@@ -99,11 +88,11 @@ _STEPS = (
 
 
 def show_tour(choices: Choices) -> None:
-    if _TASK not in choices.setups:
+    if _TASK not in choices.models:
         raise CpvizError("The tour needs a segmentation model, and this server offers none.")
     if not choices.dataset.labelled(_TASK):
         caption(f"{choices.dataset.name} has no masks, so the tour runs on the generated scenes.")
-        choices = replace(choices, source=sources.SCENES)
+        choices = replace(choices, data=sources.SCENES)
     if not address.read("frame"):
         _pass_fitted_frames(choices)
     number = _choose_step()
@@ -129,23 +118,25 @@ def show_tour(choices: Choices) -> None:
     )
     calibrations = [side.calibrations[_TASK] for side in sides]
     caption(calibrations[0].origin)
+    say_ignored(choices, _TASK)
     with telling:
         watch(
-            [each.study for each in calibrations if each.study],
+            [each.run for each in calibrations if each.run],
             partial(_tell, step, calibrations[0], state.alpha),
-            milestone=lambda: [each.milestone() for each in calibrations],
+            stale=lambda: any(each.is_stale() for each in calibrations),
         )
     prefetch(chosen, sides)
     if number == len(_STEPS):
         link("data", "Try it on your own frames :material/arrow_forward:")
-    elif (study := calibrations[0].study) and study.job.finished:
-        start_study("tour-next", "", _for_step(choices, _STEPS[number]).experiment(_TASK))
+    elif (run := calibrations[0].run) and run.job.finished:
+        start_evaluation("tour-next", "", _for_step(choices, _STEPS[number]).experiment(_TASK))
 
 
 def _pass_fitted_frames(choices: Choices) -> None:
     """The model hardly errs on a frame that it was trained on."""
-    card, entries = choices.setups[_TASK].card(), choices.dataset.entries
-    fair = next((entry for entry in entries if not was_fitted(card, entry)), entries[0])
+    fitted_on, entries = choices.source(_TASK).fitted_on, choices.dataset.entries
+    unseen = (each for each in entries if not same_picture(signature_of(each), fitted_on).any())
+    fair = next(unseen, entries[0])
     if fair is not entries[0]:
         address.write(frame=fair.name)
 
@@ -177,11 +168,11 @@ def _for_step(choices: Choices, step: _Step) -> Choices:
     return replace(
         choices,
         tasks=(_TASK,),
-        methods={_TASK: Method.SETS},
+        methods={_TASK: DEFAULT_METHOD},
         # Clear frames need no shift method, and so share their study with the other pages.
         shift=step.shift if step.foggy else None,
         weather=_FOG if step.foggy else None,
-        calibrate_on="",
+        calibrate_on={},
     )
 
 
@@ -192,10 +183,10 @@ def _caption(choices: Choices) -> str:
     return " · ".join(parts)
 
 
-def _tell(step: _Step, calibrated: Calibrated, alpha: float) -> None:
-    findings = calibrated.findings
-    if findings is None or not findings.has_results:
+def _tell(step: _Step, applied: Applied, alpha: float) -> None:
+    evaluation = applied.evaluation
+    if evaluation is None or not evaluation.has_results:
         caption("The figures appear here once enough frames are scored.")
         return
-    result = Measured.of(findings).results[ALPHAS.index(alpha)]
+    result = evaluation.at(alpha)
     finding(f"Measured on {result.n_test} test frames", step.tell(result))

@@ -7,26 +7,25 @@ from typing import Any
 
 import streamlit as st
 
-from cpviz.analysis.weather_grid import WEATHERS, WeatherGrid
-from cpviz.conformal.rules import make_rule
-from cpviz.core.choices import Method, Shift, Task
-from cpviz.dashboard import words
+from cpviz.analysis.weather_grid import CELLS, WeatherGrid
+from cpviz.conformal.metrics import METRICS, percent
+from cpviz.core.choices import Shift
 from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state import address
-from cpviz.dashboard.state.background import Run, start, watch
+from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.state.staging import recent_view
+from cpviz.dashboard.state.staging import recently_scored
 from cpviz.dashboard.state.view_address import remember_view, view_state
 from cpviz.dashboard.widgets.messages import caption, empty_state
 from cpviz.dashboard.widgets.panels import (
-    PATIENCE_SECONDS,
-    Request,
+    OnClick,
     choose_view,
     csv_button,
     current_theme,
     heading,
     needs_labels,
     number_in_address,
+    say_ignored,
     show_chart,
     show_table,
     title_row,
@@ -34,8 +33,6 @@ from cpviz.dashboard.widgets.panels import (
 from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.verdicts import percent
-from cpviz.models.registry import Weights
 from cpviz.render.charts.weather import (
     MARKS,
     SHIFT_NAMES,
@@ -46,15 +43,13 @@ from cpviz.render.charts.weather import (
 )
 from cpviz.render.tables import results_table
 from cpviz.render.viewer.scene import Scene
-from cpviz.scoring.scorer import Shot
+from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import Weather
 
-_SPLITS = 20
 _ALPHAS = (0.1, 0.05, 0.2)
 _FRAME_LIMITS = (40, 120, 400)
 _FIRST_CELL = Weather("fog", 3)
 _VIEWS = {"frame": "One frame", "methods": "The methods in sum", "signals": "Shift signals"}
-_COSTS = {"boxes_per_frame": "boxes in a frame", "set_size": "classes in a set"}
 
 
 def show_weather(choices: Choices) -> None:
@@ -73,9 +68,12 @@ def show_weather(choices: Choices) -> None:
         task = one_task(choices)
     if needs_labels(choices, task):
         return
-    experiment = _experiment(choices, task, limit)
-    grid = _grid(experiment, experiment.setup.card())
-    request = Request("weather", grid)
+    plain = replace(choices, weather=None, shift=None, confidence=None, limit=limit)
+    grid = _grid(experiment := plain.experiment(task))
+    if experiment.rule.published:
+        caption("A paper's rule takes no shift method, so this page uses prediction sets.")
+    say_ignored(choices, task, confidence=True)
+    request = OnClick("weather", grid)
     asked = request.made
     alphas = tuple(dict.fromkeys((choices.alpha, *_ALPHAS)))
     run: Run[None] = start(
@@ -86,7 +84,8 @@ def show_weather(choices: Choices) -> None:
     )
     run.job.wait(PATIENCE_SECONDS)
     # The page reruns for each new cell, so that a click on the grid reaches the viewer too.
-    watch([run], milestone=lambda: grid.missing(choices.alpha), seconds=2)
+    drawn = grid.changes
+    watch([run], stale=lambda: grid.changes != drawn, seconds=2)
     if not grid.cells and not run.job.error:
         empty_state(
             "Fog, rain, snow and night, at five severities",
@@ -102,35 +101,25 @@ def show_weather(choices: Choices) -> None:
                 icon=":material/play_arrow:",
                 help="It runs in the background, and can be cancelled and resumed.",
             )
-            caption(f"This runs the model on up to {frames * len(WEATHERS):,} pictures.")
+            caption(f"This runs the model on up to {frames * len(CELLS):,} pictures.")
     if grid.cells:
         _show_grid(choices, grid)
 
 
 @functools.lru_cache(maxsize=6)
-def _grid(experiment: Experiment, card: Weights) -> WeatherGrid:
-    """Shared by all visitors. The card tells when the model's files have changed."""
+def _grid(experiment: Experiment) -> WeatherGrid:
+    """Shared by all visitors."""
     return WeatherGrid(experiment)
-
-
-def _experiment(choices: Choices, task: Task, limit: int) -> Experiment:
-    method = choices.methods[task]
-    if not make_rule(task, method, ("",), (False,)).guaranteed:
-        caption("A paper's rule takes no shift method, so this page uses prediction sets.")
-        method = Method.SETS
-    return replace(choices, weather=None, shift=Shift.NONE, confidence=None).experiment(
-        task, method=method, splits=_SPLITS, limit=limit
-    )
 
 
 def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     alpha, theme = choices.alpha, current_theme()
-    cells = {str(weather or "clear"): weather for weather in WEATHERS}
+    cells = {str(weather or "clear"): weather for weather in CELLS}
     usual = choices.weather or _FIRST_CELL
     chosen = cells[address.parsed("cell", str(usual), address.one_of(list(cells)))]
     clear = next(iter(grid.cells[None].results.values()))
     results = [each for shift in grid.variants for each in grid.results(shift, alpha).values()]
-    cost = next((_COSTS[name] for name in _COSTS if name in clear.figures), "the share abstained")
+    cost = METRICS[clear.experiment.rule.cost].label.lower()
     marks = {each.promise.standing for each in results}
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         caption(
@@ -138,6 +127,8 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
             f"of {percent(1 - alpha)}; ▾ falls short; grey rules nothing out. "
             "Click a cell to see a frame."
             + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
+            + " Some cells rest on a few frames so far."
+            * any(each.sketch for each in grid.cells.values())
         )
         csv_button(lambda: results_table([each.row() for each in results]), "weather grid")
 
@@ -169,14 +160,15 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
         empty_state("Nothing to show yet", "This appears as the grid fills in.")
     caption(
         f"Calibrated on {clear.n_calibration} frames and tested on {clear.n_test} others, averaged "
-        f"over {_SPLITS} random splits. Rule: {words.METHODS[clear.experiment.method]}. Adaptive "
+        f"over {clear.splits} random splits. Rule: {clear.experiment.rule.title}. Adaptive "
         "also calibrates on simulated weather; no method is told which weather is on. "
         + " ".join(clear.notes())
     )
 
 
 def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) -> None:
-    if Shift.ADAPTIVE not in grid.calibrations or weather not in grid.cells:
+    shown = {shift: grid.calibration(shift, weather) for shift in (Shift.NONE, Shift.ADAPTIVE)}
+    if not all(shown.values()) or not grid.cells[weather].frames:
         empty_state("A frame will show here", "Once the chosen column is filled in.")
         return
     frames = grid.cells[weather].frames
@@ -192,7 +184,7 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
             st.selectbox,
             "Weather shown",
             "cell",
-            [str(each or "clear") for each in (None, *sorted(filter(None, WEATHERS)))],
+            [str(each or "clear") for each in (None, *sorted(filter(None, CELLS)))],
             default=str(choices.weather or _FIRST_CELL),
             resets=["cell_frame"],
             format_func=lambda each: each.replace(":", " ").capitalize(),
@@ -200,13 +192,11 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
             width=130,
             help="The same as clicking a cell.",
         )
-    scorer = choices.scorer(grid.variants[Shift.NONE].setup.task)
-    view = recent_view(scorer, shot)
-    ceiling = next(iter(grid.cells[weather].results.values())).ceiling
+    scored = recently_scored(Scorer.of(grid.variants[Shift.NONE].source, choices.dataset), shot)
     plain, ours = (
-        Scene([Inspection(scorer, shot, view, grid.calibrations[shift], True, ceiling)], name)
-        for shift, name in SHIFT_NAMES.items()
-        if shift in (Shift.NONE, Shift.ADAPTIVE)
+        Scene([Inspection.of(scored, calibration)], SHIFT_NAMES[shift])
+        for shift, calibration in shown.items()
+        if calibration
     )
     viewer(
         plain,

@@ -9,7 +9,8 @@ from cpviz.core.choices import DEFAULT_MODELS, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.trust import is_local_user
-from cpviz.models.registry import BUILT_IN, task_of_model
+from cpviz.models.registry import BUILT_IN
+from cpviz.scoring.sources import kind_of
 
 TASKS = (Task.SEGMENTATION, Task.DETECTION)
 
@@ -74,7 +75,7 @@ class Hosting:
 @functools.cache
 def task_of(model: str) -> Task:
     """Kept, since every rerun asks and the answer takes a hash of the model's files."""
-    if (task := task_of_model(model)) not in TASKS:
+    if (task := kind_of(model).task_of(model)) is None or task not in TASKS:
         raise CpvizError(
             f"{model} is a model for {task}, which the dashboard does not show. Give a segmenter "
             "or a detector, or use `cpviz evaluate`."

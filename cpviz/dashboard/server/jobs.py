@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory
 
 Value = TypeVar("Value")
 
@@ -59,6 +59,8 @@ class Job(Generic[Value]):
         except Exception as error:
             logging.getLogger("cpviz").exception("A background job failed")
             self.error = f"Unexpected {type(error).__name__}. The server's log has the details."
+            if is_out_of_memory(error):
+                self.error = OUT_OF_MEMORY
 
 
 @dataclass

@@ -23,9 +23,9 @@ from cpviz.dashboard.shell import PAGES
 from cpviz.data.class_file import read_class_file
 from cpviz.data.class_search import named_class_file
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
-from cpviz.models.inference.runtime import pick_runtime
-from cpviz.scoring.hardware import DEVICE, loaded_adapter
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.hardware import DEVICE
+from cpviz.scoring.sources import kind_of
+from cpviz.scoring.sources.model import ModelSource
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
@@ -107,6 +107,7 @@ def _warm_up() -> None:
     with suppress(CpvizError):
         hosting = Hosting.current()
         task = next(task for task in TASKS if hosting.models(task))
-        card = Setup(task, hosting.models(task)[0]).card()
-        with DEVICE.take():
-            loaded_adapter(card, pick_runtime())
+        if kind_of(model := hosting.models(task)[0]) is ModelSource:
+            source = ModelSource.open(task, model)
+            with DEVICE.take():
+                source.adapter()

@@ -11,13 +11,15 @@ import streamlit as st
 
 from cpviz.dashboard.server.jobs import JOBS, Job
 from cpviz.dashboard.widgets.messages import caption, notice, reporting
+from cpviz.evaluation.evaluation import Evaluation, growing
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.findings import Findings
-from cpviz.evaluation.study import Study
+from cpviz.render.layers import ALPHAS
 from cpviz.scoring.hardware import DEVICE
 
 Value = TypeVar("Value")
 
+PATIENCE_SECONDS = 0.1
+"""How long a page waits for a job that may need nothing but the cache."""
 _PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
 
 
@@ -49,16 +51,6 @@ class Run(Generic[Value]):
     @property
     def running(self) -> bool:
         return self.job.running and not self.paused
-
-
-@dataclass
-class StudyRun(Run[Study]):
-    experiment: Experiment
-
-    @property
-    def findings(self) -> Findings | None:
-        """What is scored so far. None until the frames are read and split."""
-        return self.job.value.findings() if self.job.value else None
 
 
 @dataclass
@@ -110,21 +102,22 @@ def start(
     return run
 
 
-def start_study(
-    slot: str, title: str, experiment: Experiment, *, every_frame: bool = False
-) -> StudyRun:
-    """Score an experiment's frames. Visitors and pages that ask for the same share the work."""
+def start_evaluation(slot: str, title: str, experiment: Experiment) -> Run[Evaluation]:
+    """Visitors and pages that ask for the same share the work."""
 
-    def work(job: Job[Study]) -> None:
+    def work(job: Job[Evaluation]) -> None:
         # Reading all the frames would slow the model that is busy with the one on screen.
         with DEVICE.take():
             pass
-        job.value = Study(experiment, job.progress)
-        job.value.run(job.progress, every_frame=every_frame)
+        for evaluation in growing(experiment, job.progress):
+            if evaluation.settled is evaluation:
+                # Here rather than in a page, which would wait for it and miss its errors.
+                _ = evaluation.calibration, evaluation.has_results and evaluation.results(ALPHAS)
+            job.value = evaluation
 
-    key = (experiment, experiment.setup.card(), every_frame)
-    run = StudyRun(_tab().name, slot, title, key, work, False, experiment)
-    _tab().add(run)
+    run = start(slot, title, experiment, work)
+    if run.job.value is None:
+        run.job.wait(PATIENCE_SECONDS)
     return run
 
 
@@ -149,23 +142,23 @@ def watch(
     runs: Sequence[Run[Any]],
     draw: Callable[[], object] = lambda: None,
     *,
-    milestone: Callable[[], object] = lambda: None,
+    stale: Callable[[], bool] = lambda: False,
     seconds: float = 1.5,
 ) -> None:
     """Show the runs' progress above `draw()`, and redraw only these while any is running.
 
-    The whole page reruns when a run ends, and when the value of `milestone()` changes.
+    The whole page reruns when a run ends, and once what it drew is `stale()`.
     """
-    seen = [run.was_running for run in runs], milestone()
+    seen = [run.was_running for run in runs]
     page_is_drawing = True
 
-    @st.fragment(run_every=seconds if any(seen[0]) else None)
+    @st.fragment(run_every=seconds if any(seen) else None)
     def live() -> None:
         with reporting():
             if not page_is_drawing:
                 for run in runs:
                     run.renew()
-                if ([run.running for run in runs], milestone()) != seen:
+                if [run.running for run in runs] != seen or stale():
                     st.rerun()
             with st.container(gap="xsmall"):
                 for run in runs:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from cpviz.conformal.rules import make_rule
-from cpviz.core.choices import Difficulty, Method, Shift, Task
+from cpviz.conformal.rules import rule_named
+from cpviz.core.choices import Difficulty, Mode, Shift, Task
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.sources import open_source
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.experiment import Experiment
-from cpviz.scoring.scorer import Scorer, Shot
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.scorer import Shot
+from cpviz.scoring.sources import open_model
+from cpviz.scoring.sources.source import PredictionSource
 from cpviz.scoring.stamps import StampedDataset
 from cpviz.weather import Weather
 
@@ -23,23 +24,26 @@ DEFAULT_ALPHA = 0.1
 class Choices:
     """`dataclasses.replace` gives a variant, such as the same view in clear weather."""
 
-    source: str
+    data: str
     """The data, as the address names it."""
     tasks: tuple[Task, ...]
     """Those to show: one or both."""
-    setups: Mapping[Task, Setup]
-    """Model, prompts and mode, for every task that the server offers."""
-    methods: Mapping[Task, Method]
+    models: Mapping[Task, Any]
+    """As `--model` takes them, for every task that the server offers."""
+    prompts: Mapping[Task, tuple[str, ...] | None]
+    mode: Mode
+    methods: Mapping[Task, str]
     shift: Shift | None
-    """None leaves it to the experiment."""
+    """None calibrates in the chosen weather where it can, and otherwise adapts."""
     weather: Weather | None
     alpha: float
     confidence: float | None
     difficulty: Difficulty
     limit: int | None
-    """How many frames a study takes."""
-    calibrate_on: str
-    """Other data or a calibration file. Empty leaves it to `calibrations.calibration_for`."""
+    """How many frames an experiment takes."""
+    splits: int | None
+    calibrate_on: Mapping[Task, str]
+    """Other data or a calibration file. Empty leaves it to `evaluation.selection`."""
     presenting: bool
     _opened: dict[tuple[str, Difficulty], StampedDataset] = field(
         default_factory=dict, compare=False
@@ -49,7 +53,7 @@ class Choices:
     @property
     def dataset(self) -> StampedDataset:
         """Raises a CpvizError if the data cannot be opened."""
-        if (key := (self.source, self.difficulty)) not in self._opened:
+        if (key := (self.data, self.difficulty)) not in self._opened:
             self._opened[key] = open_source(*key)
         return self._opened[key]
 
@@ -66,25 +70,23 @@ class Choices:
     def shot(self) -> Shot:
         return Shot(self.entry, self.weather)
 
-    def scorer(self, task: Task) -> Scorer:
+    def source(self, task: Task) -> PredictionSource:
         """Downloads the model if it is not on disk."""
-        return Scorer.of(self.setups[task], self.dataset)
+        return open_model(task, self.models[task], self.dataset, self.prompts[task], self.mode)
 
-    def experiment(self, task: Task, **changes: Any) -> Experiment:
-        """The chosen experiment, on one half split, with any of its fields changed.
-
-        A paper's rule runs as published, whatever shift method and confidence were chosen.
-        """
-        fields = {
-            "data": self.dataset,
-            "setup": self.setups[task],
-            "method": self.methods[task],
-            "shift": self.shift,
-            "weather": self.weather,
-            "limit": self.limit,
-            "confidence": self.confidence,
-            **changes,
-        }
-        if not make_rule(task, fields["method"], ("",), (False,)).guaranteed:
-            fields |= {"shift": Shift.NONE, "confidence": None}
-        return Experiment(**fields)
+    def experiment(self, task: Task) -> Experiment:
+        """A paper's rule runs as published, whatever shift method and confidence were chosen."""
+        published = rule_named(task, self.methods[task]).published
+        # That takes one pass a frame, and gives the tightest guarantee.
+        in_this_weather = self.shift is None
+        return Experiment(
+            self.dataset,
+            self.source(task),
+            self.methods[task],
+            shift=None if published else self.shift,
+            weather=self.weather,
+            calibration_weather=self.weather if in_this_weather else None,
+            splits=self.splits,
+            limit=self.limit,
+            confidence=None if published else self.confidence,
+        )

@@ -65,7 +65,7 @@ def noted_address(note: Note, shot: Shot) -> dict[str, object]:
 def note_button(choices: Choices, task: Task, entry: Entry, note: Note | None = None) -> None:
     """Opens the frame's latest note, or the one given. Saving, even no words, is the bookmark."""
     notebook, weather = notebook_of(choices), str(choices.weather or "clear")
-    key = f"note-{choices.source}-{entry.name}-{note.file if note else ''}"
+    key = f"note-{choices.data}-{entry.name}-{note.file if note else ''}"
     note = note or next(reversed(notebook.about(entry)), None)
     if note:
         save = partial(notebook.edit, note)
@@ -91,11 +91,10 @@ def note_button(choices: Choices, task: Task, entry: Entry, note: Note | None = 
 
 
 def _settings(choices: Choices, task: Task) -> dict[str, str]:
-    setup = choices.setups[task]
     return {
         "task": task,
-        "model": setup.model,
-        "mode": setup.mode,
+        "model": choices.models[task],
+        "mode": choices.mode,
         "method": choices.methods[task],
         "alpha": f"{choices.alpha:g}",
     }
@@ -103,11 +102,10 @@ def _settings(choices: Choices, task: Task) -> dict[str, str]:
 
 def _view(choices: Choices, entry: Entry) -> dict[str, str]:
     """The address, with the defaults spelled out that another server or version may change."""
-    view = {**address.understood(), "present": None, "data": choices.source}
+    view = {**address.understood(), "present": None, "data": choices.data}
     view |= {"task": "both" if choices.tasks[1:] else choices.tasks[0], "alpha": str(choices.alpha)}
     for task in choices.tasks:
-        setup = choices.setups[task]
-        view |= {MODEL_NAMES[task]: setup.model, "mode": setup.mode}
+        view |= {MODEL_NAMES[task]: choices.models[task], "mode": choices.mode}
         view[RULE_NAMES[task]] = choices.methods[task]
     shown = view | shot_address(Shot(entry, choices.weather))
     return {name: str(value) for name, value in shown.items() if value}

@@ -13,11 +13,11 @@ from cpviz.core.pipelining import surviving
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address
-from cpviz.dashboard.state.background import start, watch
+from cpviz.dashboard.state.background import PATIENCE_SECONDS, start, watch
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.bookmarks import note_button, noted_address, shot_address
 from cpviz.dashboard.widgets.messages import caption, notice
-from cpviz.dashboard.widgets.panels import PATIENCE_SECONDS, number_in_address
+from cpviz.dashboard.widgets.panels import number_in_address
 from cpviz.data.dataset import Image
 from cpviz.render.overlays import to_jpeg
 from cpviz.scoring.scorer import Shot

@@ -3,20 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from html import escape
-from typing import Literal
 
 import streamlit as st
 
 from cpviz.core.errors import CpvizError
 from cpviz.data.class_file import ClassQuestion
-from cpviz.evaluation.verdicts import Promise, Standing
-
-Tone = Literal["info", "good", "warning", "error"]
-
-_TONES: dict[Standing, Tone] = {Standing.GUARANTEED: "good", Standing.WITHDRAWN: "error"}
+from cpviz.evaluation.verdicts import Promise
 
 
-def notice(text: str, tone: Tone = "info", title: str = "") -> None:
+def notice(text: str, tone: str = "info", title: str = "") -> None:
+    """The tone is "info", "good", "warning" or "error"."""
     role = "alert" if tone == "error" else "status"
     heading = f"<strong>{escape(title)}</strong> " if title else ""
     st.html(f'<div class="cp-notice cp-{tone}" role="{role}">{heading}{escape(text)}</div>')
@@ -45,9 +41,9 @@ def empty_state(title: str, text: str) -> None:
 
 
 def show_promise(promise: Promise) -> None:
-    standing, sentences = str(promise.standing), str(promise)
-    cut = len(standing) + 1
-    notice(sentences[cut:].strip(), _TONES.get(promise.standing, "warning"), sentences[:cut])
+    notice(
+        promise.details, promise.standing.tone, f"{promise.standing}{':' if promise.holds else '.'}"
+    )
 
 
 @contextmanager

@@ -18,15 +18,12 @@ from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.widgets.messages import empty_state
+from cpviz.dashboard.widgets.messages import caption, empty_state
 from cpviz.dashboard.widgets.scripts import run_script
 from cpviz.render import palette
 from cpviz.render.tables import to_csv
 
 Value = TypeVar("Value")
-
-PATIENCE_SECONDS = 0.1
-"""How long a page waits for a job that may need nothing but the cache."""
 
 _STYLE = Path(__file__).parents[1] / "styles" / "panels.css"
 _PNG = {"format": "png", "scale": 2}
@@ -105,7 +102,7 @@ def latest(values: Callable[[Job[Value]], Iterable[Value]]) -> Callable[[Job[Val
 
 
 @dataclass(frozen=True)
-class Request:
+class OnClick:
     """Slow work that waits for a click. The click counts until the question changes."""
 
     name: str
@@ -169,3 +166,13 @@ def csv_button(table: Callable[[], pd.DataFrame], name: str, label: str = "Save 
 
 def _slug(name: str) -> str:
     return re.sub(r"\W+", "-", name.casefold()).strip("-")
+
+
+def say_ignored(choices: Choices, task: Task, confidence: bool = False) -> None:
+    """For a page that always calibrates on the data's own labels."""
+    if choices.calibrate_on.get(task):
+        caption(
+            "This page calibrates on the data's own labels, not on what is chosen to calibrate."
+        )
+    if confidence and choices.confidence:
+        caption("Some of this page's methods take no confidence, so none is used.")

@@ -7,21 +7,25 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from cpviz.core.choices import METHODS, Difficulty, Mode, Task
+from cpviz.conformal.rules import rules_for
+from cpviz.core.choices import Difficulty, Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import TASKS, Hosting
 from cpviz.dashboard.state import address, sources
 from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
-from cpviz.models.registry import BUILT_IN, default_prompts
+from cpviz.dashboard.widgets.messages import caption
+from cpviz.models.registry import BUILT_IN, default_prompts, find_weights
 from cpviz.render.layers import ALPHAS, nearest_alpha
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.sources import kind_of
+from cpviz.scoring.sources.model import ModelSource
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
 Value = TypeVar("Value")
 
 MODEL_NAMES = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
 RULE_NAMES = {Task.SEGMENTATION: "pixel_rule", Task.DETECTION: "box_rule"}
+FILE_NAMES = {task: f"{name}_calibration" for task, name in MODEL_NAMES.items()}
 _AUTOMATIC = "automatic"
 _DEFAULT_SEVERITY = 3
 
@@ -31,9 +35,12 @@ def sidebar(without: Collection[str]) -> Choices:
     tasks = [task for task in TASKS if hosting.models(task)]
     source = _source()
     shown = _tasks(tasks, "task" in without)
-    weather = _weather("weather" in without)
+    kinds = [kind_of(_model(hosting, task, hidden=True)) for task in shown]
+    fixed = next((kind.fixed for kind in kinds if kind.fixed), "")
+    one_mode = any(len(kind.modes) == 1 for kind in kinds)
+    weather = None if fixed else _weather("weather" in without)
     mode = address.choice(
-        _widget(st.segmented_control, "mode" in without),
+        _widget(st.segmented_control, "mode" in without or one_mode),
         "Mode",
         "mode",
         list(Mode),
@@ -43,6 +50,10 @@ def sidebar(without: Collection[str]) -> Choices:
         width="stretch",
         help="One pass, or the average of several: with dropout, with flips and turns, or both.",
     )
+    if one_mode:
+        mode = Mode.VANILLA
+        off = f"Weather and modes are off. {fixed}" if fixed else "Modes are off for this model."
+        caption(off)
     alpha = address.control(
         _widget(st.select_slider, "alpha" in without),
         "α, the error you accept",
@@ -53,7 +64,10 @@ def sidebar(without: Collection[str]) -> Choices:
         help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
     )
     with _section("Models and prompts", "neurology") as closed:
-        setups = {task: _setup(hosting, task, mode, closed) for task in tasks}
+        models, prompts = {}, {}
+        for task in tasks:
+            models[task] = _model(hosting, task, closed)
+            prompts[task] = _prompts(task, models[task], closed)
     with _section("Rule and calibration", "tune") as closed:
         selectbox = _widget(st.selectbox, closed)
         methods = {
@@ -61,7 +75,7 @@ def sidebar(without: Collection[str]) -> Choices:
                 selectbox,
                 f"Rule for {task}",
                 RULE_NAMES[task],
-                METHODS[task],
+                list(rules_for(task)),
                 format_func=words.METHODS.get,
                 help="How scores become a decision. The paper's rules carry no guarantee.",
             )
@@ -74,10 +88,10 @@ def sidebar(without: Collection[str]) -> Choices:
             list(words.SHIFTS),
             words.SHIFTS.__getitem__,
             "Automatic",
-            "How to keep coverage in other weather. Automatic is adaptive whenever the frames "
-            "differ from those that calibrate. The paper's rules use none.",
+            "How to keep coverage in other weather. Automatic calibrates in the chosen weather if "
+            "the data has labels, and is otherwise adaptive. The paper's rules use none.",
         )
-        calibrate_on = _calibrate_on(selectbox, source)
+        calibrate_on = _calibrate_on(selectbox, source, tasks)
         confidence = _optional(
             selectbox,
             "Confidence",
@@ -105,10 +119,20 @@ def sidebar(without: Collection[str]) -> Choices:
             "All",
             "Fewer frames are scored sooner, and certify less.",
         )
+        splits = _optional(
+            selectbox,
+            "Splits",
+            "splits",
+            (1, 20, 200, 1000),
+            "{:,}".format,
+            "Automatic",
+            "Figures are means over random half splits. Automatic takes up to 200, or one where "
+            "more would need further passes of the model.",
+        )
     presenting = address.parsed("present", False, address.one_of((False, True)))
     return Choices(
-        source, shown, setups, methods, shift, weather, alpha, confidence, difficulty, limit,
-        calibrate_on, presenting,
+        source, shown, models, prompts, mode, methods, shift, weather, alpha, confidence,
+        difficulty, limit, splits, calibrate_on, presenting,
     )  # fmt: skip
 
 
@@ -160,7 +184,9 @@ def _source() -> str:
     )
 
 
-def _calibrate_on(widget: Callable[..., Any], source: str) -> str:
+def _calibrate_on(
+    widget: Callable[..., Any], source: str, tasks: Sequence[Task]
+) -> dict[Task, str]:
     others = [each for each in sources.offered() if each != source] + sources.calibration_files()
     # An upload that is gone is no option, so the page names the setting and resets it.
     uploaded = (asked := address.read("calibration")).startswith(sources.UPLOAD) and asked != source
@@ -174,7 +200,16 @@ def _calibrate_on(widget: Callable[..., Any], source: str) -> str:
         "Automatic takes the data's own labels, else the shipped KITTI calibration, else the "
         "generated scenes. Add a saved calibration on the Data page.",
     )
-    return "" if chosen in (None, source) else str(chosen)
+    found = dict.fromkeys(tasks, "" if chosen in (None, source) else str(chosen))
+    for task in tasks:
+        if address.read(name := FILE_NAMES[task]):
+            gone = address.read(name).startswith(sources.UPLOAD)
+            files = sources.calibration_files()
+            files = files if gone else _with_chosen(files, name)
+            about = "A saved calibration for this task alone."
+            own = _optional(widget, f"File for {task}", name, files, sources.label, "None", about)
+            found[task] = own or found[task]
+    return found
 
 
 def _tasks(offered: Sequence[Task], hidden: bool) -> tuple[Task, ...]:
@@ -218,9 +253,9 @@ def _weather(hidden: bool) -> Weather | None:
     return Weather(kind, severity)
 
 
-def _setup(hosting: Hosting, task: Task, mode: Mode, hidden: bool) -> Setup:
+def _model(hosting: Hosting, task: Task, hidden: bool) -> str:
     name, models = MODEL_NAMES[task], hosting.models(task)
-    model = address.choice(
+    return address.choice(
         _widget(st.selectbox, hidden),
         name.capitalize(),
         name,
@@ -232,27 +267,32 @@ def _setup(hosting: Hosting, task: Task, mode: Mode, hidden: bool) -> Setup:
         if hosting.shared
         else "Choose one, or type a hub name, a model's folder or a head from `cpviz fit`.",
     )
+
+
+def _prompts(task: Task, model: str, hidden: bool) -> tuple[str, ...] | None:
     if not (usual := _usual_prompts(task, model)):
-        return Setup(task, model, None, mode)
+        return None
     text = address.control(
         _widget(st.text_area, hidden),
         f"Prompts for {task}",
-        f"{name}_prompts",
+        f"{MODEL_NAMES[task]}_prompts",
         address.join_prompts(usual),
         str,
         help="The classes to look for: with commas between them, or one a line. Put double "
         "quotes around one that holds a comma.",
     )
     prompts = address.split_prompts(text)
-    return Setup(task, model, None if prompts == usual else prompts, mode)
+    return None if prompts == usual else prompts
 
 
 def _usual_prompts(task: Task, model: str) -> tuple[str, ...]:
     if model in BUILT_IN[task]:
         return default_prompts(model)
+    if kind_of(model) is not ModelSource:
+        return ()
     try:
         with st.spinner("Fetching the model"):
-            return default_prompts(Setup(task, model).card().family)
+            return default_prompts(find_weights(task, model).family)
     except CpvizError:
         # The page says why, where it needs the model.
         return ()

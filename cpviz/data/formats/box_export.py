@@ -24,14 +24,18 @@ class FrameBoxes:
     size_wh: Size
     xyxy: ArrayLike
     class_names: Sequence[str]
-    """One for each box."""
+    """One for each row. A box with several classes has a row for each."""
     scores: ArrayLike | None = None
     """Predictions have them; true boxes do not."""
+    outer_xyxy: ArrayLike | None = None
 
-    def rows(self) -> Iterator[tuple[str, list[float], float | None]]:
+    def rows(self) -> Iterator[tuple[str, list[float], float | None, list[float] | None]]:
         corners = np.asarray(self.xyxy, np.float64).reshape(-1, 4).clip(0, self.size_wh * 2)
-        scores = [None] * len(corners) if self.scores is None else np.ravel(self.scores).tolist()
-        return zip(self.class_names, corners.tolist(), scores, strict=True)
+        scores, outer = (
+            [None] * len(corners) if each is None else np.asarray(each).tolist()
+            for each in (self.scores, self.outer_xyxy)
+        )
+        return zip(map(str, self.class_names), corners.tolist(), scores, outer, strict=True)
 
 
 def kitti_text(boxes: FrameBoxes) -> str:
@@ -41,7 +45,7 @@ def kitti_text(boxes: FrameBoxes) -> str:
     Pedestrian -1 -1 -10 1.00 2.00 30.00 40.00 -1 -1 -1 -1000 -1000 -1000 -10 0.500000
     """
     lines = []
-    for name, corners, score in boxes.rows():
+    for name, corners, score, _ in boxes.rows():
         [index] = match_classes([name], KITTI_CLASSES)
         kind = "_".join(name.split()) if index == VOID else KITTI_CLASSES[index]
         fields = [kind, _UNKNOWN_VIEW, *(f"{corner:.2f}" for corner in corners), _UNKNOWN_3D]
@@ -59,7 +63,7 @@ def coco_json(frames: Iterable[FrameBoxes], classes: Sequence[str]) -> str:
         images.append(
             {"id": image_id, "file_name": boxes.file_name, "width": width, "height": height}
         )
-        for name, (left, top, right, bottom), score in boxes.rows():
+        for name, (left, top, right, bottom), score, outer in boxes.rows():
             bbox = [round(number, 2) for number in (left, top, right - left, bottom - top)]
             annotations.append(
                 {
@@ -70,6 +74,7 @@ def coco_json(frames: Iterable[FrameBoxes], classes: Sequence[str]) -> str:
                     "area": round(bbox[2] * bbox[3], 2),
                     "iscrowd": 0,
                     **({} if score is None else {"score": round(score, 6)}),
+                    **({} if outer is None else {"outer_xyxy": outer}),
                 }
             )
     categories = [{"id": number, "name": name} for name, number in category.items()]

@@ -1,14 +1,14 @@
 """Charts of what an experiment measured."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
 from cpviz.conformal.curves import RiskCurve
-from cpviz.conformal.metrics import Figure
-from cpviz.core.choices import Method, Task
+from cpviz.conformal.metrics import METRICS, Estimate, percent
+from cpviz.conformal.rules.rule import GROUPS
+from cpviz.core.choices import Task
 from cpviz.evaluation.results import Result
-from cpviz.evaluation.verdicts import percent
 from cpviz.render.charts.style import (
     DASHES,
     SYMBOLS,
@@ -22,7 +22,9 @@ from cpviz.render.charts.style import (
 )
 from cpviz.render.palette import LIGHT, Theme
 
-_GROUPS = {"coverage": "All", "coverage_static": "Static", "coverage_dynamic": "Dynamic"}
+_GROUPS = {"coverage": "All"} | {
+    name: METRICS[name].label for name in map("coverage_{}".format, GROUPS)
+}
 _MOST_CLASSES = 30
 
 
@@ -41,7 +43,7 @@ def risk_coverage_chart(
         }
         for index, (name, curve) in enumerate(curves.items())
     ]
-    task = result.experiment.setup.task
+    task = result.experiment.task
     x_name = "coverage" if task is Task.DETECTION else "kept"
     if x_name in result.figures:
         traces.append(
@@ -75,8 +77,10 @@ def risk_coverage_chart(
 def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LIGHT) -> go.Figure:
     """Results of one experiment at several α. A point that was not promised is hollow."""
     names = {name: label for name, label in _GROUPS.items() if name in results[0].figures}
-    if results[0].experiment.method is Method.ENTROPY:
+    if results[0].experiment.rule.target == "kept":
         names = {"kept": "Kept", "coverage": "Kept and right"}
+    elif "coverage_people" in names:
+        names.pop("coverage_dynamic", None)
     targets = [1 - result.alpha for result in results]
     hollow = ["" if result.promise.holds else "-open" for result in results]
     diagonal = {
@@ -109,7 +113,7 @@ def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LI
 
 
 def group_coverage_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
-    """Coverage overall and on static and dynamic classes, with 95% intervals."""
+    """Coverage overall and in each group of classes, with 95% intervals."""
     traces = [
         {
             "x": [figure.value],
@@ -129,20 +133,16 @@ def group_coverage_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
         theme,
         traces,
         xaxis=share_axis("Coverage, with its 95% interval"),
-        height=230,
+        height=110 + 40 * len(traces),
         yaxis=name_axis(range=[len(traces) - 0.5, -0.7]),
         shapes=[_target(theme, result.alpha)],
         showlegend=True,
     )
 
 
-def class_coverage_chart(
-    coverage: Mapping[str, tuple[float, int]],
-    alpha: float,
-    fallback: Collection[str] = (),
-    theme: Theme = LIGHT,
-) -> go.Figure:
-    """The worst-covered classes, from `Findings.class_coverage`. `fallback` ones are hatched."""
+def class_coverage_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
+    """The worst-covered classes. Those that lack a threshold of their own are hatched."""
+    coverage, alpha, fallback = result.by_class, result.alpha, result.promise.fallback
     worst = sorted(coverage, key=lambda name: coverage[name])[:_MOST_CLASSES]
     labels = {name: f"{literal(name)} ({coverage[name][1]})" for name in worst}
     kinds = (
@@ -154,7 +154,7 @@ def class_coverage_chart(
         for label, colour, pattern, fits in kinds
     ]
     groups.append(
-        ("Too rare for its own threshold", theme.muted, "/", [*filter(labels.get, fallback)])
+        ("No threshold of its own in some split", theme.muted, "/", [*filter(labels.get, fallback)])
     )
     traces = [
         {
@@ -186,7 +186,7 @@ def class_coverage_chart(
 
 def split_spread_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
     """How the figure that the rule aims at varies with the choice of calibration frames."""
-    name = "kept" if result.experiment.method is Method.ENTROPY else "coverage"
+    name = result.experiment.rule.target
     figure = result.figures[name]
     histogram = {
         "type": "histogram",
@@ -212,7 +212,7 @@ def _target(theme: Theme, alpha: float) -> Spec:
     return guide(theme, "x", 1 - alpha, f"Target {percent(1 - alpha)}")
 
 
-def _error_bar(figure: Figure, colour: str) -> Spec:
+def _error_bar(figure: Estimate, colour: str) -> Spec:
     low, high = figure.interval or (figure.value, figure.value)
     return {
         "array": [high - figure.value],

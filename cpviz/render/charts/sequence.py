@@ -25,12 +25,12 @@ def timeline_table(moments: Mapping[int, Moment], alpha_index: int) -> pd.DataFr
     rows = []
     for index, moment in moments.items():
         row: dict[str, float] = {"frame": index + 1}
-        for task, figures in moment.figures.items():
-            at = {name: float(values[alpha_index]) for name, values in figures.items()}
+        for task, metrics in moment.metrics.items():
+            at = {name: float(values[alpha_index]) for name, values in metrics.items()}
             if task is Task.DETECTION:
                 row |= {"object coverage": at["coverage"], "boxes": at["boxes_per_frame"]}
             else:
-                row |= {"pixel coverage": at["coverage"], "abstained": 1 - at["kept"]}
+                row |= {"pixel coverage": at["coverage"], "abstained": at["abstained"]}
         severity = moment.weather.severity if moment.weather else 0
         rows.append(row | {"severity": severity, "alarm": moment.alarm})
     return pd.DataFrame(rows).dropna(axis="columns", how="all")

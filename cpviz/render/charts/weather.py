@@ -3,9 +3,9 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from cpviz.analysis.weather_grid import WeatherGrid
+from cpviz.analysis.weather_grid import CELLS, WeatherGrid
 from cpviz.core.choices import Shift
-from cpviz.evaluation.results import Result
+from cpviz.evaluation.results import Attainment, Result
 from cpviz.evaluation.verdicts import MARKS
 from cpviz.render.charts.style import (
     SYMBOLS,
@@ -27,17 +27,8 @@ SHIFT_NAMES = {
     Shift.WEIGHTED: "Weighted",
 }
 
-_COLUMNS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
 _DARKEST_SHORTFALL = 0.1
 _LINE_OFFSET = 0.17
-
-
-def cost_of(result: Result) -> float:
-    """Boxes in a frame, classes in a set, or else the share abstained."""
-    for name in ("boxes_per_frame", "set_size"):
-        if name in result.figures:
-            return result[name]
-    return 1 - result["kept"]
 
 
 def weather_grid_chart(
@@ -45,7 +36,7 @@ def weather_grid_chart(
 ) -> go.Figure:
     """A row for each shift method. A clicked point's customdata is its weather."""
     by_shift = [grid.results(shift, alpha) for shift in grid.variants]
-    rows = [[results.get(weather) for weather in _COLUMNS] for results in by_shift]
+    rows = [[results.get(weather) for weather in CELLS] for results in by_shift]
     heat = {
         "type": "heatmap",
         "z": [[_shade(result) for result in row] for row in rows],
@@ -67,7 +58,7 @@ def weather_grid_chart(
         [(x, y) for x, y, _ in cells],
         [_marked_coverage(result) for *_, result in cells],
         [_cell_hover(result) for *_, result in cells],
-        [str(_COLUMNS[x] or "clear") for x, *_ in cells],
+        [str(CELLS[x] or "clear") for x, *_ in cells],
         theme,
     )
     # Two plain traces, since markup in a hundred texts would double the time to draw them.
@@ -77,7 +68,7 @@ def weather_grid_chart(
         "x": targets["x"],
         "y": [y + _LINE_OFFSET for _, y, _ in cells],
         "mode": "text",
-        "text": [f"{cost_of(result):#.3g}".removesuffix(".") for *_, result in cells],
+        "text": [f"{result.cost:#.3g}".removesuffix(".") for *_, result in cells],
         "textfont": {"size": 10},
         "hoverinfo": "skip",
     }
@@ -89,8 +80,8 @@ def weather_grid_chart(
         theme,
         [heat, targets, costs],
         height=56 + 44 * len(rows),
-        xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in _COLUMNS])
-        | {"side": "top", "tickangle": 0, "range": [-0.6, len(_COLUMNS) - 0.4]},
+        xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in CELLS])
+        | {"side": "top", "tickangle": 0, "range": [-0.6, len(CELLS) - 0.4]},
         yaxis=cell_axis([SHIFT_NAMES[shift] for shift in grid.variants])
         | {"range": [len(rows) - 0.45, -0.55]},
         annotations=[
@@ -99,7 +90,7 @@ def weather_grid_chart(
         ],
         shapes=[
             *({"x0": start - 0.5, "x1": start - 0.5, **divider} for start in starts.values()),
-            outline(theme, _COLUMNS.index(chosen), 0, len(rows) - 1),
+            outline(theme, CELLS.index(chosen), 0, len(rows) - 1),
         ],
         margin={"l": 140, "r": 4, "t": 46, "b": 4},
         hoverdistance=30,
@@ -118,8 +109,8 @@ def summary_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
                     "Method": SHIFT_NAMES[shift],
                     "Cells on target": f"{on_target} of {len(results)}",
                     "Lowest coverage": min(coverages),
-                    "Cost in clear weather": cost_of(results[None]),
-                    "Highest cost": max(map(cost_of, results.values())),
+                    "Cost in clear weather": results[None].cost,
+                    "Highest cost": max(each.cost for each in results.values()),
                 }
             )
     return pd.DataFrame(rows)
@@ -135,7 +126,7 @@ def signals_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
             "coverage lost": results[None]["coverage"] - results[weather]["coverage"],
             **grid.cells[weather].signals,
         }
-        for weather in _COLUMNS
+        for weather in CELLS
         if weather in results
     )
 
@@ -187,12 +178,11 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
 
 def _shade(result: Result | None) -> float:
     """1 on target, and from 0 down to -1 as coverage falls short. 0.5 is no success to show."""
-    if result is None:
+    if result is None or result.attainment in (None, Attainment.TRIVIAL):
         return 0.5
-    if (shortfall := 1 - result.alpha - result["coverage"]) > 0:
-        return -min(1, shortfall / _DARKEST_SHORTFALL)
-    rules_nothing_out = result.threshold == 0
-    return 0.5 if rules_nothing_out else 1
+    if result.attainment is Attainment.MET:
+        return 1
+    return -min(1, (1 - result.alpha - result["coverage"]) / _DARKEST_SHORTFALL)
 
 
 def _marked_coverage(result: Result) -> str:
@@ -207,9 +197,9 @@ def _cell_hover(result: Result) -> str:
         f"<b>{SHIFT_NAMES[experiment.chosen_shift]}</b>, {weather}",
         f"Coverage {figure.value:.1%}"
         + (" ({:.1%} to {:.1%})".format(*figure.interval) if figure.interval else ""),
-        f"Cost {cost_of(result):.3g}",
+        f"Cost {result.cost:.3g}, on {result.n_test} test frames a split",
         result.promise.standing,
     ]
-    if "coverage_dynamic" in result.figures:
-        lines.insert(2, f"On dynamic classes {result['coverage_dynamic']:.1%}")
+    if "coverage_people" in result.figures:
+        lines.insert(2, f"On people {result['coverage_people']:.1%}")
     return "<br>".join(lines)

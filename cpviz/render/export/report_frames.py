@@ -1,13 +1,11 @@
 """Choosing the frames of a report, and making their scenes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
-from cpviz.evaluation.calibration import StoredCalibration
-from cpviz.evaluation.findings import Findings
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.inspection import Inspection
-from cpviz.render.viewer.scene import Measured, Scene
+from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.scorer import Shot
 
 _WORST_FRAMES = 4
@@ -21,58 +19,27 @@ class Pick:
     note: str = ""
 
 
-@dataclass(frozen=True)
-class Subject:
-    """One task of a report."""
-
-    findings: Findings
-
-    @cached_property
-    def stored(self) -> StoredCalibration:
-        return self.findings.stored()
-
-    def inspect(self, shot: Shot) -> Inspection | None:
-        """None if the frame is not part of this task's data."""
-        experiment, plan = self.findings.experiment, self.findings.plan
-        for data, scorer in (
-            (experiment.test_data, plan.test_scorer),
-            (experiment.data, plan.scorer),
-        ):
-            if data and shot.entry in data.entries:
-                own_frames = data is experiment.data
-                tested = shot.weather == experiment.weather and scorer is plan.test_scorer
-                ceiling = self.findings.ceiling if tested else None
-                return Inspection(scorer, shot, scorer.view(shot), self.stored, own_frames, ceiling)
-        return None
-
-    def telling_frames(self, alpha: float, worst: int) -> Iterator[Pick]:
-        """A test frame of median coverage, and then those of the lowest."""
-        findings = self.findings
-        ranked = findings.frame_coverage(alpha)
-        for kind, pairs in (("Typical", ranked[len(ranked) // 2 :][:1]), ("Hard", ranked[:worst])):
-            for entry, share in pairs:
-                yield Pick(
-                    Shot(entry, findings.experiment.weather),
-                    f"{kind} for {self.stored.scope.task}",
-                    f"{share:.0%} covered at α = {alpha:g}",
-                )
-
-
-def telling_frames(subjects: Sequence[Subject], alpha: float) -> list[Pick]:
+def telling_frames(evaluations: Sequence[Evaluation], alpha: float) -> list[Pick]:
+    """For each task, a test frame of median coverage, and then those of the lowest."""
     picks: dict[str, Pick] = {}
-    for subject in subjects:
-        for pick in subject.telling_frames(alpha, _WORST_FRAMES // len(subjects)):
-            picks.setdefault(pick.shot.entry.name, pick)
+    for evaluation in evaluations:
+        experiment, ranked = evaluation.experiment, evaluation.frame_coverage(alpha)
+        hard = ranked[: _WORST_FRAMES // len(evaluations)]
+        for kind, pairs in (("Typical", ranked[len(ranked) // 2 :][:1]), ("Hard", hard)):
+            for entry, share in pairs:
+                words = f"{kind} for {experiment.task}", f"{share:.0%} covered at α = {alpha:g}"
+                picks.setdefault(entry.name, Pick(Shot(entry, experiment.weather), *words))
     return list(picks.values())
 
 
-def scene_of(subjects: Sequence[Subject], shot: Shot) -> tuple[Scene, list[Inspection]]:
-    inspections = [found for each in subjects if (found := each.inspect(shot))]
-    # Figures from test frames in other weather would say nothing about this picture.
-    measured = [
-        Measured.of(each.findings)
-        for each in subjects
-        if each.findings.experiment.weather == shot.weather
+def scene_of(evaluations: Sequence[Evaluation], shot: Shot) -> tuple[Scene, list[Inspection]]:
+    """With the tasks whose tested data holds the frame."""
+    inspections = [
+        Inspection.of(each.sample.scorers[-1].scored(shot), each.calibration)
+        for each in evaluations
+        if shot.entry in (each.experiment.test_data or each.experiment.data).entries
     ]
+    # Figures from test frames in other weather would say nothing about this picture.
+    measured = [each for each in evaluations if each.experiment.weather == shot.weather]
     caption = shot.weather.describe().capitalize() if shot.weather else ""
     return Scene(inspections, caption, measured), inspections

@@ -22,6 +22,6 @@ class Film:
 
 
 def film_frame(inspections: Sequence[Inspection], state: ViewState) -> bytes:
-    width = min(_WIDTH, inspections[0].view.frame.image.shape[1])
+    width = min(_WIDTH, inspections[0].frame.image.shape[1])
     overlay = draw_overlay(inspections, state.alpha, state.layers, width, state.opacity_by_layer)
     return to_jpeg(overlay, _QUALITY)

@@ -16,8 +16,9 @@ from cpviz.render.viewer.blob import Blob, deflate, pack
 from cpviz.render.viewer.memo import Memo
 from cpviz.render.viewer.payload_boxes import box_payload
 from cpviz.render.viewer.payload_pixels import pixel_payload
-from cpviz.render.viewer.readouts import frame_readout, measured_readout, promise_key
-from cpviz.render.viewer.scene import Reading, Scene
+from cpviz.render.viewer.readouts import frame_readout, measured_readout
+from cpviz.render.viewer.scene import Scene
+from cpviz.scoring.scorer import Scored
 
 _PICTURE_QUALITY = 92
 _EXTRAS = ("entropy", "grid")
@@ -44,13 +45,13 @@ def scene_payload(
 
     `offer` may return an address in place of an extra, which the viewer then fetches when needed.
     """
-    blobs = _BLOBS.get(tuple(map(_identity, scene.readings)), lambda: _scene_blobs(scene.readings))
-    inspections = (each for each in scene.readings if isinstance(each, Inspection))
-    methods = {each.stored.scope.task: each.stored.method for each in inspections}
+    blobs = _BLOBS.get(tuple(map(_identity, scene.parts)), lambda: _scene_blobs(scene.parts))
+    inspections = (each for each in scene.parts if isinstance(each, Inspection))
+    methods = {each.scorer.task: each.calibration.method for each in inspections}
     measured = {
-        each.task: measured_readout(each)
-        for each in scene.measured
-        if methods.get(each.task) is each.results[0].experiment.method
+        each.experiment.task: measured_readout(each)
+        for each in scene.evaluations
+        if each.has_results and methods.get(each.experiment.task) == each.experiment.method
     }
     return {
         "key": "".join(each.key for each in (blobs.first, *blobs.extras.values())),
@@ -85,38 +86,38 @@ def design() -> dict[str, Any]:
     }
 
 
-def _identity(reading: Reading) -> Hashable:
+def _identity(scored: Scored) -> Hashable:
     """Pages build equal calibrations anew on each run, so this goes by content."""
-    scored = (reading.scorer.key(reading.shot), reading.scorer.labelling)
-    if not isinstance(reading, Inspection):
-        return scored
-    return scored, reading.levels(ALPHAS).numpy().tobytes(), reading.role, promise_key(reading)
+    shot = (scored.scorer.key(scored.shot), scored.shot.entry.name, scored.scorer.labelling)
+    if not isinstance(scored, Inspection):
+        return shot
+    return shot, scored.calibration.key, scored.steered and scored.levels(ALPHAS).numpy().tobytes()
 
 
-def _scene_blobs(readings: Sequence[Reading]) -> _Blobs:
-    frame = readings[0].view.frame
+def _scene_blobs(parts: Sequence[Scored]) -> _Blobs:
+    frame = parts[0].frame
     height, width = frame.image.shape[:2]
     tree: dict[str, Any] = {
         "name": frame.name,
         "width": width,
         "height": height,
         "picture": to_jpeg(frame.image, _PICTURE_QUALITY),
-        "readouts": [frame_readout(each) for each in readings],
+        "readouts": [frame_readout(each) for each in parts],
     }
     extras = {}
-    for reading in readings:
-        task = reading.scorer.card.task
+    for scored in parts:
+        task = scored.scorer.task
         if task is Task.SEGMENTATION:
-            tree["pixels"] = pixel_payload(reading) | _classes(reading)
+            tree["pixels"] = pixel_payload(scored) | _classes(scored)
             extras = {name: Blob(pack({name: tree["pixels"].pop(name)})) for name in _EXTRAS}
         elif task is Task.DETECTION:
-            tree["boxes"] = box_payload(reading) | _classes(reading)
-        elif isinstance(reading, Inspection):
-            tree["notes"] = [class_set_text(reading, alpha) for alpha in ALPHAS]
+            tree["boxes"] = box_payload(scored) | _classes(scored)
+        elif isinstance(scored, Inspection):
+            tree["notes"] = [class_set_text(scored, alpha) for alpha in ALPHAS]
     return _Blobs(Blob(deflate(pack(tree))), extras)
 
 
-def _classes(reading: Reading) -> dict[str, Any]:
-    classes = reading.scorer.labelling.classes
+def _classes(scored: Scored) -> dict[str, Any]:
+    classes = scored.scorer.labelling.classes
     colours = palette.class_colours(classes)
     return {"classes": classes, "colours": colours, "inks": list(map(palette.text_on, colours))}

@@ -1,12 +1,9 @@
-"""A detection as the canvas needs it: scores, and the threshold at each α."""
+"""A detection as the canvas needs it: scores, and the class sets at each α."""
 
 from typing import Any
 
 import numpy as np
-import torch
 
-from cpviz.conformal.grid import probability_cutoff
-from cpviz.conformal.rules.box_sets import BestMatch
 from cpviz.conformal.summaries.boxes import EXCUSED, FALSE_ALARM
 from cpviz.evaluation.inspection import Inspection
 from cpviz.render.box_marks import (
@@ -17,14 +14,14 @@ from cpviz.render.box_marks import (
     preview_note,
 )
 from cpviz.render.layers import ALPHAS
-from cpviz.render.viewer.scene import Reading
+from cpviz.scoring.scorer import Scored
 
-_UNMATCHED = {FALSE_ALARM: "False alarm", EXCUSED: "Not judged: on an ignored object or region"}
+_UNMATCHED = {FALSE_ALARM: "False alarm", EXCUSED: "Not judged: the labels say nothing about it"}
 
 
-def box_payload(reading: Reading) -> dict[str, Any]:
-    boxes, summary = boxes_of(reading), reading.view.record.summary
-    classes, labelled = reading.scorer.labelling.classes, reading.view.frame.objects is not None
+def box_payload(scored: Scored) -> dict[str, Any]:
+    boxes, summary = boxes_of(scored), scored.record.summary
+    classes, labelled = scored.scorer.labelling.classes, scored.frame.objects is not None
     true_classes = summary["object.class"].tolist()
     matches = [
         _UNMATCHED.get(match) or f"Matches a true {classes[true_classes[match]]}"
@@ -36,15 +33,14 @@ def box_payload(reading: Reading) -> dict[str, Any]:
         "matches": matches if labelled else None,
         "objects": {"xyxy": summary["object.xyxy"].tolist(), "classes": true_classes},
     }
-    if not isinstance(reading, Inspection):
+    if not isinstance(scored, Inspection):
         return payload | {"notes": [preview_note(len(boxes.xyxy))] * len(ALPHAS)}
-    rule, levels = box_rule(reading), reading.levels(ALPHAS)
-    decisions = [rule.decide(boxes.xyxy, boxes.scores, each) for each in levels]
-    widened = [each.outer_xyxy for each in decisions if each.outer_xyxy is not None]
+    rule, levels = box_rule(scored), scored.levels(ALPHAS)
+    decision = rule.decide(boxes.xyxy, boxes.scores, levels)
     return payload | {
-        "cutoffs": probability_cutoff(levels[:, 0]).numpy(),
-        "topClassOnly": isinstance(rule, BestMatch),
-        "notes": [crowd_note(each.retained) for each in decisions],
-        "missed": missed_objects(reading, levels).numpy().astype(np.uint8),
-        "outer": torch.stack(widened).numpy() if widened else None,
+        "cutoffs": rule.cutoffs(levels).numpy(),
+        "sets": np.packbits(decision.sets.numpy(), bitorder="little"),
+        "notes": list(map(crowd_note, decision.retained)),
+        "missed": missed_objects(scored, levels).numpy().astype(np.uint8),
+        "outer": None if decision.outer_xyxy is None else decision.outer_xyxy.numpy(),
     }

@@ -15,18 +15,17 @@ function listBoxes(boxes) {
   const classes = boxes.classes.length;
   return Array.from({ length: boxes.xyxy.length / 4 }, (_, index) => {
     const scores = boxes.scores.subarray(index * classes, (index + 1) * classes);
-    const order = [...scores.keys()].sort((first, second) => scores[second] - scores[first]);
-    const candidates = boxes.topClassOnly ? order.slice(0, 1) : order;
-    return { index, scores, candidates, top: order[0], xyxy: corners(boxes.xyxy, index) };
+    const candidates = [...scores.keys()].sort((first, second) => scores[second] - scores[first]);
+    return { index, scores, candidates, top: candidates[0], xyxy: corners(boxes.xyxy, index) };
   });
 }
 
 /** Every box with its class set at this stop of α. A box with an empty set is dropped. */
 function decideBoxes(boxes, stop) {
-  const cutoff = boxes.cutoffs?.[stop] ?? Infinity;
+  const isSet = (bit) => Boolean(boxes.sets) && (boxes.sets[bit >> 3] >> (bit & 7)) & 1;
   boxes.listed ??= listBoxes(boxes);
   return boxes.listed.map(({ index, scores, candidates, top, xyxy }, _, { length }) => {
-    const set = candidates.filter((each) => scores[each] >= cutoff);
+    const set = candidates.filter((each) => isSet((stop * length + index) * scores.length + each));
     const outer = boxes.outer && corners(boxes.outer, stop * length + index);
     return { index, scores, top, xyxy, set, outer };
   });

@@ -66,7 +66,7 @@ function boxSection({ boxes }, box, { stop }) {
   return [
     heading(verdict, `score ${score(box.scores[box.top])}`),
     ...classRows(boxes, [...box.scores], members, score),
-    boxes.cutoffs && fact(`Threshold: ${score(boxes.cutoffs[stop])}`),
+    boxes.cutoffs && fact(`Threshold: ${score(boxes.cutoffs[stop * box.scores.length + box.top])}`),
     boxes.matches && fact(boxes.matches[box.index]),
   ];
 }

@@ -1,0 +1,346 @@
+"""Running an experiment, and what its frames show so far."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cpviz.conformal.calibrator import Evidence, calibrate
+from cpviz.conformal.curves import RiskCurve, risk_curve
+from cpviz.conformal.grid import LOOSEST
+from cpviz.conformal.rules import rule_named
+from cpviz.conformal.rules.rule import Rule
+from cpviz.conformal.shift.alarm import Alarm
+from cpviz.conformal.shift.methods import SHIFT_METHODS, Signals
+from cpviz.conformal.thresholds import Thresholds
+from cpviz.core.choices import Shift
+from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.progress import Pace, Progress, no_progress
+from cpviz.data.dataset import Entry
+from cpviz.evaluation.calibration import Calibration, Role
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.measuring import Measurement, measure
+from cpviz.evaluation.results import Omissions, Result
+from cpviz.evaluation.sample import Sample, ShotId
+from cpviz.evaluation.verdicts import Origin
+from cpviz.models.inference.runtime import pick_runtime
+from cpviz.scoring.records import Batches, Spool
+from cpviz.scoring.scorer import Shot
+
+USEFUL_FRAMES = 20
+"""Enough to certify α = 0.05."""
+_SECONDS_OF_A_CACHED_RUN = 0.5
+_FRAMES_FOR_ALARM_RATE = 1000
+
+
+@dataclass
+class Records:
+    """A sample's records as they arrive. Experiments on one sample can share them."""
+
+    sample: Sample
+    spool: Spool = field(default_factory=Spool)
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def score(self, shots: Sequence[ShotId], cluster: Executor | None = None) -> Iterator[ShotId]:
+        """Yield each shot once it is scored or has failed."""
+        sample = self.sample
+        yield from (shot for shot in shots if shot in self.spool)
+        missing = [shot for shot in shots if shot not in self.spool]
+        for _, group in groupby(missing, key=lambda shot: id(sample.scorer_of(shot[0]))):
+            ids = list(group)
+            own = [Shot(sample.entries[frame], weather) for frame, weather in ids]
+            for index, found in sample.scorer_of(ids[0][0]).records(own, cluster):
+                if isinstance(found, FrameError):
+                    self.failures[ids[index][0]] = str(found)
+                else:
+                    self.spool.add(ids[index], found)
+                yield ids[index]
+
+    def are_cached(self, shots: Sequence[ShotId]) -> bool:
+        """Whether `score` would end without running a model."""
+        sample = self.sample
+        return all(
+            shot in self.spool
+            or sample.scorer_of(shot[0]).has_record(Shot(sample.entries[shot[0]], shot[1]))
+            for shot in shots
+        )
+
+
+def evaluate(
+    experiment: Experiment,
+    progress: Progress = no_progress,
+    cluster: Executor | None = None,
+    records: Records | None = None,
+) -> "Evaluation":
+    records = records or Records(Sample.of(experiment, progress))
+    shots = records.sample.shots(experiment)
+    for done, _ in enumerate(records.score(shots, cluster), 1):
+        progress("Scoring frames", done, len(shots))
+    return Evaluation(experiment, records)
+
+
+def growing(experiment: Experiment, progress: Progress = no_progress) -> Iterator["Evaluation"]:
+    """Evaluations of more and more frames, and last of all."""
+    records = Records(sample := Sample.of(experiment, progress))
+    shots, pace, start = sample.shots(experiment), Pace(), time.monotonic()
+    copies = {frame: len(experiment.copies(0)) for frame in sample.splits[0].calibration.tolist()}
+    ready, needed, settled = 0, USEFUL_FRAMES, None
+    progress("Scoring frames", 0, len(shots))
+    for done, shot in enumerate(records.score(shots), 1):
+        progress("Scoring frames", done, len(shots))
+        if shot[0] in copies and shot in records.spool and shot in experiment.copies(shot[0]):
+            copies[shot[0]] -= 1
+            ready += not copies[shot[0]]
+        doubled = ready >= needed and time.monotonic() - start > _SECONDS_OF_A_CACHED_RUN
+        if done < len(shots) and ready and (doubled or pace.due):
+            with pace:
+                evaluation = Evaluation(experiment, records)
+                if doubled:
+                    settled, needed = evaluation, 2 * ready
+                evaluation.settled = settled
+                yield evaluation
+    yield Evaluation(experiment, records)
+
+
+class Evaluation:
+    """Calibrates and tests on the frames that were scored when it was made."""
+
+    def __init__(self, experiment: Experiment, records: Records) -> None:
+        self.experiment, self.sample, self._spool = experiment, records.sample, records.spool
+        self.settled: Evaluation | None = self
+        """The one to draw frames with. It changes only as frames double, so pictures hold still."""
+        self._failures, self._results = tuple(records.failures.values()), dict[float, Result]()
+        self._shift, self._device = experiment.chosen_shift, pick_runtime().device
+        sample = self.sample
+        sides = np.zeros((2, len(sample.splits), len(sample.entries)), bool)
+        for number, split in enumerate(sample.splits):
+            sides[0, number, split.calibration] = sides[1, number, split.test] = True
+        for frame in np.flatnonzero(sides[0].any(0)).tolist():
+            if not all(shot in self._spool for shot in experiment.copies(frame)):
+                sides[0, :, frame] = False
+        scored = np.array([(at, experiment.weather) in self._spool for at in range(sides.shape[2])])
+        # Calibration frames of other data are labelled in other terms, and never tested.
+        scored[: len(scored) - len(sample.pools[-1])] = False
+        sides[1] &= scored
+        usable = np.array(sides.any(2).all(0))
+        usable[0] |= not usable.any()
+        self._calibrates, self._tests = sides[:, usable]
+        self._scored_frames = np.flatnonzero(scored)
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self._calibrates.any() and self._tests.any())
+
+    @property
+    def scored(self) -> int:
+        """How many frames are scored in the test weather."""
+        return len(self._scored_frames)
+
+    @cached_property
+    def rule(self) -> Rule:
+        return self._rule(self.experiment.method)
+
+    @cached_property
+    def curve(self) -> RiskCurve:
+        """Over every scored frame, since a ranking needs no calibration."""
+        return risk_curve(self.rule, (batch.summary for batch in self.batches))
+
+    @cached_property
+    def batches(self) -> Batches:
+        """The records of the frames that are scored in the test weather."""
+        shots = [(frame, self.experiment.weather) for frame in self._scored_frames.tolist()]
+        same = shots == self._calibrating.keys
+        return self._calibrating if same else Batches(self._spool, shots, self._device)
+
+    @cached_property
+    def omissions(self) -> Omissions:
+        sample, experiment = self.sample, self.experiment
+        subset = len(sample.scorers[0].labelling.subset or ())
+        remarks = [
+            *(
+                note
+                for data in (experiment.data, experiment.test_data)
+                if data
+                for note in data.notes
+            ),
+            *(note for pool in sample.pools for note in pool.kinship.notes),
+            *(note for scorer in sample.scorers for note in scorer.source.notes()),
+            *[f"The model chooses among the data's {subset} ImageNet classes only."] * bool(subset),
+        ]
+        return Omissions(
+            sum(len(pool.excluded) for pool in sample.pools),
+            tuple({name: 0 for each in sample.scorers for name in each.labelling.unmatched}),
+            (*(each for pool in sample.pools for each in pool.unreadable), *self._failures),
+            tuple(dict.fromkeys(remarks)),
+        )
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return self.calibration_with([])
+
+    def calibration_with(self, methods: Sequence[str]) -> Calibration:
+        """For the experiment's method and these."""
+        experiment, sample, scorer = self.experiment, self.sample, self.sample.scorers[0]
+        by_method = {experiment.method: self._thresholds.cpu()}
+        for method in methods:
+            if method not in by_method:
+                by_method[method] = self._calibrate(self._rule(method)).cpu()
+        pools, labelling = sample.pools, scorer.labelling
+        roles = np.full(len(sample.entries) + len(pools[0].excluded), Role.HELD_OUT, np.uint8)
+        roles[len(pools[0]) : len(sample.entries)] = Role.TESTED
+        roles[np.flatnonzero(self._calibrates[0])] = Role.CALIBRATED
+        origin = Origin(
+            dataset=experiment.data.name,
+            frames=int(self._calibrates[0].sum()),
+            weather=str(experiment.calibration_weather or "") or None,
+            bank=experiment.bank if self._shift is Shift.ADAPTIVE else (),
+            independent=not pools[0].kinship.has_neighbours,
+            vae=experiment.vae,
+            unjudged=labelling.unmatched,
+            unlabelled=tuple(labelling.classes[index] for index in labelling.unlabelled),
+        )
+        signatures = np.concatenate([*(each.signatures for each in pools), pools[0].excluded])
+        ceilings = (
+            {} if self.ceiling is None else {str(experiment.weather or "clear"): self.ceiling}
+        )
+        return Calibration(
+            scorer.identity, origin, by_method, self._alarm, signatures, roles, ceilings
+        )
+
+    def at(self, alpha: float) -> Result:
+        return self.results([alpha])[0]
+
+    def results(self, alphas: Sequence[float]) -> list[Result]:
+        """Several α cost little more than one."""
+        if not self.has_results:
+            cause = " ".join(self.omissions.skipped[:1])
+            raise CpvizError(f"No frames are left to test on. {cause}")
+        if new := [alpha for alpha in dict.fromkeys(alphas) if alpha not in self._results]:
+            measured = self._measure(self._thresholds, new, self._tests)
+            self._results |= {each: self._result(each, measured, at) for at, each in enumerate(new)}
+        return [self._results[alpha] for alpha in alphas]
+
+    def frame_coverage(self, alpha: float) -> list[tuple[Entry, float]]:
+        """The first split's test frames that hold something to cover, from the least covered."""
+        shares = self._measure(self._thresholds.first, [alpha], self._tests[:1]).by_frame[0]
+        judged = shares.isfinite().nonzero()[:, 0]
+        rows = judged[shares[judged].argsort(stable=True)].tolist()
+        return [(self.sample.entries[self._scored_frames[at]], float(shares[at])) for at in rows]
+
+    @cached_property
+    def ceiling(self) -> float | None:
+        if not self.rule.has_ceiling or not self.has_results:
+            return None
+        shares = []
+        for batch in self.batches:
+            shape = (1, batch.summary.frames, len(self.rule.constraints))
+            reading = self.rule.meter(batch.summary)(
+                torch.full(shape, LOOSEST, device=self._device)
+            )
+            shares.append(reading.metrics["coverage"].values()[0].cpu())
+        tested = torch.cat(shares)[torch.as_tensor(self._tests.any(0)[self._scored_frames])]
+        return float(tested.nanmean()) if tested.isfinite().any() else None
+
+    def _result(self, alpha: float, measured: Measurement, index: int) -> Result:
+        experiment, calibration = self.experiment, self.calibration
+        role = Role.TESTED if experiment.test_data else Role.HELD_OUT
+        return Result(
+            experiment=experiment,
+            alpha=alpha,
+            splits=len(self._tests),
+            n_calibration=round(self._calibrates.sum(1).mean()),
+            n_test=round(self._tests.sum(1).mean()),
+            figures=measured.totals.estimates(index),
+            by_class=measured.by_class(index),
+            aurc=self.curve.aurc,
+            thresholds=measured.thresholds(index),
+            ceiling=self.ceiling,
+            alarm_rate=self._alarm_rate,
+            promise=calibration.promise(alpha, calibration.situation(role, experiment.weather)),
+            omissions=self.omissions,
+        )
+
+    def _measure(
+        self, thresholds: Thresholds, alphas: Sequence[float], tests: np.ndarray
+    ) -> Measurement:
+        frames = self._scored_frames
+        blocks = np.unique(self.sample.blocks[frames], return_inverse=True)[1]
+        own = (self._on_device(tests[:, frames]), self._on_device(blocks))
+        summaries = (batch.summary for batch in self.batches)
+        return measure(thresholds, alphas, summaries, self._test_signals, *own)
+
+    def _rule(self, method: str) -> Rule:
+        labelling = self.sample.scorers[0].labelling
+        task = labelling.task
+        return rule_named(task, method)(task, labelling.classes, labelling.groups)
+
+    def _on_device(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(values, device=self._device)
+
+    @cached_property
+    def _calibrating(self) -> Batches:
+        """Every copy of every frame that calibrates in some split, frame by frame."""
+        frames = np.flatnonzero(self._calibrates.any(0)).tolist()
+        shots = [shot for frame in frames for shot in self.experiment.copies(frame)]
+        return Batches(self._spool, shots, self._device)
+
+    def _by_copy(self, by_frame: np.ndarray) -> Tensor:
+        """From a value for each frame to one for each row of `_calibrating`."""
+        own = by_frame[..., np.flatnonzero(self._calibrates.any(0))]
+        return self._on_device(own.repeat(len(self.experiment.copies(0)), -1))
+
+    def _signals(self, batches: Batches, rule: Rule) -> Signals:
+        if self._shift in (Shift.NONE, Shift.ONLINE):
+            return Signals(torch.zeros(len(batches), device=self._device))
+        return Signals.join(
+            [each.signals(rule, self._shift, self.experiment.vae) for each in batches]
+        )
+
+    @cached_property
+    def _test_signals(self) -> Signals:
+        return self._signals(self.batches, self.rule)
+
+    @cached_property
+    def _thresholds(self) -> Thresholds:
+        return self._calibrate(self.rule)
+
+    def _calibrate(self, rule: Rule) -> Thresholds:
+        if not (batches := self._calibrating):
+            raise CpvizError(f"No frame could calibrate. {' '.join(self.omissions.skipped[:1])}")
+        copies, method = len(self.experiment.copies(0)), SHIFT_METHODS[self._shift]
+        evidence = Evidence(
+            (rule.losses(batch.summary) for batch in batches),
+            self._signals(batches, rule),
+            self._by_copy(self.sample.pools[0].kinship.unit),
+            torch.arange(len(batches), device=self._device) % copies,
+        )
+        tests = []
+        if self.has_results and (method.uses_vae or method.uses_embedding):
+            masks = self._on_device(self._tests[:, self._scored_frames])
+            tests = [self._test_signals[mask] for mask in masks]
+        splits = self._by_copy(self._calibrates)
+        return calibrate(rule, evidence, self._shift, self.experiment.confidence, splits, tests)
+
+    @cached_property
+    def _alarm(self) -> Alarm | None:
+        if not self.experiment.source.embeds:
+            return None
+        rows = self._by_copy(self._calibrates[0]).cpu().nonzero()[:, 0]
+        unit = self._by_copy(self.sample.pools[0].kinship.unit).cpu()[rows]
+        chosen = Alarm.sample(unit)
+        return Alarm.fit(self._calibrating.embeddings(rows[chosen].tolist()), unit[chosen])
+
+    @cached_property
+    def _alarm_rate(self) -> float | None:
+        """Over the first split's test frames."""
+        if self._alarm is None:
+            return None
+        rows = np.flatnonzero(self._tests[0, self._scored_frames])
+        rows = rows[:: -(-len(rows) // _FRAMES_FOR_ALARM_RATE)].tolist()
+        return float(self._alarm.fires(self.batches.embeddings(rows)).float().mean())

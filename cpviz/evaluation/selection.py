@@ -1,0 +1,103 @@
+"""Which calibration applies to the frames that someone has opened."""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cpviz.core.choices import DEFAULT_METHOD, Mode, Shift, Task
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import ASSETS
+from cpviz.data.dataset import Dataset
+from cpviz.evaluation.calibration import Calibration
+from cpviz.evaluation.calibration_file import load_calibration
+from cpviz.evaluation.experiment import Experiment
+from cpviz.scoring.scorer import Scorer
+
+_load = functools.cache(load_calibration)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a frame is scored and drawn with: the experiment's calibration, else the ready one."""
+
+    scorer: Scorer
+    experiment: Experiment | None = None
+    ready: Calibration | None = None
+    origin: str = ""
+    """Of the ready one, in words."""
+    remarks: tuple[str, ...] = ()
+    """What was chosen and does not apply."""
+
+
+def select(
+    asked: Experiment, chosen: Calibration | Dataset | None, last_resort: Dataset
+) -> Selection:
+    """The file or the data that was chosen; else the data's own labels; else the shipped
+    calibration, which also stands in while the data is scored; else `last_resort`.
+    """
+    task, data, remarks = asked.task, asked.data, []
+    scorer = Scorer.of(asked.source, data, seed=asked.seed)
+    if isinstance(chosen, Calibration):
+        try:
+            return _from_file(asked, chosen)
+        except CpvizError as error:
+            remarks.append(f"The file is not used. {error}")
+    elif chosen is not None and chosen.labelled(task):
+        return Selection(scorer, borrowing(asked, chosen))
+    elif chosen is not None:
+        remarks.append(f"{chosen.name} has no labels for {task}, so it cannot calibrate.")
+    ready = shipped_calibration(scorer, asked.method, asked.shift) if not asked.confidence else None
+    origin = f"This is the shipped calibration, on {ready.origin}." if ready else ""
+    if data.labelled(task):
+        return Selection(scorer, asked, ready, origin, tuple(remarks))
+    remarks.append(f"{data.name} has no labels for {task}.")
+    if asked.source.fixed:
+        remarks.append("Choose a calibration file for these predictions.")
+    experiment = None if ready or asked.source.fixed else borrowing(asked, last_resort)
+    return Selection(scorer, experiment, ready, origin, tuple(remarks))
+
+
+def borrowing(asked: Experiment, other: Dataset, tested: bool = True) -> Experiment:
+    """Calibrate on other data, and test on the asked data if it has labels."""
+    if tested and asked.data.labelled(asked.task):
+        return replace(asked, data=other, calibration_weather=None, test_data=asked.data)
+    return replace(asked, data=other, calibration_weather=None, splits=0, weather=None)
+
+
+def _from_file(asked: Experiment, file: Calibration) -> Selection:
+    """The file decides tiling and scoring, which nobody can choose beside it."""
+    own, model = file.identity, asked.source.identity
+    scorer = Scorer.of(asked.source, asked.data, seed=asked.seed)
+    if own.recipe and (own.classes, own.mode) == (model.classes, model.mode):
+        scorer = replace(file.scorer(asked.data, model.model), seed=asked.seed)
+    file.require(scorer)
+    thresholds, remarks = file.using(asked.method).thresholds, []
+    if asked.shift not in (None, thresholds.shift):
+        remarks.append(f"The shift method is the file's own, '{thresholds.shift}'.")
+    if asked.confidence not in (None, thresholds.confidence):
+        remarks.append(f"The confidence is the file's own: {thresholds.confidence or 'none'}.")
+    origin = f"Calibrated from a file, on {file.origin}."
+    return Selection(scorer, None, file.using(asked.method), origin, tuple(remarks))
+
+
+def shipped_path(task: Task, mode: Mode, shift: Shift) -> Path:
+    return ASSETS / "calibrations" / f"{task}-{mode}-{shift}.cpviz"
+
+
+def default_calibration(task: Task) -> Calibration:
+    """The shipped one for the task's default model in its default mode."""
+    if not (path := shipped_path(task, Mode.VANILLA, Shift.ADAPTIVE)).exists():
+        raise CpvizError(f"No calibration ships for {task}. Make one with `cpviz calibrate`.")
+    return _load(path)
+
+
+def shipped_calibration(
+    scorer: Scorer, method: str = DEFAULT_METHOD, shift: Shift | None = None
+) -> Calibration | None:
+    """The one for exactly this model, classes and mode. Without `shift`, an adaptive one."""
+    for each in (Shift.ADAPTIVE, Shift.NONE) if shift is None else (shift,):
+        if (path := shipped_path(scorer.task, scorer.identity.mode, each)).exists():
+            shipped = _load(path)
+            if method in shipped.by_method and not shipped.differences(scorer):
+                return shipped.using(method)
+    return None
