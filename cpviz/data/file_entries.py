@@ -4,6 +4,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
@@ -71,8 +73,14 @@ class FileEntry(Entry):
 
 
 def labelled_tasks(mask: object, boxes: object, image_class: object) -> frozenset[Task]:
-    labels = {Task.SEGMENTATION: mask, Task.DETECTION: boxes, Task.CLASSIFICATION: image_class}
-    return frozenset(task for task, label in labels.items() if label is not None)
+    return _tasks(mask is not None, boxes is not None, image_class is not None)
+
+
+@cache
+def _tasks(*is_labelled: bool) -> frozenset[Task]:
+    """One set for all frames that have the same kinds of label."""
+    tasks = Task.SEGMENTATION, Task.DETECTION, Task.CLASSIFICATION
+    return frozenset(compress(tasks, is_labelled))
 
 
 def file_entries(

@@ -1,7 +1,7 @@
 """What a layout's finder hands to `open_dataset`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cpviz.core.choices import Difficulty
@@ -49,6 +49,9 @@ class Found:
     """Where to look first for a class file, if not in the root."""
     class_list: Path | None = None
     """The file that described the dataset, if it also lists the classes."""
+
+    def noting(self, *notes: str) -> "Found":
+        return replace(self, read=lambda request: self.read(request).noting(*notes))
 
     def holds(self, path: Path) -> bool:
         return any(part and path.is_relative_to(part.path) for part in self.parts)

@@ -1,14 +1,16 @@
 """Which frames are related, and seeded half splits that keep those together."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cpviz.core.choices import Task
 from cpviz.data.dataset import Entry
-from cpviz.data.related import find_sequences, source_name
+from cpviz.data.related import Run, find_sequences, source_name
 from cpviz.data.signature import Pairs, Signatures, copy_pairs
 
 BLOCK = 30
@@ -100,22 +102,33 @@ def _places(
     position = np.array([entry.position if entry.sequence else 0 for entry in entries], np.int64)
     first, lead = np.unique(source, return_index=True)[1], _to_first(source)[1]
     loose = np.array([at for at in first.tolist() if not entries[at].sequence], np.int64)
-    runs = find_sequences([source_name(entries[at].name) for at in loose], signatures[loose])
+    runs = list(_runs(entries, signatures, loose))
     for number, run in enumerate(runs, len(entries)):
         # Cut videos are often sparse and short, and the full gap would leave nothing to test.
         gap = min(max(len(run.frames) // _FRAMES_PER_GAP_FRAME, 1), GAP)
-        sequence[loose[run.frames]] = number
-        position[loose[run.frames]] = np.arange(len(run.frames)) * GAP // gap
+        sequence[run.frames] = number
+        position[run.frames] = np.arange(len(run.frames)) * GAP // gap
     follows_lead = np.isin(lead, loose)
     sequence[follows_lead] = sequence[lead[follows_lead]]
     position[follows_lead] = position[lead[follows_lead]]
     notes = []
     for reason in dict.fromkeys(run.reason for run in runs):
-        found = [loose[run.frames] for run in runs if run.reason == reason]
+        found = [run.frames for run in runs if run.reason == reason]
         frames = np.isin(lead, np.concatenate(found)).sum()
         read_as = "one sequence" if len(found) == 1 else f"{len(found):,} sequences"
         notes.append(f"{frames:,} frames are read as {read_as}, as {reason}.")
     return np.unique(sequence, return_inverse=True)[1], position, notes
+
+
+def _runs(entries: Sequence[Entry], signatures: Signatures, loose: Indices) -> Iterator[Run]:
+    """The pictures of one class look alike anyway, so each class is judged by itself."""
+    parts = defaultdict(list)
+    for at in loose.tolist():
+        has_class = Task.CLASSIFICATION in entries[at].labelled
+        parts[entries[at].name.rpartition("/")[0] if has_class else ""].append(at)
+    for part in map(np.array, parts.values()):
+        for run in find_sequences([source_name(entries[at].name) for at in part], signatures[part]):
+            yield Run(part[run.frames], run.reason)
 
 
 def _stretches(sequence: Indices, time: Indices) -> Indices:

@@ -39,7 +39,7 @@ def notes_on(dataset: Dataset, found: Found, opened: Path) -> Iterator[str]:
     if not opened.is_dir():
         return
     root = found.root
-    if not dataset.labelled(Task.SEGMENTATION) and not dataset.labelled(Task.DETECTION):
+    if not dataset.labelled(Task.DETECTION):
         is_above = opened in root.path.parents and len(Folder(opened).folders) == 1
         yield from _unread_labels(Folder(opened) if is_above else root, dataset)
     if deep := _too_deep(found):
@@ -60,7 +60,8 @@ def _split(dataset: Dataset) -> Iterator[str]:
 
 
 def _unread_labels(root: Folder, dataset: Dataset) -> Iterator[str]:
-    if dataset.question or dataset.layout.startswith("KITTI") or "label" in " ".join(dataset.notes):
+    is_explained = any(note.startswith("No label file") for note in dataset.notes)
+    if dataset.question or is_explained or dataset.layout.startswith("KITTI"):
         return
     files = [
         file
@@ -74,6 +75,8 @@ def _unread_labels(root: Folder, dataset: Dataset) -> Iterator[str]:
         file = min(files, key=lambda file: _LABEL_SUFFIXES.index(file.suffix.lower()))
         start = file_start(file)
         tool = next((f" from {name}" for word, name in _TOOL_OF_WORD.items() if word in start), "")
+        if not tool and dataset.labelled(Task.SEGMENTATION):
+            return
         state = f"may hold labels{tool}, but is not read" if start.strip() else "is empty"
         yield (
             f"{file.relative_to(root.path).as_posix()} {state}. Export labels as COCO, YOLO, "

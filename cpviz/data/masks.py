@@ -14,7 +14,6 @@ from cpviz.data.io.images import Size, check_size, open_upright
 
 MAX_ID = 65535
 _UNLISTED = -2
-_MOST_VALUES = 64
 
 
 @dataclass(frozen=True)
@@ -79,16 +78,6 @@ def read_values(path: Path, *, colours: bool) -> tuple[NDArray[np.int32], bool]:
     if not colours and np.array_equal(red, green) and np.array_equal(red, blue):
         return red, False
     return red << 16 | green << 8 | blue, True
-
-
-def looks_like_a_mask(path: Path) -> bool:
-    """A few values in flat patches, which no camera gives."""
-    try:
-        values, _ = read_values(path, colours=False)
-    except FrameError:
-        return False
-    edges = values[:, 1:][values[:, 1:] != values[:, :-1]]
-    return len(edges) < 0.2 * values.size and len(np.unique(edges)) <= _MOST_VALUES
 
 
 def _has_grey_palette(picture: PIL.Image.Image) -> bool:

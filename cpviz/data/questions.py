@@ -26,6 +26,9 @@ _MASKS_CHECKED = 32
 _MASKS_ASKED_ABOUT = 200
 _WHITE = 255
 _VALUES_SHOWN = 40
+_LOSSLESS_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm")
+_MOST_MASK_VALUES = 64
+_MOST_EDGE_SHARE = 0.2
 
 
 def legend_for_masks(masks: Sequence[Path], legend: Legend | None, folder: Path) -> Legend:
@@ -87,6 +90,23 @@ def _values_of(path: Path, stamp: tuple[int, ...], colours: bool) -> tuple[np.nd
     # A value that is there starts a run, and runs are far fewer than pixels.
     flat = values.ravel()
     return np.unique(flat[np.diff(flat, prepend=-1) != 0]), in_colour
+
+
+def looks_like_a_mask(path: Path) -> bool:
+    """A few values in flat patches, which no camera gives."""
+    try:
+        return path.suffix.lower() in _LOSSLESS_SUFFIXES and _is_flat(path, file_stamp(path))
+    except FrameError:
+        return False
+
+
+@lru_cache(maxsize=64)
+def _is_flat(path: Path, stamp: tuple[int, ...]) -> bool:
+    values, _ = read_values(path, colours=False)
+    edges = values[:, 1:][values[:, 1:] != values[:, :-1]]
+    return (
+        len(edges) < _MOST_EDGE_SHARE * values.size and len(np.unique(edges)) <= _MOST_MASK_VALUES
+    )
 
 
 def legend_for_boxes(ids: Collection[int], legend: Legend | None, folder: Path) -> Legend:

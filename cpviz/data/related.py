@@ -86,7 +86,8 @@ def find_sequences(names: Sequence[str], signatures: Signatures) -> list[Run]:
 def _links(signatures: Signatures) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Whether each frame looks like the next, and whether that says anything about time."""
     apart = distances(signatures[:-1], signatures[1:])
-    first, offset = np.random.default_rng(0).integers(len(apart), size=(2, _RANDOM_PAIRS))
+    count = min(_RANDOM_PAIRS, 20 * len(signatures))
+    first, offset = np.random.default_rng(0).integers(len(apart), size=(2, count))
     by_chance = distances(signatures[first], signatures[(first + offset + 1) % len(signatures)])
     # A few copies in a row are duplicates. Many that differ a little are a camera standing still.
     is_copy = apart <= COPY_BITS
@@ -103,7 +104,7 @@ def _numbers_a_video(names: Sequence[re.Match[str]]) -> bool:
     steps = np.diff([int(name[2]) for name in names])
     values, counts = np.unique(steps, return_counts=True)
     usual = values[counts.argmax()]
-    regular = usual >= _LEAST_STEP and np.mean(steps % usual == 0) >= 0.8
+    regular = usual >= _LEAST_STEP and counts.max() > 1 and np.mean(steps % usual == 0) >= 0.8
     return bool(regular or _NAMES_A_VIDEO.search(clip))
 
 

@@ -4,6 +4,7 @@ import torch
 
 from cpviz.conformal.metrics import FigureTotals
 from cpviz.conformal.rules.rule import Ratio
+from cpviz.core.choices import Task
 from cpviz.data.kinship import GAP, Kinship
 from cpviz.data.memory import MemoryEntry
 from cpviz.data.scenes import generated_scenes
@@ -54,6 +55,18 @@ def test_pictures_of_one_kind_are_no_sequence():
     assert not kinship_of(strangers(1) ^ changes(60, 0.15)).has_neighbours
     scenes = generated_scenes(7, (160, 48)).entries
     assert_units(Kinship.of_frames(scenes, signatures(e.load().image for e in scenes)), [*range(7)])
+
+
+def test_classes_that_each_have_their_own_look_are_no_sequences():
+    found = strangers(5).repeat(20, 0) ^ changes(100, 0.15)
+    labelled = frozenset({Task.CLASSIFICATION})
+    entries = [MemoryEntry(f"c{at // 20}/{at}", labelled, None, at, None) for at in range(100)]
+    assert_units(Kinship.of_frames(entries, found), list(range(100)))
+
+
+def test_no_frames_and_one_frame():
+    assert_units(kinship_of(strangers(0)), [])
+    assert_units(kinship_of(strangers(1)), [0])
 
 
 def test_copies_and_mirror_images_count_once():

@@ -104,3 +104,9 @@ def test_splits_that_lie_deeper_are_not_pooled(tmp_path):
     for split in ("train", "val"):
         save_all(tmp_path, {f"images/x/{split}/a.png": None, f"labels/x/{split}/a.xml": voc()})
     assert names(open_dataset(tmp_path)) == ["x/val/a"]
+
+
+def test_labels_that_fit_no_picture_are_named_although_others_fit(tmp_path):
+    files = {"images/a.png": None, "labels/a.xml": voc(), "masks/x.png": IDS, "masks/y.png": IDS}
+    with pytest.raises(CpvizError, match=r"only for detection.*x\.png against .*a\.png"):
+        open_dataset(save_all(tmp_path, files)).require(Task.SEGMENTATION)

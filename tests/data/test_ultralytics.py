@@ -84,3 +84,8 @@ def test_pictures_without_a_label_file_are_backgrounds(tmp_path):
 def test_a_split_without_any_label_file_is_unlabelled(tmp_path):
     root = save_all(yolo(tmp_path, "val: images/x", ["images/train/a"]), {"images/x/b.png": None})
     assert not open_dataset(root).has_labels
+
+
+def test_splits_that_are_nowhere_are_named(tmp_path):
+    notes = open_dataset(yolo(tmp_path, "val: gone.txt", ["images/a"])).notes
+    assert "gives 'gone.txt' as val" in notes[0] and "not used" in notes[1]

@@ -148,12 +148,16 @@ class _Opening:
         return open_with_lent_classes(self._with, self.servers_classes)
 
     def _with(self, class_file: Path | None) -> Dataset:
-        places = self.readable and {*self.readable, *([class_file.resolve()] if class_file else ())}
+        places = (*(self.readable or ()), *([class_file.resolve()] if class_file else ()))
+
+        def allowed(path: Path) -> bool:
+            return any(map(path.is_relative_to, places))
+
         return open_dataset(
             self.path,
             difficulty=self.difficulty,
             class_file=class_file,
-            allowed=(lambda path: any(map(path.is_relative_to, places))) if places else None,
+            allowed=None if self.readable is None else allowed,
             shown_as=self.shown_as,
         )
 

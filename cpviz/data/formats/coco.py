@@ -62,6 +62,7 @@ def _found(root: Folder, parts: Sequence[Folder | None], files: Sequence[Path]) 
 
 
 def _coco_files(folder: Folder) -> list[Path]:
+    """A file for each picture is another format, and there may be many."""
     stems = {image.stem for image in folder.images} if folder.files([".json"]) else set()
     files = (file for file in folder.files([".json"]) if file.stem not in stems or len(stems) == 1)
     return list(filter(_looks_like_coco, files))

@@ -92,12 +92,9 @@ def assemble(
 
 
 def read_labels(
-    kinds: Sequence[LabelKind], images: Sequence[Path], request: Request
+    offered: Sequence[LabelKind], images: Sequence[Path], request: Request, has_masks: bool
 ) -> tuple[Sources, Sources]:
-    """The masks and the boxes."""
-    # Opening one label folder chooses it over the others.
-    opened = (k for k in kinds if request.path.is_relative_to(k.folder.path) and not k.is_beside)
-    offered = list(opened) or kinds
+    """The masks and the boxes. The dataset `has_masks` even if they are not offered."""
     masks = pair_all(offered, images, MASKS)
     # VOC and LabelMe name their classes, so they need no question where YOLO is there too.
     if paired := pair_all(offered, images, VOC):
@@ -112,7 +109,7 @@ def read_labels(
             if masks and survey.ids:
                 return _masks_and_yolo(masks, paired, survey, images, request)
             legend = request.classes.box_legend or request.legend
-            if any(kind.suffixes == MASKS for kind in kinds) and not request.classes.named:
+            if has_masks and not request.classes.named:
                 legend = _yolos_own(paired, request) or legend
             boxes = _yolo(paired, survey, legend, images)
         else:

@@ -19,7 +19,7 @@ _LABEL_WORD = (
 )
 _LABEL_FOLDER = re.compile(rf"(^|[^a-z]){_LABEL_WORD}($|[^a-z])", re.IGNORECASE)
 _LABEL_ENDING = re.compile(rf"[_.-]({_LABEL_WORD}|l|train_id)$", re.IGNORECASE)
-_MASK_ENDING = re.compile(r"[_-](mask|label|gt|seg)$", re.IGNORECASE)
+_MASK_NAME = re.compile(r"[_-](mask|label|gt|seg)\.png$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ def label_folders(root: Folder) -> list[Folder]:
 
 def masks_beside(folder: Folder) -> set[Path]:
     """Such as a_mask.png beside a.jpg."""
-    named = [file for file in folder.files([".png"]) if _MASK_ENDING.search(file.stem)]
+    named = [file for file in folder.images if _MASK_NAME.search(file.name)]
     stems = {image.stem for image in folder.images} if named else set()
-    return {file for file in named if _MASK_ENDING.sub("", file.stem) in stems}
+    return {file for file in named if _MASK_NAME.sub("", file.name) in stems}
 
 
 def label_kinds(images: Folder, folders: Iterable[Folder]) -> list[LabelKind]:

@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Dataset
+from cpviz.data.file_entries import printable
 from cpviz.data.formats.frame_labels import Sources, assemble, read_labels
 from cpviz.data.formats.label_kinds import (
     IMAGE_FOLDERS,
@@ -22,7 +24,7 @@ from cpviz.data.formats.label_kinds import (
 from cpviz.data.formats.split_lists import is_split_list, listed_split
 from cpviz.data.found import Found, Request
 from cpviz.data.io.folders import SPLIT_NAME, Folder, one_split, split_rank
-from cpviz.data.masks import looks_like_a_mask
+from cpviz.data.questions import looks_like_a_mask
 
 _SPLIT_AND_PART = re.compile(rf"(?P<split>{SPLIT_NAME})[_ -]?(?P<part>.*)")
 _MOST_PARTS = 8
@@ -57,7 +59,7 @@ def find_paired_splits(root: Folder) -> Found | None:
 
 def find_paired_by_content(root: Folder) -> Found | None:
     """Folders under names of their own, such as photos/ and ground/, that are no classes."""
-    if len(root.folders) > _MOST_PARTS:
+    if root.images or len(root.folders) > _MOST_PARTS:
         return None
     firsts = {folder: files[0] for folder in root.folders if (files := folder.all_files())}
     masks = [folder for folder, first in firsts.items() if looks_like_a_mask(first)]
@@ -71,8 +73,9 @@ def find_paired_by_content(root: Folder) -> Found | None:
             and (kind.suffixes == MASKS or len(firsts) == 1)
             and (names_labels(kind.folder.name) or 2 * len(kind.pair(pictures)) > len(kind.files))
         ]
-        if kinds:
-            return _paired(root, images, kinds)
+        if found := _paired(root, images, kinds):
+            left = ", ".join(printable(each.name) for each in firsts if each not in found.parts)
+            return found.noting(f"The pictures in {left} are left out.") if left else found
     return None
 
 
@@ -94,18 +97,31 @@ def _read(root: Folder, folder: Folder, kinds: Sequence[LabelKind], request: Req
     if not steps:
         steps, images = one_split(images, top.path)
     dataset = read_paired("/".join((request.name, *steps)), images, top.path, kinds, request)
-    if request.wants_labels and images and not dataset.has_labels:
-        mismatch = (
-            f"No label file is named like a picture: {kinds[0].files[0]} against {images[0]}."
+    if request.wants_labels and images and not steps and not dataset.has_labels:
+        raise CpvizError(
+            f"{_mismatch(kinds[0], images)} Give each label file its picture's name and subfolder."
         )
-        if not steps:
-            raise CpvizError(f"{mismatch} Give each label file its picture's name and subfolder.")
-        return dataset.noting(mismatch)
     return dataset
 
 
 def read_paired(
     name: str, images: Sequence[Path], top: Path, kinds: Sequence[LabelKind], request: Request
 ) -> Dataset:
-    labels = read_labels(kinds, images, request) if request.wants_labels else (Sources(), Sources())
-    return assemble(name, images, top, *labels)
+    if not request.wants_labels or not images:
+        return assemble(name, images, top, Sources(), Sources())
+    # Opening one label folder chooses it over the others.
+    opened = (k for k in kinds if request.path.is_relative_to(k.folder.path) and not k.is_beside)
+    offered = list(opened) or kinds
+    has_masks = any(kind.suffixes == MASKS for kind in kinds)
+    dataset = assemble(name, images, top, *read_labels(offered, images, request, has_masks))
+    for task in () if dataset.question else (Task.SEGMENTATION, Task.DETECTION):
+        unused = [k for k in offered if (k.suffixes == MASKS) == (task is Task.SEGMENTATION)]
+        # A text file in a folder of masks is most likely their class list.
+        unused = [kind for kind in unused if not dataset.has_labels or len(kind.files) > 1]
+        if unused and not dataset.labelled(task):
+            dataset = dataset.noting(_mismatch(unused[0], images))
+    return dataset
+
+
+def _mismatch(kind: LabelKind, images: Sequence[Path]) -> str:
+    return f"No label file is named like a picture: {kind.files[0]} against {images[0]}."

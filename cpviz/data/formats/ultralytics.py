@@ -20,7 +20,7 @@ from cpviz.data.formats.label_kinds import (
     label_kinds,
     masks_beside,
 )
-from cpviz.data.formats.paired import find_paired, read_paired
+from cpviz.data.formats.paired import find_paired, find_paired_splits, read_paired
 from cpviz.data.found import Found, Request
 from cpviz.data.io.access import may_read
 from cpviz.data.io.folders import Folder, split_rank
@@ -45,7 +45,7 @@ def find_ultralytics(root: Folder) -> Found | None:
 
 
 def ultralytics_file(root: Folder, file: Path, *, may_leave: bool = False) -> Found | None:
-    """None unless the file names a split that is there. Only one that was opened `may_leave`."""
+    """Only a file that the user opened `may_leave` its folder."""
     try:
         table = yaml_table(read_text(file))
     except (CpvizError, ValueError, RecursionError):
@@ -53,8 +53,9 @@ def ultralytics_file(root: Folder, file: Path, *, may_leave: bool = False) -> Fo
     if "names" not in table and "nc" not in table:
         return None
     split = _Places(root, table, may_leave).preferred_split(file.name)
-    if split is None:
-        return None
+    if not split.images:
+        found = (find_paired_splits(root) or find_paired(root)) if split.notes else None
+        return found and found.noting(*split.notes, f"The splits of {file.name} are not used.")
     parts = [root.child(*IMAGE_FOLDERS), *label_folders(root)]
     kinds = _kinds(root, split.folders)
     near = [root.at(kind.pictures.parent) for kind in kinds if not kind.is_beside]
@@ -83,7 +84,7 @@ def _kinds(root: Folder, folders: Sequence[Folder]) -> list[LabelKind]:
         ancestry = (each for each in (folder.path, *folder.path.parents) if each != root.path)
         within = (each for each in ancestry if each not in root.path.parents)
         images = root.at(next((p for p in within if p.name.lower() in IMAGE_FOLDERS), folder.path))
-        parallel = label_folders(root.at(images.path.parent)) if images is not root else []
+        parallel = label_folders(root if images is root else root.at(images.path.parent))
         for kind in label_kinds(images, parallel) or label_kinds(folder, []):
             kinds.setdefault((kind.folder.path, kind.suffixes), kind)
     return list(kinds.values())
@@ -97,7 +98,7 @@ class _Places:
         base = table.get("path")
         self._base = base if isinstance(base, str) else ""
 
-    def preferred_split(self, file_name: str) -> _Split | None:
+    def preferred_split(self, file_name: str) -> _Split:
         notes = []
         for key in _KEYS_BY_PREFERENCE:
             listed = self._table.get(key) or []
@@ -120,7 +121,7 @@ class _Places:
                 return _Split(
                     _label(read[0]) if len(read) == 1 else key, images, folders, (*notes,)
                 )
-        return None
+        return _Split("", [], [], (*notes,))
 
     def _pictures(self, place: str) -> tuple[Sequence[Path], Sequence[Folder]]:
         for path in self._candidates(place):
