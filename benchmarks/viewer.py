@@ -8,7 +8,6 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -88,7 +87,7 @@ def run() -> Iterator[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, CPVIZ_CACHE=folder),
-        serving_viewer(Path(folder), _SIZE_WH) as address,
+        serving_viewer(_SIZE_WH) as address,
         launch_chromium() as browser,
         watched_page(browser) as page,
     ):

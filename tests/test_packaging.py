@@ -11,12 +11,12 @@ _OPEN_DATA_PAGE = """
 from streamlit.testing.v1 import AppTest
 from cpviz.core.choices import Task
 from cpviz.core.storage import APP_ROOT
-from cpviz.evaluation.references import default_reference
+from cpviz.evaluation.selection import default_calibration
 from cpviz.render.viewer.bundle import script
 
 page = AppTest.from_file(str(APP_ROOT / "app.py"), default_timeout=60).switch_page("pages/data.py")
 assert not page.run().exception and script("report.js")
-print(APP_ROOT, default_reference(Task.DETECTION).source.frames)
+print(APP_ROOT, default_calibration(Task.DETECTION).origin.frames)
 """
 
 

@@ -58,7 +58,7 @@ def test_own_boxes_go_in_and_out_as_supervision_detections():
     retained = predictor.apply(seen)
     assert retained.xyxy.tolist() == [[0, 0, 10, 10]]
     assert retained.data["class_set"].tolist() == [[False, True]]
-    assert retained.metadata["promise"].holds
+    assert retained.metadata["promise"] == predictor.promise()
     assert len(predictor.apply(empty)) == 0
     with pytest.raises(cpviz.CpvizError, match="or a pair of"):
         cpviz.calibrate_boxes([seen], [xyxy[:1]], classes=["bus", "car"])

@@ -6,7 +6,7 @@ import pytest
 import supervision as sv
 
 import cpviz
-from cpviz.api.predictor import boxes_to_export
+from cpviz.api.outputs import boxes_to_export, output_of
 from cpviz.core.choices import Mode, Task
 from cpviz.core.tensor_files import save_tensor_file
 from cpviz.data.layouts import open_pictures
@@ -56,28 +56,27 @@ def test_prompts_and_mode_travel_with_the_calibration(streets, model_runs):
     ],
 )
 def test_a_calibration_never_serves_another_set_up(streets, change, cause):
-    stored = calibrated(streets, Task.SEGMENTATION, shift="none").stored
-    with pytest.raises(cpviz.CpvizError, match=f"{cause}. Calibrate anew"):
-        stored.require(replace(stored.scope, **change))
+    own = calibrated(streets, Task.SEGMENTATION, shift="none").calibration
+    other = replace(own, identity=replace(own.identity, **change))
+    with pytest.raises(cpviz.CpvizError, match=f"{cause}. Give that model, or calibrate anew"):
+        other.require(own.scorer(open_pictures(streets)))
 
 
-def test_a_large_picture_gets_output_at_its_own_size(streets):
-    large = PIL.Image.fromarray(tiny.picture(seed=77)).resize((1400, 1800))
-    assert calibrated(streets, Task.SEGMENTATION, shift="none").predict(large).sets.shape == (
-        19,
-        1800,
-        1400,
-    )
+def test_a_large_picture_gets_output_at_its_own_size(streets, monkeypatch):
+    monkeypatch.setattr("cpviz.data.io.images.WORKING_PIXELS", 80 * 48)
+    large = PIL.Image.fromarray(tiny.picture(seed=77)).resize((140, 180))
+    predictor = calibrated(streets, Task.SEGMENTATION, shift="none")
+    assert predictor.predict(large).sets.shape == (19, 180, 140)
 
 
 def test_boxes_are_exported_in_the_pixels_of_their_file(streets, tmp_path, monkeypatch):
     predictor = calibrated(streets, Task.DETECTION, shift="none")
     monkeypatch.setattr("cpviz.data.io.images.WORKING_PIXELS", 80 * 48)
     [inspection] = predictor.inspect(open_pictures(save(tmp_path / "a.JPG")))
-    boxes = boxes_to_export(inspection, predictor.output(inspection))
+    boxes = boxes_to_export(inspection, output_of(inspection, 0.1))
     assert (boxes.file_name, boxes.size_wh) == ("a.JPG", (160, 96))
-    retained = inspection.view.prediction.xyxy[inspection.decide(0.1).retained]
-    assert len(retained) and boxes.xyxy.tolist() == (2 * retained).tolist()
+    each_class = inspection.prediction.xyxy[inspection.decide(0.1).sets.nonzero()[:, 0]]
+    assert len(each_class) and boxes.xyxy.tolist() == (2 * each_class).tolist()
 
 
 def test_a_pillow_image_gives_what_its_file_gives(streets, tmp_path):

@@ -106,7 +106,7 @@ def test_predict_writes_boxes_as_kitti_and_coco(run, streets, tmp_path):
     [frame] = json.loads((out / "predictions.json").read_text())["frames"]
     coco = json.loads((out / "boxes.coco.json").read_text())
     lines = (out / "labels/000001_10.txt").read_text().splitlines()
-    assert len(frame["boxes"]) == len(coco["annotations"]) == len(lines) > 0
+    assert sum(len(box["set"]) for box in frame["boxes"]) == len(coco["annotations"]) == len(lines)
     assert coco["images"][0]["file_name"] == "000001_10.png"
     assert set(frame["boxes"][0]) == {"xyxy", "score", "set", "outer_xyxy"}
 

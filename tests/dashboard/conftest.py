@@ -1,9 +1,11 @@
 import os
+import threading
 
 import pytest
 
+from cpviz.dashboard.pages import inspect as inspect_page
 from cpviz.dashboard.server.jobs import JOBS
-from cpviz.dashboard.state import background
+from cpviz.dashboard.state import background, staging
 from tests.browser import chromium, page  # noqa: F401
 from tests.dashboard.harness import running_jobs, serving, write_street
 from tests.models import tiny
@@ -27,13 +29,40 @@ def listed(tiny_models, street, monkeypatch, tmp_path):
     monkeypatch.setenv("CPVIZ_MODELS", os.pathsep.join(map(str, tiny_models)))
     monkeypatch.setenv("CPVIZ_DATA", str(street))
     monkeypatch.setenv("CPVIZ_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(staging, "_DRAWING_SECONDS", 0)
     yield
     # What is still scored ahead would count towards the next test.
-    background._PREFETCHER.submit(int).result()
     JOBS._claims.clear()
+    background._PREFETCHER.submit(int).result()
     for job in running_jobs():
         job.wait()
     JOBS._jobs.clear()
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """What Inspect last gave the viewer. "first" is the scene's first part."""
+    given = {}
+
+    def viewer(scene, state, **more):
+        given.update(more, scene=scene, state=state, first=scene.parts[0])
+
+    monkeypatch.setattr(inspect_page, "viewer", viewer)
+    return given
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Holds every evaluation back until it is set."""
+    opened, growing = threading.Event(), background.growing
+
+    def held(experiment, progress):
+        while not opened.wait(0.01):
+            progress("Scoring frames", 0, 2)
+        return growing(experiment, progress)
+
+    monkeypatch.setattr(background, "growing", held)
+    return opened
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Small data, pages run in this process, and a real server. The benchmarks use these too."""
 
+import json
 import os
 import re
 import socket
@@ -19,6 +20,7 @@ from cpviz.core.storage import APP_ROOT
 from cpviz.dashboard.server.jobs import JOBS
 from cpviz.dashboard.shell import script
 from cpviz.data.scenes import generated_scenes
+from cpviz.evaluation.experiment import Experiment
 
 PATIENCE_SECONDS = 120
 _CITYSCAPES_IDS = [7, 8, 11, 12, 13, 17, *range(19, 29), 31, 32, 33, 0]
@@ -64,6 +66,11 @@ def running_jobs():
     return [job for job in list(JOBS._jobs.values()) if job.running]
 
 
+def experiments():
+    """Those that pages have asked for."""
+    return [key for key in list(JOBS._jobs) if isinstance(key, Experiment)]
+
+
 def settle(app):
     """Let the background work end, and show its results."""
     while True:
@@ -79,6 +86,14 @@ def shown_text(app, kind=""):
     """The words of all notices, captions and findings, or of one kind such as "error"."""
     pieces = (each.value for each in app.html if f"cp-{kind}" in each.value.partition(">")[0])
     return "\n".join(unescape(re.sub("<[^>]+>", "", piece)) for piece in pieces)
+
+
+def charts(app):
+    return {each.proto.alt: json.loads(each.proto.spec) for each in app.get("plotly_chart")}
+
+
+def metrics(app):
+    return {each.label: each.value for each in app.metric}
 
 
 def button(app, label):

@@ -1,25 +1,30 @@
 """The Risk–coverage, Weather, Failures and Sequence pages, run in this process."""
 
-import json
-
 import PIL.Image
 import pytest
 
+import cpviz
 from cpviz.analysis import weather_grid
 from cpviz.analysis.notes import Notebook
-from cpviz.core.choices import Task
 from cpviz.core.storage import home_dir
-from cpviz.dashboard.pages import risk as risk_page
+from cpviz.dashboard.pages import weather as weather_page
 from cpviz.dashboard.widgets.bookmarks import noted_address
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.study import Study
+from cpviz.render.charts import weather as weather_charts
 from cpviz.render.export import footage
 from cpviz.render.export.video import write_video
 from cpviz.scoring.scorer import Shot
-from cpviz.scoring.setups import Setup
 from cpviz.weather import Weather
-from tests.dashboard.harness import button, open_note, open_page, rerun, settle, shown_text
+from tests.dashboard.harness import (
+    button,
+    charts,
+    metrics,
+    open_note,
+    open_page,
+    rerun,
+    settle,
+    shown_text,
+)
 from tests.models import tiny
 
 pytestmark = pytest.mark.usefixtures("listed")
@@ -29,8 +34,8 @@ BOXES = PIXELS | {"task": "detection"}
 
 @pytest.fixture(autouse=True)
 def less_work(monkeypatch):
-    monkeypatch.setattr(risk_page, "_SPLITS", 4)
-    monkeypatch.setattr(weather_grid, "WEATHERS", (None, Weather("fog", 3), Weather("night", 5)))
+    for module in (weather_grid, weather_page, weather_charts):
+        monkeypatch.setattr(module, "CELLS", (None, Weather("fog", 3), Weather("night", 5)))
 
 
 @pytest.fixture
@@ -40,22 +45,15 @@ def photos(tmp_path):
     return tmp_path
 
 
-def charts(app):
-    return {each.proto.alt: json.loads(each.proto.spec) for each in app.get("plotly_chart")}
-
-
 def test_risk_coverage_shows_what_the_engine_measures(street, tiny_models):
     app = settle(open_page("risk_coverage", **PIXELS))
-    setup = Setup(Task.SEGMENTATION, str(tiny_models[0]))
-    [result] = (
-        Study(Experiment(open_dataset(street), setup, splits=4, limit=10)).run().results([0.3])
-    )
-    metrics = {each.label: each.value for each in app.metric}
-    assert (metrics["Target"], metrics["Coverage"]) == ("70%", f"{result['coverage']:.1%}")
+    [result] = cpviz.evaluate(street, "segmentation", model=tiny_models[0], limit=10, alphas=0.3)
+    shown = metrics(app)
+    assert (shown["Target"], shown["Coverage"]) == ("70%", f"{result['coverage']:.1%}")
     assert result.promise.aim in shown_text(app)
     assert list(charts(app)) == ["Risk against coverage", "Promised against measured"]
     by_class = charts(settle(open_page("risk_coverage", **PIXELS, view="classes")))
-    assert list(by_class) == ["Coverage of each class", "Static and dynamic classes"]
+    assert list(by_class) == ["Coverage of each class", "Groups of classes"]
     [spread] = charts(settle(open_page("risk_coverage", **PIXELS, view="splits"))).values()
     assert spread["data"][0]["x"] == pytest.approx(result.figures["coverage"].by_split)
 

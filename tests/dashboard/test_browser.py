@@ -8,15 +8,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from cpviz.core.choices import Mode, Shift, Task
-from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.calibration import StoredCalibration
-from cpviz.evaluation.experiment import Experiment
+import cpviz
+from cpviz.api.datasets import experiment
+from cpviz.core.choices import Mode, Task
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.study import Study
 from cpviz.scoring.scorer import Shot
-from cpviz.scoring.setups import Setup
-from cpviz.weather import Weather
 from tests.browser import LAPTOP, LIGHT, watched_page
 from tests.dashboard.driving import await_frame, await_idle, figure, go_to, pick, press
 from tests.dashboard.harness import serving
@@ -87,10 +84,12 @@ def test_a_note_and_every_export(server, page):
     await_idle(page)
     page.get_by_role("button", name="Export").click()
     boxes = int(figure(page, "detection", "boxes_per_frame").inner_text())
-    assert len(downloaded(page, "Boxes as KITTI").read_text().splitlines()) == boxes > 0
-    assert len(json.loads(downloaded(page, "Boxes as COCO").read_text())["annotations"]) == boxes
-    stored = StoredCalibration.load(downloaded(page, "Calibration for detection"))
-    assert (stored.scope.task, stored.alpha, stored.source.frames) == ("detection", 0.2, 22)
+    rows = downloaded(page, "Boxes as KITTI").read_text().splitlines()
+    assert len({tuple(row.split()[4:8]) for row in rows}) == boxes > 0
+    coco = json.loads(downloaded(page, "Boxes as COCO").read_text())
+    assert len(coco["annotations"]) == len(rows)
+    saved = cpviz.load(downloaded(page, "Calibration for detection")).calibration
+    assert (saved.task, saved.alpha, saved.origin.frames) == ("detection", 0.2, 22)
     assert "&lt;i&gt;a van&lt;/i&gt;" in downloaded(page, "Report").read_text()
 
 
@@ -121,24 +120,22 @@ def test_eight_visitors_get_what_each_would_get_alone(
             page.goto(server.url(limit=10, shift="none", alpha=0.4, **asked), wait_until="commit")
         for number, (page, (mode, words, weather)) in enumerate(zip(pages, visits, strict=True)):
             monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / f"alone-{number}"))
-            for setup, name, pattern in (
-                (Setup(Task.SEGMENTATION, str(tiny_models[0]), None, mode), "set_size", ".2f"),
-                (Setup(Task.DETECTION, str(tiny_models[1]), words, mode), "boxes_per_frame", ".3g"),
+            for task, model, own, name, pattern in (
+                (Task.SEGMENTATION, tiny_models[0], None, "set_size", ".2f"),
+                (Task.DETECTION, tiny_models[1], words, "boxes_per_frame", ".3g"),
             ):
-                for row, value in _alone(street, setup, Weather.parse(weather), name).items():
-                    expect(figure(page, setup.task, name, row)).to_have_text(format(value, pattern))
+                asked = {"model": model, "prompts": own, "mode": mode, "weather": weather}
+                alone = experiment(street, task, shift="none", limit=10, **asked)
+                for row, value in _measured(alone, name).items():
+                    expect(figure(page, task, name, row)).to_have_text(format(value, pattern))
         _uploads_stay_with_their_browser(server, street, *pages[:2])
 
 
-def _alone(street, setup, weather, name):
-    data = open_dataset(street)
-    findings = Study(Experiment(data, setup, shift=Shift.NONE, weather=weather, limit=10)).run()
-    scorer, shot = findings.plan.scorer, Shot(data.entries[0], weather)
-    inspection = Inspection(scorer, shot, scorer.view(shot), findings.stored())
-    return {
-        "frame": float(inspection.figures([0.4])[name]),
-        "measured": findings.results([0.4])[0][name],
-    }
+def _measured(asked, name):
+    evaluation = evaluate(asked)
+    scored = evaluation.sample.scorers[0].scored(Shot(asked.data.entries[0], asked.weather))
+    own = Inspection.of(scored, evaluation.calibration).metrics([0.4])
+    return {"frame": float(own[name]), "measured": evaluation.at(0.4)[name]}
 
 
 def _uploads_stay_with_their_browser(server, street, owner, stranger):

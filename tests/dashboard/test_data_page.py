@@ -15,14 +15,10 @@ import cpviz
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.pages import data as data_page
 from cpviz.dashboard.server import uploading
-from tests.dashboard.harness import button, open_page, rerun, settle, shown_text, upload
+from tests.dashboard.harness import button, metrics, open_page, rerun, settle, shown_text, upload
 from tests.data.samples import save_all
 
 pytestmark = pytest.mark.usefixtures("listed")
-
-
-def counts(app):
-    return {metric.label: metric.value for metric in app.metric}
 
 
 def png(shade):
@@ -59,14 +55,19 @@ def test_a_pasted_path_is_opened_and_described(street):
     app.text_input(key="path").set_value(f' "{street}" ')
     rerun(button(app, "Open").click())
     assert "KITTI semantics" in shown_text(app) and app.query_params == {"data": str(street)}
-    assert counts(app) == {"Frames": "44", "With masks": "44", "With boxes": "44", "Sequences": "0"}
+    assert metrics(app) == {
+        "Frames": "44",
+        "With masks": "44",
+        "With boxes": "44",
+        "Sequences": "0",
+    }
 
 
 def test_a_zip_is_uploaded_found_again_and_removed(street, tmp_path):
     archive = shutil.make_archive(tmp_path / "street", "zip", street)
     with open(archive, "rb") as file:  # noqa: PTH123
         app = upload(open_page("data"), {"street.zip": file.read()})
-    assert counts(app)["With masks"] == "44"
+    assert metrics(app)["With masks"] == "44"
     assert "Upload: street.zip" in app.selectbox(key="data").options
     later = open_page("data", **app.query_params)
     rerun(button(later, "Remove").click())
@@ -199,7 +200,7 @@ def test_kitti_is_downloaded_after_its_licence_with_cancel_and_resume(
         finally:
             may_answer.set()
             mirror.shutdown()
-    assert app.query_params["data"].endswith("kitti_semantics") and counts(app)["Frames"] == "44"
+    assert app.query_params["data"].endswith("kitti_semantics") and metrics(app)["Frames"] == "44"
 
 
 def test_a_mistyped_name_is_corrected_and_keeps_its_settings(unexplained):
@@ -233,12 +234,12 @@ def test_a_shared_server_reads_only_what_it_lists(tmp_path, monkeypatch):
     public = save_all(tmp_path, pictures | {"annotations/all.json": document}) / "images/public"
     monkeypatch.setenv("CPVIZ_DATA", str(public))
     monkeypatch.setenv("CPVIZ_SHARED", "1")
-    found = counts(open_page("data", data=public))
+    found = metrics(open_page("data", data=public))
     assert (found["Frames"], found["With boxes"]) == ("1", "0")
 
 
 def test_the_servers_class_file_leaves_other_data_alone(street, unexplained, monkeypatch):
     monkeypatch.setenv("CPVIZ_DATA", os.pathsep.join(map(str, (street, unexplained))))
     monkeypatch.setenv("CPVIZ_CLASSES", "camvid")
-    assert counts(open_page("data", data=street))["With masks"] == "44"
+    assert metrics(open_page("data", data=street))["With masks"] == "44"
     assert "bicyclist" in list(open_page("data", data=unexplained).data_editor[0].value["Class"])

@@ -11,15 +11,14 @@ from streamlit.runtime.caching.cache_resource_api import clear_session_cache
 
 import cpviz
 from cpviz.core.choices import Mode, Shift, Task
-from cpviz.dashboard.pages import inspect as inspect_page
 from cpviz.dashboard.state import background
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation import references
-from cpviz.evaluation.calibration import StoredCalibration
-from cpviz.evaluation.study import Study
+from cpviz.evaluation import evaluation, selection
+from cpviz.evaluation.calibration import Role
+from cpviz.evaluation.calibration_file import load_calibration, save_calibration
+from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.verdicts import Standing
-from cpviz.render.viewer.scene import Preview
-from cpviz.scoring import scorer as scoring
+from cpviz.scoring.scorer import Shot
 from tests.dashboard.harness import (
     PATIENCE_SECONDS,
     button,
@@ -31,37 +30,9 @@ from tests.dashboard.harness import (
     unfold,
 )
 
-pytestmark = pytest.mark.usefixtures("listed")
+pytestmark = pytest.mark.usefixtures("listed", "drawn")
 
 PIXELS = {"task": "segmentation"}
-
-
-@pytest.fixture(autouse=True)
-def drawn(monkeypatch):
-    """What the viewer was last given."""
-    given = {}
-    monkeypatch.setattr(
-        inspect_page,
-        "viewer",
-        lambda scene, state, **more: given.update(
-            more, scene=scene, state=state, reading=scene.readings[0]
-        ),
-    )
-    return given
-
-
-@pytest.fixture
-def gate(monkeypatch):
-    """Holds every study back until it is set."""
-    opened, run = threading.Event(), Study.run
-
-    def held(study, progress, **settings):
-        while not opened.wait(0.01):
-            progress("Scoring frames", 0, 2)
-        return run(study, progress, **settings)
-
-    monkeypatch.setattr(Study, "run", held)
-    return opened
 
 
 @pytest.fixture
@@ -78,27 +49,29 @@ def saved(street, tiny_models, tmp_path_factory):
 
 @pytest.fixture
 def shipped(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr(references, "REFERENCES", tmp_path)
-    shutil.copy(saved, references.reference_path(Task.SEGMENTATION, Mode.VANILLA, Shift.NONE))
+    monkeypatch.setattr(selection, "ASSETS", tmp_path / "assets")
+    path = selection.shipped_path(Task.SEGMENTATION, Mode.VANILLA, Shift.NONE)
+    path.parent.mkdir(parents=True)
+    return shutil.copy(saved, path)
 
 
 def standing(drawn):
-    return drawn["reading"].promise(0.1).standing
+    return drawn["first"].promise(0.1).standing
 
 
 def test_with_no_data_it_opens_on_scenes_that_are_labelled_as_generated(monkeypatch, gate, drawn):
     monkeypatch.delenv("CPVIZ_DATA")
     app = open_page(**PIXELS)
-    assert drawn["reading"].shot.entry.name == "generated-000"
+    assert drawn["first"].shot.entry.name == "generated-000"
     assert any("Generated scenes, not photographs" in each.value for each in app.markdown)
 
 
 def test_the_prediction_shows_until_the_datas_own_calibration_is_there(gate, drawn):
     app = open_page()
-    assert isinstance(drawn["reading"], Preview) and app.progress
+    assert not isinstance(drawn["first"], Inspection) and app.progress
     gate.set()
     settle(app)
-    assert [each.stored.scope.task for each in drawn["scene"].readings] == list(Task)[:2]
+    assert [each.calibration.task for each in drawn["scene"].parts] == list(Task)[:2]
     assert standing(drawn) is Standing.GUARANTEED
     assert "Calibrated on 22 frames of street" in shown_text(app)
     assert len(app.get("plotly_chart")) == 2
@@ -118,68 +91,67 @@ def test_unlabelled_frames_get_the_shipped_calibration_at_once(shipped, photos, 
 
 
 def test_the_alarm_withdraws_the_guarantee(shipped, photos, drawn):
-    path = references.reference_path(Task.SEGMENTATION, Mode.VANILLA, Shift.NONE)
-    stored = StoredCalibration.load(path)
+    own = load_calibration(shipped)
     # Random weights see all pictures alike, so it is the calibration that is made unfamiliar.
-    replace(stored, alarm=replace(stored.alarm, embeddings=-stored.alarm.embeddings)).save(path)
+    alarm = replace(own.alarm, embeddings=-own.alarm.embeddings)
+    save_calibration(replace(own, alarm=alarm), shipped)
     open_page(data=photos, **PIXELS)
     assert standing(drawn) is Standing.WITHDRAWN
 
 
 def test_the_card_tells_the_ceiling_that_was_measured_in_this_weather(drawn):
     settle(open_page(task="detection", weather="night", severity=5, shift="none", limit=20))
-    [measured] = drawn["scene"].measured
-    for result in measured.results:
-        assert result["coverage"] <= result.ceiling.tested
-        assert result.ceiling == drawn["reading"].ceiling
-        assert drawn["reading"].promise(result.alpha) == result.promise
+    [measured] = drawn["scene"].evaluations
+    for result in measured.results([0.05, 0.1, 0.3, 0.5]):
+        assert result["coverage"] <= result.ceiling + 1e-6
+        assert result.ceiling == drawn["first"].situation.ceiling
+        assert drawn["first"].promise(result.alpha) == result.promise
 
 
 def test_another_mode_calibrates_anew_on_frames_that_the_user_can_choose(
     shipped, photos, street, gate, drawn
 ):
-    app = open_page(data=photos, mode="mc-dropout", shift="none", **PIXELS)
-    assert isinstance(drawn["reading"], Preview)
+    app = open_page(data=photos, mode="mc-dropout", shift="none", limit=20, **PIXELS)
+    assert not isinstance(drawn["first"], Inspection)
     assert "Calibrating on Generated scenes" in shown_text(app)
     rerun(unfold(app, "Rule and calibration").selectbox(key="calibration").set_value(str(street)))
     gate.set()
-    assert "Calibrated on 44 frames of street" in shown_text(settle(app))
-    assert drawn["reading"].stored.scope.mode is Mode.MC_DROPOUT
+    assert "Calibrated on 20 frames of street" in shown_text(settle(app))
+    assert drawn["first"].calibration.identity.mode is Mode.MC_DROPOUT
     assert standing(drawn) is Standing.BORROWED
 
 
 def test_a_file_serves_only_what_it_was_made_for(saved, drawn):
-    app = open_page(calibration=saved, **PIXELS)
+    app = open_page(calibration=saved, limit=10, **PIXELS)
     assert "Calibrated from a file, on 44 frames" in shown_text(app)
     settle(rerun(app.segmented_control(key="mode").set_value("mc-dropout")))
     assert "The file is not used" in shown_text(app) and "other mode" in shown_text(app)
-    assert drawn["reading"].stored.scope.mode is Mode.MC_DROPOUT
+    assert drawn["first"].calibration.identity.mode is Mode.MC_DROPOUT
 
 
 def test_a_detector_that_cannot_be_had_leaves_the_segmentation(drawn):
     app = settle(open_page(detector="nonsense", limit=10))
     assert "There is no model 'nonsense'" in shown_text(app, "error")
-    assert [each.scorer.setup.task for each in drawn["scene"].readings] == [Task.SEGMENTATION]
+    assert [each.scorer.task for each in drawn["scene"].parts] == [Task.SEGMENTATION]
 
 
 def test_frames_beyond_the_limit_get_no_guarantee(drawn):
     settle(open_page(limit=20, frame="000040_10", **PIXELS))
-    assert not drawn["reading"].own_frames
+    assert drawn["first"].role is Role.NEW and standing(drawn) is not Standing.GUARANTEED
 
 
-def test_the_curve_grows_as_frames_are_scored(monkeypatch, tmp_path):
-    stops, run = {4: threading.Barrier(2), 12: threading.Barrier(2)}, Study.run
+def test_the_curve_grows_as_frames_are_scored(monkeypatch):
+    stops = {4: threading.Barrier(2), 12: threading.Barrier(2)}
 
-    def stepwise(study, progress, **settings):
-        def pause(stage, done, total):
-            for _ in range(2 * (done in stops)):
-                stops[done].wait(PATIENCE_SECONDS)
+    def stepwise(experiment, progress):
+        for each in evaluation.growing(experiment, progress):
+            yield each
+            for _ in range(2 * (each.scored in stops)):
+                stops[each.scored].wait(PATIENCE_SECONDS)
 
-        return run(study, pause, **settings)
-
-    monkeypatch.setattr(Study, "run", stepwise)
-    monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path))
-    app = open_page(**PIXELS)
+    monkeypatch.setattr(background, "growing", stepwise)
+    monkeypatch.setattr(evaluation.Pace, "due", True)
+    app = open_page(**PIXELS, limit=20)
     for frames, stop in stops.items():
         stop.wait(PATIENCE_SECONDS)
         [chart] = rerun(app).get("plotly_chart")
@@ -187,7 +159,7 @@ def test_the_curve_grows_as_frames_are_scored(monkeypatch, tmp_path):
         assert f'"{frames} frames scored' in chart.proto.spec
 
 
-def test_a_study_can_be_cancelled_and_resumed(gate):
+def test_an_evaluation_can_be_cancelled_and_resumed(gate):
     app = open_page(**PIXELS)
     [job] = running_jobs()
     rerun(button(app, "Cancel").click())
@@ -198,7 +170,7 @@ def test_a_study_can_be_cancelled_and_resumed(gate):
     assert "Calibrated on 22 frames" in shown_text(app)
 
 
-def test_a_study_that_is_no_longer_shown_stops(gate):
+def test_an_evaluation_that_is_no_longer_shown_stops(gate):
     app = open_page(**PIXELS)
     [job] = running_jobs()
     rerun(app.segmented_control(key="task").set_value("detection"))
@@ -216,18 +188,19 @@ def test_the_next_frame_is_scored_ahead_unless_the_tab_is_closed(closed, street,
         clear_session_cache("test session id")
     busy.set()
     background._PREFETCHER.submit(int).result()
-    following = scoring.Shot(open_dataset(street).entries[1])
-    assert drawn["reading"].scorer.has_view(following) != closed
+    following = Shot(open_dataset(street).entries[1])
+    assert drawn["first"].scorer.has_prediction(following) != closed
 
 
-def test_changing_alpha_runs_no_model(monkeypatch, drawn):
-    app = settle(open_page())
+def test_changing_alpha_runs_no_model(model_runs, drawn):
+    app = settle(open_page(limit=10))
     background._PREFETCHER.submit(int).result()
     before = shown_text(app, "finding")
-    monkeypatch.setattr(scoring, "predict", lambda *_: pytest.fail("A model ran."))
+    model_runs.clear()
     app.query_params["alpha"] = "0.3"
     rerun(app)
     assert drawn["state"].alpha == 0.3 and shown_text(app, "finding") != before
+    assert not model_runs
 
 
 def test_the_neighbours_are_scored_ahead(street, tmp_path, shipped, drawn):
@@ -236,14 +209,14 @@ def test_the_neighbours_are_scored_ahead(street, tmp_path, shipped, drawn):
         PIL.Image.fromarray(noise).save(tmp_path / f"{number}.png")
     open_page(data=tmp_path, frame="1", **PIXELS)
     background._PREFETCHER.submit(int).result()
-    reading, entries = drawn["reading"], open_dataset(tmp_path).entries
-    scored = [reading.scorer.has_view(replace(reading.shot, entry=each)) for each in entries]
+    reading, entries = drawn["first"], open_dataset(tmp_path).entries
+    scored = [reading.scorer.has_prediction(replace(reading.shot, entry=each)) for each in entries]
     assert scored == [True, True, True, False]
 
 
 def test_changed_files_get_new_results_and_bad_frames_are_counted(street, tmp_path):
     folder = shutil.copytree(street, tmp_path / "edited")
-    app = settle(open_page(data=folder, **PIXELS))
+    app = settle(open_page(data=folder, limit=20, alpha=0.3, **PIXELS))
     before = shown_text(app, "finding")
     for mask in (folder / "semantic").iterdir():
         PIL.Image.new("L", (192, 64), 26).save(mask)
@@ -255,7 +228,7 @@ def test_changed_files_get_new_results_and_bad_frames_are_counted(street, tmp_pa
 
 
 def test_classes_that_the_model_lacks_are_named():
-    app = settle(open_page(task="detection", detector_prompts="car"))
+    app = settle(open_page(task="detection", detector_prompts="car", limit=10))
     assert "Not judged, as the model lacks them: person" in shown_text(app)
 
 
@@ -263,12 +236,16 @@ def test_classes_that_the_model_lacks_are_named():
     ("rival", "captions", "setting"),
     [
         ("weather:fog", ["Clear", "Fog, 60 m visibility"], lambda each: each.shot.weather),
-        ("mode:hybrid", ["Vanilla", "Hybrid"], lambda each: each.stored.scope.mode),
-        ("rule:entropy", ["Prediction sets", "Entropy (paper)"], lambda each: each.stored.method),
+        ("mode:hybrid", ["Vanilla", "Hybrid"], lambda each: each.calibration.identity.mode),
+        (
+            "rule:entropy",
+            ["Prediction sets", "Entropy (paper)"],
+            lambda each: each.calibration.method,
+        ),
         (
             "shift:adaptive",
-            ["Clear-weather calibration", "Adaptive"],
-            lambda each: each.stored.calibration.shift,
+            ["Calibrated in clear weather", "Adaptive: the weather is unknown"],
+            lambda each: each.calibration.thresholds.shift,
         ),
     ],
 )
@@ -276,5 +253,5 @@ def test_the_wipe_has_one_setting_changed(rival, captions, setting, drawn):
     settle(open_page(compare=rival, limit=10, **PIXELS))
     left, right = drawn["scene"], drawn["other"]
     assert [left.caption, right.caption] == captions
-    assert setting(left.readings[0]) != setting(right.readings[0])
-    assert left.readings[0].shot.entry == right.readings[0].shot.entry
+    assert setting(left.parts[0]) != setting(right.parts[0])
+    assert left.parts[0].shot.entry == right.parts[0].shot.entry

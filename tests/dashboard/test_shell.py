@@ -5,12 +5,11 @@ import tomllib
 import pytest
 
 from cpviz.core.storage import APP_ROOT
-from cpviz.dashboard.server.jobs import JOBS
 from cpviz.dashboard.shell import PAGES, script
 from cpviz.dashboard.state import address
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.render import palette
-from tests.dashboard.harness import open_page, rerun, settle, shown_text, unfold
+from tests.dashboard.harness import experiments, open_page, rerun, settle, shown_text, unfold
 
 pytestmark = pytest.mark.usefixtures("listed")
 
@@ -27,18 +26,16 @@ VIEW = {
     "confidence": "0.9",
     "difficulty": "hard",
     "limit": "10",
+    "splits": "20",
     "layers": "boxes,dropped",
 }
 
 
-def studied():
-    return [key[0] for key in JOBS._jobs if hasattr(key[0], "setup")]
-
-
 def test_a_link_restores_every_choice():
     app = open_page(**VIEW)
-    [experiment] = studied()
-    assert (experiment.setup.prompts, experiment.setup.mode) == (("car", "bus"), "mc-dropout")
+    [experiment] = experiments()
+    model = experiment.source.identity
+    assert (model.classes, model.mode) == (("car", "bus"), "mc-dropout")
     assert (str(experiment.weather), experiment.method) == ("snow:2", "margins")
     assert (experiment.shift, experiment.confidence, experiment.limit) == ("none", 0.9, 10)
     assert app.selectbox(key="frame").value == "000003_10"
@@ -50,7 +47,7 @@ def test_a_link_restores_every_choice():
 )
 def test_commas_and_new_lines_both_divide_prompts(text):
     open_page(task="detection", limit=10, detector_prompts=text)
-    assert {each.setup.prompts for each in studied()} == {("window", "tree", "wheel")}
+    assert {each.source.identity.classes for each in experiments()} == {("window", "tree", "wheel")}
 
 
 def test_any_prompts_survive_the_address():
@@ -109,9 +106,9 @@ def test_users_text_stays_text(tmp_path):
 
 
 def test_a_papers_rule_runs_as_published():
-    settle(open_page(pixel_rule="entropy", shift="adaptive", confidence=0.9, task="segmentation"))
-    [experiment] = studied()
-    assert (experiment.shift, experiment.confidence) == ("none", None)
+    open_page(pixel_rule="entropy", shift="adaptive", confidence=0.9, task="segmentation")
+    [experiment] = experiments()
+    assert (experiment.chosen_shift, experiment.confidence) == ("none", None)
 
 
 def test_folders_of_one_name_can_be_told_apart(tmp_path, street):

@@ -1,10 +1,10 @@
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
 
-from cpviz.conformal.metrics import Figure
+import cpviz
+from cpviz.conformal.metrics import Estimate
 from cpviz.core.choices import Task
-from cpviz.dashboard.pages.tour import verdict
 from tests.dashboard.harness import button, open_page, rerun, settle, shown_text
 from tests.streets import tiny_model, write_streets
 
@@ -31,6 +31,7 @@ def test_it_does_not_open_on_a_frame_that_fitted_the_model(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("coverage", "words"), [(0.96, "is met"), (0.94, "within the luck"), (0.9, "is missed")]
 )
-def test_the_verdict_follows_the_figures_and_not_the_story(coverage, words):
-    figure = Figure(coverage, (coverage - 0.02, coverage + 0.02), ())
-    assert words in verdict(SimpleNamespace(figures={"coverage": figure}, alpha=0.05))
+def test_the_verdict_follows_the_figures_and_not_the_story(coverage, words, street, tiny_models):
+    [result] = cpviz.evaluate(street, "segmentation", model=tiny_models[0], alphas=0.05, splits=1)
+    figures = {"coverage": Estimate(coverage, (coverage - 0.02, coverage + 0.02), ())}
+    assert words in replace(result, figures=figures).verdict()

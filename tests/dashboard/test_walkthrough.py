@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from cpviz.core.choices import Task
 from cpviz.data.layouts import open_dataset
 from cpviz.scoring.scorer import Scorer, Shot
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.sources import open_model
 from tests.dashboard.driving import await_frame, figure, go_to, pick, picture, press
 from tests.dashboard.harness import PATIENCE_SECONDS, serving, write_street
 
@@ -77,9 +77,9 @@ def detectable(tiny_models, tmp_path):
     """Generated scenes whose one car lies where the random detector looks, so that α matters."""
     folder = write_street(tmp_path / "detectable", 48, (200, 64))
     data = open_dataset(folder)
-    scorer = Scorer.of(Setup(Task.DETECTION, str(tiny_models[1])), data)
+    scorer = Scorer.of(open_model(Task.DETECTION, tiny_models[1], data), data)
     for entry in data.entries:
-        prediction = scorer.view(Shot(entry)).prediction
+        prediction = scorer.scored(Shot(entry)).prediction
         left, top, right, bottom = prediction.xyxy[prediction.scores[:, 0].argmax()].int().tolist()
         instances = np.zeros((64, 200), np.uint16)
         instances[top:bottom, left:right] = _CAR + 1

@@ -41,7 +41,7 @@ _READ = """() => {
 class Canvas:
     def __init__(self, page, *scenes, marked=False):
         self.page = page
-        self.shape = scenes[0].readings[0].view.frame.image.shape[:2]
+        self.shape = scenes[0].parts[0].frame.image.shape[:2]
         opaque = design()["opacities"] | {Layer.ABSTAINED: 1}
         solid = {"ink": "#FF00FF", "paper": "#FF00FF", "opacities": opaque}
         given = {

@@ -1,33 +1,29 @@
-"""Findings over generated scenes, with made-up predictions in the cache, so that no model runs."""
+"""Evaluations of generated scenes with made-up predictions, so that no model runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch.nn.functional import avg_pool2d, interpolate, one_hot
 
-from cpviz.core.choices import METHODS, Task
+from cpviz.conformal.rules import rules_for
+from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.predictions import BoxPrediction, PixelPrediction
 from cpviz.data.scenes import generated_scenes
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.findings import Findings
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.study import Study
-from cpviz.scoring.records import Record, prediction_to_bytes
-from cpviz.scoring.scorer import Scorer, Shot
-from cpviz.scoring.setups import Setup
-from cpviz.scoring.store import store
-from tests.models import tiny
+from cpviz.scoring.scorer import Shot
+from cpviz.scoring.sources.source import Identity, PredictionSource
 
 SCENES = generated_scenes(40, (311, 95))
 ENTRY = SCENES.entries[0]
 BOX_CLASSES = ("car", "truck", "person", "cyclist")
-_SEED = 4242
-"""Keeps these predictions apart from those that other tests cache for the same tiny models."""
+MODEL_FOLDER = "private-folder"
 _FALSE_BOXES = 40
 
 
-def _pixels(frame, classes, random):
+def _pixels(frame, random, classes):
     truth = torch.tensor(frame.mask).long().clamp(min=0)
     size = [side // 3 for side in truth.shape]
     coarse = interpolate(truth[None, None].float(), size)[0, 0].long()
@@ -36,7 +32,7 @@ def _pixels(frame, classes, random):
     return PixelPrediction((6 * evidence + 2.2 * noise).softmax(0), torch.ones(4))
 
 
-def _boxes(frame, classes, random):
+def _boxes(frame, random, classes):
     true_xyxy = torch.tensor(frame.objects.xyxy)
     sides = (true_xyxy[:, 2:] - true_xyxy[:, :2]).repeat(1, 2)
     found = true_xyxy + 0.03 * sides * torch.randn(true_xyxy.shape, generator=random)
@@ -50,39 +46,51 @@ def _boxes(frame, classes, random):
     return BoxPrediction(torch.cat([found, false])[order], scores[order], torch.ones(4))
 
 
-def stage_prediction(scorer, shot):
-    frame, key = scorer.frame(shot), scorer.key(shot)
-    random = torch.Generator().manual_seed(int(frame.image.sum()))
-    make = _boxes if scorer.card.task is Task.DETECTION else _pixels
-    prediction = make(frame, len(scorer.labelling.classes), random)
-    store("records").put(key, Record.of(scorer.card.task, frame, prediction).to_bytes())
-    store("predictions").put(key, prediction_to_bytes(prediction))
+@dataclass(frozen=True)
+class MadeUp(PredictionSource):
+    """The truth with noise. Its `model=` is the source itself."""
+
+    own_task: Task
+    classes: tuple[str, ...]
+
+    @classmethod
+    def accepts(cls, model):
+        return isinstance(model, cls)
+
+    @classmethod
+    def task_of(cls, model):
+        return model.task
+
+    @classmethod
+    def open(cls, task, model, dataset):
+        return model
+
+    @property
+    def identity(self):
+        return Identity(self.own_task, f"/{MODEL_FOLDER}/made-up", "1", self.classes)
+
+    def predict(self, entries, frames, seeds):
+        make = _boxes if self.task is Task.DETECTION else _pixels
+        randoms = (torch.Generator().manual_seed(int(each.image.sum())) for each in frames)
+        return [make(*each, len(self.classes)) for each in zip(frames, randoms, strict=True)]
 
 
-@dataclass
 class Staged:
-    findings: Findings
+    def __init__(self, evaluation):
+        self.evaluation, self.scorer = evaluation, evaluation.sample.scorers[0]
+        self.calibration = evaluation.calibration_with(list(rules_for(self.scorer.task)))
 
-    def __post_init__(self):
-        self.scorer = self.findings.plan.scorer
-        self.stored = self.findings.stored(METHODS[self.scorer.card.task])
+    def inspect(self, entry=ENTRY, method="sets"):
+        return Inspection.of(self.scorer.scored(Shot(entry)), self.calibration.using(method))
 
-    def inspect(self, entry=ENTRY, method=None):
-        shot, stored = Shot(entry), self.stored.using(method or self.stored.method)
-        return Inspection(self.scorer, shot, self.scorer.view(shot), stored, own_frames=True)
+    def borrowed(self):
+        """The first frame, under a calibration that does not know it."""
+        own = self.calibration
+        stranger = replace(own, signatures=own.signatures[:0], roles=own.roles[:0])
+        return replace(self.inspect(), calibration=stranger)
 
 
-def stage(folder, dataset, task, classes=None):
-    """Calibrate on half of `dataset`. A tiny model under `folder` only lends its classes."""
-    folder = folder / task
-    if not folder.exists():
-        if task is Task.DETECTION:
-            tiny.save_detector(folder, classes or BOX_CLASSES)
-        else:
-            tiny.save_segmenter(folder, classes or CITYSCAPES)
-    setup = Setup(task, str(folder), seed=_SEED)
-    scorer = Scorer.of(setup, dataset)
-    for shot in map(Shot, dataset.entries):
-        if not scorer.has_view(shot):
-            stage_prediction(scorer, shot)
-    return Staged(Study(Experiment(dataset, setup)).run())
+def stage(dataset, task, classes=None):
+    """Calibrate on half of `dataset`."""
+    usual = BOX_CLASSES if task is Task.DETECTION else CITYSCAPES
+    return Staged(evaluate(Experiment(dataset, MadeUp(task, tuple(classes or usual)), splits=1)))

@@ -9,15 +9,17 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
-from cpviz.core.choices import METHODS, Method, Task
+from cpviz.conformal.rules import rules_for
+from cpviz.core.choices import Task
 from cpviz.render import palette
 from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
 from cpviz.render.layers import Layer, ViewState
 from cpviz.render.overlays import draw_overlay
-from cpviz.render.viewer.scene import Measured, Preview, Scene
+from cpviz.render.viewer.scene import Scene
+from cpviz.scoring.scorer import Shot
 from tests.browser import watched_page
 from tests.render.canvas import Canvas
-from tests.render.staged import BOX_CLASSES, SCENES, stage
+from tests.render.staged import BOX_CLASSES, ENTRY, SCENES, stage
 
 pytestmark = pytest.mark.browser
 SOME_ALPHAS = (0.01, 0.05, 0.065, 0.1, 0.2, 0.35, 0.5)
@@ -35,7 +37,7 @@ def outlines(strokes, colours, dashed=False):
     return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
 
 
-@pytest.mark.parametrize("method", METHODS[Task.SEGMENTATION])
+@pytest.mark.parametrize("method", rules_for(Task.SEGMENTATION))
 def test_abstained_pixels_equal_the_backends(page, pixels, method):
     inspection = pixels.inspect(method=method)
     canvas = Canvas(page, Scene([inspection]), marked=True)
@@ -48,10 +50,10 @@ def test_abstained_pixels_equal_the_backends(page, pixels, method):
     assert len(shares) >= 4
 
 
-@pytest.mark.parametrize("method", METHODS[Task.DETECTION])
+@pytest.mark.parametrize("method", rules_for(Task.DETECTION))
 def test_retained_boxes_equal_the_backends(page, boxes, method):
     inspection = boxes.inspect(method=method)
-    canvas, xyxy = Canvas(page, Scene([inspection])), inspection.view.prediction.xyxy
+    canvas, xyxy = Canvas(page, Scene([inspection])), inspection.prediction.xyxy
     counts = set()
     for alpha in SOME_ALPHAS:
         strokes, decision = canvas.change(alpha=alpha), inspection.decide(alpha)
@@ -63,13 +65,13 @@ def test_retained_boxes_equal_the_backends(page, boxes, method):
         assert opacities.count(pytest.approx(FAINTNESS)) == len(faint)
         note = re.compile(f"{len(retained)} boxes retained" if len(faint) else "^$")
         expect(page.locator(".note.left")).to_have_text(note)
-        if method is Method.MARGINS:
+        if method == "margins":
             outer = outlines(strokes, BOX_COLOURS, dashed=True)[::-1]
             np.testing.assert_allclose(outer, decision.outer_xyxy[strong], atol=1.5)
         sets = page.evaluate(_SETS_OF_BOXES)
         assert sets == [row.nonzero()[:, 0].tolist() for row in decision.sets[retained]]
-        objects = len(inspection.view.record.summary["object.xyxy"])
-        missed = objects * (1 - float(inspection.figures([alpha])["coverage"]))
+        objects = len(inspection.record.summary["object.xyxy"])
+        missed = objects * (1 - float(inspection.metrics([alpha])["coverage"]))
         assert len(outlines(strokes, [palette.ERROR.lower()])) == round(missed)
         counts.add(int(decision.retained.sum()))
     assert len(counts) >= 3 and max(counts) > STRONGEST_FEW
@@ -108,8 +110,8 @@ def test_each_layer_that_is_on_has_its_own_opacity(page, pixels, boxes):
 
 
 def test_a_drag_repaints_at_once_and_reports_on_release(page, pixels):
-    inspection, measured = pixels.inspect(), Measured.of(pixels.findings)
-    canvas = Canvas(page, Scene([inspection], measured=[measured]), marked=True)
+    inspection, measured = pixels.inspect(), pixels.evaluation
+    canvas = Canvas(page, Scene([inspection], evaluations=[measured]), marked=True)
     marker = page.locator("circle").get_attribute("cx")
     track = page.get_by_label("α", exact=True).bounding_box()
     page.mouse.move(track["x"] + track["width"] * 0.6, track["y"] + 5)
@@ -120,7 +122,7 @@ def test_a_drag_repaints_at_once_and_reports_on_release(page, pixels):
 
     expect(page.locator(".alpha output")).to_have_text("α = 0.5")
     assert np.array_equal(canvas.abstained(), inspection.decide(0.5).abstained)
-    coverages = (float(inspection.figures([0.5])["coverage"]), measured.results[-1]["coverage"])
+    coverages = (float(inspection.metrics([0.5])["coverage"]), measured.at(0.5)["coverage"])
     expect(page.locator("[data-figure=coverage]")).to_have_text([f"{c:.1%}" for c in coverages])
     expect(page.locator(".promise")).to_contain_text(inspection.promise(0.5).aim)
     assert page.locator("circle").get_attribute("cx") != marker
@@ -144,14 +146,14 @@ def test_the_keyboard_reaches_alpha_layers_and_frames(page, pixels):
 def test_a_pixel_tells_its_set_probabilities_and_truth(page, pixels):
     inspection = pixels.inspect()
     canvas, decision = Canvas(page, Scene([inspection])), inspection.decide(0.1)
-    classes, mask = inspection.scorer.labelling.classes, inspection.view.frame.mask
+    classes, mask = inspection.scorer.labelling.classes, inspection.frame.mask
     candidates = ((decision.sets.sum(0) == 3) & torch.tensor(mask >= 0)).nonzero()
     y, x = candidates[(candidates[:, 1] - mask.shape[1] // 2).abs().argmin()].tolist()
     canvas.point_at(x, y)
 
     tooltip = page.locator(".tooltip")
     expect(tooltip).to_contain_text(f"Abstained: a set of 3{x}, {y}")
-    probabilities = inspection.view.prediction.at(mask.shape)[:, y, x]
+    probabilities = inspection.prediction.at(mask.shape)[:, y, x]
     members = [at for at in probabilities.argsort(descending=True) if decision.sets[at, y, x]]
     expect(tooltip.locator(".member .name")).to_have_text([classes[at] for at in members])
     shown = [float(each[:-1]) for each in tooltip.locator(".member .value").all_inner_texts()]
@@ -163,8 +165,8 @@ def test_a_pixel_tells_its_set_probabilities_and_truth(page, pixels):
 
 def test_a_box_tells_its_score_set_and_match(page, boxes):
     inspection = boxes.inspect()
-    canvas, prediction = Canvas(page, Scene([inspection])), inspection.view.prediction
-    summary = inspection.view.record.summary
+    canvas, prediction = Canvas(page, Scene([inspection])), inspection.prediction
+    summary = inspection.record.summary
     box = int((summary["box.match"] >= 0).nonzero()[0])
     canvas.change(alpha=0.5, layers=["boxes"])
     canvas.point_at(*prediction.xyxy[box].view(2, 2).mean(0).int().tolist())
@@ -176,7 +178,7 @@ def test_a_box_tells_its_score_set_and_match(page, boxes):
 
 def test_a_thin_box_answers_on_its_outline_only(page, boxes):
     inspection = boxes.inspect()
-    canvas, found = Canvas(page, Scene([inspection])), inspection.view.prediction
+    canvas, found = Canvas(page, Scene([inspection])), inspection.prediction
     canvas.change(alpha=0.5, layers=["dropped"])
     dropped = ~inspection.decide(0.5).retained
     xyxy, scores = found.xyxy[dropped], found.scores[dropped].amax(1)
@@ -191,7 +193,7 @@ def test_a_thin_box_answers_on_its_outline_only(page, boxes):
 
 
 def test_a_wipe_shows_each_scene_on_its_side(page, pixels):
-    sides = [pixels.inspect(method=method) for method in (Method.ENTROPY, Method.SETS)]
+    sides = [pixels.inspect(method=method) for method in ("entropy", "sets")]
     scenes = [
         Scene([each], caption) for each, caption in zip(sides, ("Theirs", "Ours"), strict=True)
     ]
@@ -243,10 +245,8 @@ def test_fingers_tap_and_pinch(chromium, pixels):
 
 
 def test_a_prediction_without_a_calibration_promises_nothing(page, pixels, boxes):
-    readings = [
-        Preview(each.scorer, each.shot, each.view) for each in (pixels.inspect(), boxes.inspect())
-    ]
-    canvas = Canvas(page, Scene(readings), marked=True)
+    parts = [each.scorer.scored(Shot(ENTRY)) for each in (pixels, boxes)]
+    canvas = Canvas(page, Scene(parts), marked=True)
     assert len(outlines(canvas.change(alpha=0.2), BOX_COLOURS)) == STRONGEST_FEW
     canvas.change(layers=["prediction", "abstained"])
     assert not canvas.abstained().any()
@@ -257,13 +257,13 @@ def test_a_prediction_without_a_calibration_promises_nothing(page, pixels, boxes
     expect(page.locator(".tooltip")).to_contain_text("Entropy")
 
 
-def test_names_stay_text(page, tmp_path):
+def test_names_stay_text(page):
     name = "<img src=x onerror=alert(1)>"
-    staged = stage(tmp_path, SCENES, Task.DETECTION, ("car", "truck", "person", name))
+    staged = stage(SCENES, Task.DETECTION, ("car", "truck", "person", name))
     inspection = staged.inspect()
     canvas = Canvas(page, Scene([inspection], "<b>left</b>"), Scene([inspection], "<i>right"))
     canvas.change(alpha=0.01, layers=["boxes"], wipe=1)
-    canvas.point_at(*inspection.view.prediction.xyxy[0].view(2, 2).mean(0).int().tolist())
+    canvas.point_at(*inspection.prediction.xyxy[0].view(2, 2).mean(0).int().tolist())
     expect(page.locator(".tooltip")).to_contain_text(name)
     expect(page.locator(".caption")).to_have_text(["<b>left</b>", "<i>right"])
     expect(page.locator("img, i, b b")).to_have_count(0)

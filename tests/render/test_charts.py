@@ -1,19 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from cpviz.core.choices import Method, Task
+from cpviz.core.choices import Task
 from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.study import Study
 from cpviz.render import palette
 from cpviz.render.charts import risk as charts
 from cpviz.render.charts.failures import confusion_chart, slices_chart
 from cpviz.render.crops import crop_object, mark_confusion
-from cpviz.scoring.scorer import View
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.scorer import Scored
+from cpviz.scoring.sources import open_model
 from tests.evaluation.mistaken import SAID, TRUTH, failures_of, pixel_mistakes
 from tests.streets import tiny_model, write_streets
 
@@ -22,42 +24,44 @@ ESCAPED = '&lt;a href="x"&gt;car&lt;/a&gt;'
 
 
 @pytest.fixture(scope="module")
-def findings_of(tmp_path_factory):
+def evaluated(tmp_path_factory):
     data = open_dataset(write_streets(tmp_path_factory.mktemp("street")))
-    setup = Setup(Task.SEGMENTATION, tiny_model(Task.SEGMENTATION))
-    return lambda method: Study(Experiment(data, setup, method, splits=3)).run()
+    source = open_model(Task.SEGMENTATION, tiny_model(Task.SEGMENTATION), data)
+    return lambda method: evaluate(Experiment(data, source, method, splits=3))
 
 
-def test_the_curve_carries_its_area_and_the_marker_its_alpha(findings_of):
-    findings = findings_of(Method.ENTROPY)
-    [result] = findings.results([0.3])
-    line, marker = charts.risk_coverage_chart({MARKUP: findings.curve}, result).data
+def test_the_curve_carries_its_area_and_the_marker_its_alpha(evaluated):
+    evaluation = evaluated("entropy")
+    [result] = evaluation.results([0.3])
+    line, marker = charts.risk_coverage_chart({MARKUP: evaluation.curve}, result).data
     assert line.name == f"{ESCAPED} (AURC {result.aurc:.3f})"
     assert (marker.name, marker.x, marker.y) == ("α = 0.3", (result["kept"],), (result["risk"],))
 
 
-def test_the_papers_rule_is_judged_by_what_it_keeps(findings_of):
-    results = findings_of(Method.ENTROPY).results([0.4, 0.2])
+def test_the_papers_rule_is_judged_by_what_it_keeps(evaluated):
+    results = evaluated("entropy").results([0.4, 0.2])
     kept, right, _ = charts.promised_against_measured_chart(results).data
     assert (kept.x, kept.y) == ((0.6, 0.8), tuple(each["kept"] for each in results))
     assert right.y == tuple(each["coverage"] for each in results)
     assert charts.split_spread_chart(results[0]).data[0].x == results[0].figures["kept"].by_split
 
 
-def test_groups_show_their_intervals(findings_of):
-    [result] = findings_of(Method.SETS).results([0.4])
+def test_groups_show_their_intervals(evaluated):
+    [result] = evaluated("sets").results([0.4])
     dynamic = charts.group_coverage_chart(result, palette.DARK).data[2]
     ends = dynamic.x[0] - dynamic.error_x.arrayminus[0], dynamic.x[0] + dynamic.error_x.array[0]
     assert ends == pytest.approx(result.figures["coverage_dynamic"].interval)
 
 
-def test_classes_are_marked_when_short_or_rare():
+def test_classes_are_marked_when_short_or_rare(evaluated):
     coverage = {"road": (0.99, 30), MARKUP: (0.8, 20), "bus": (0.95, 2)}
-    chart = charts.class_coverage_chart(coverage, 0.1, fallback=["bus", "train"])
+    result = evaluated("sets").at(0.1)
+    promise = replace(result.promise, fallback=("bus", "train"))
+    chart = charts.class_coverage_chart(replace(result, by_class=coverage, promise=promise))
     assert {bars.name: bars.y for bars in chart.data} == {
         "On target": ("road (30)",),
         "Below target": (f"{ESCAPED} (20)",),
-        "Too rare for its own threshold": ("bus (2)",),
+        "No threshold of its own in some split": ("bus (2)",),
     }
 
 
@@ -76,7 +80,9 @@ def test_failure_charts_keep_names_as_text():
 def test_only_the_chosen_confusion_is_marked():
     frame = Frame("a", np.zeros((1, 4, 3), np.uint8), np.array([TRUTH[0]], np.int16))
     prediction = PixelPrediction(torch.tensor(SAID[0]).T[:, None], torch.zeros(1))
-    marked = mark_confusion(View(frame, prediction, None), true_class=2, said=0, width=4)
+    marked = mark_confusion(
+        Scored(None, None, frame, prediction, None), true_class=2, said=0, width=4
+    )
     assert (marked[0].any(1).tolist(), frame.image.any()) == ([False, False, True, False], False)
 
 

@@ -23,8 +23,8 @@ _PLACE_ON_AXES = """(point) => {
 
 
 @pytest.fixture(scope="module")
-def server(staged_folder, pixels, boxes):
-    with serving_viewer(staged_folder, ENTRY.size_wh) as running:
+def server():
+    with serving_viewer(ENTRY.size_wh) as running:
         yield running
 
 

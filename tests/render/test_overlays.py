@@ -24,12 +24,12 @@ VISION = {
 
 
 def changed(inspection, alpha, layer):
-    return (draw_overlay([inspection], alpha, [layer]) != inspection.view.frame.image).any(-1)
+    return (draw_overlay([inspection], alpha, [layer]) != inspection.frame.image).any(-1)
 
 
 def test_stripes_and_errors_lie_on_the_backends_pixels(pixels):
     inspection = pixels.inspect()
-    decision, truth = inspection.decide(0.1), inspection.view.frame.mask
+    decision, truth = inspection.decide(0.1), inspection.frame.mask
     abstained = decision.abstained.numpy()
     wrong = ~abstained & (truth >= 0) & (decision.top.numpy() != truth)
     assert abstained.any() and wrong.any()
@@ -46,9 +46,9 @@ def test_the_prediction_takes_the_palettes_colours(pixels):
 
 def test_only_retained_boxes_are_outlined(boxes):
     inspection = boxes.inspect()
-    retained, xyxy = inspection.decide(0.3).retained, inspection.view.prediction.xyxy
+    retained, xyxy = inspection.decide(0.3).retained, inspection.prediction.xyxy
     assert 0 < retained.sum() < len(retained)
-    expected = np.zeros(inspection.view.frame.image.shape[:2], np.uint8)
+    expected = np.zeros(inspection.frame.image.shape[:2], np.uint8)
     for left, top, right, bottom in xyxy[retained].round().int().tolist():
         cv2.rectangle(expected, (left, top), (right, bottom), 1)
     assert np.array_equal(changed(inspection, 0.3, Layer.BOXES), expected)
@@ -57,7 +57,7 @@ def test_only_retained_boxes_are_outlined(boxes):
 def test_in_a_crowd_every_retained_box_is_outlined_and_the_weaker_ones_faintly(boxes, monkeypatch):
     monkeypatch.setattr("cpviz.render.overlays.crowd_note", lambda retained: "")
     inspection = boxes.inspect()
-    image, found = inspection.view.frame.image, inspection.view.prediction
+    image, found = inspection.frame.image, inspection.prediction
     assert inspection.decide(0.01).retained.all() and len(found.xyxy) > 2 * STRONGEST_FEW
     edges = np.zeros((len(found.xyxy), *image.shape[:2]), np.uint8)
     for edge, corners in zip(edges, found.xyxy.round().int().tolist(), strict=True):
@@ -84,7 +84,7 @@ def test_a_layer_fades_with_its_own_opacity(pixels, boxes):
 
 def test_every_layer_draws_at_any_width_and_leaves_the_frame_alone(pixels, boxes):
     inspections = [pixels.inspect(), boxes.inspect()]
-    before = inspections[0].view.frame.image.copy()
+    before = inspections[0].frame.image.copy()
     bare = draw_overlay(inspections, 0.5, [], 622)
     assert bare.shape == (190, 622, 3)
     for layer in Layer:
@@ -92,7 +92,7 @@ def test_every_layer_draws_at_any_width_and_leaves_the_frame_alone(pixels, boxes
         assert not np.array_equal(draw_overlay(inspections, alpha, [layer], 622), bare), layer
     assert draw_overlay(inspections, 0.01, list(Layer), 3).shape == (1, 3, 3)
     draw_overlay(inspections, 0.1, list(Layer))
-    assert np.array_equal(inspections[0].view.frame.image, before)
+    assert np.array_equal(inspections[0].frame.image, before)
 
 
 @pytest.mark.parametrize("vision", VISION)

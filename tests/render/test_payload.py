@@ -4,7 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cpviz.core.choices import METHODS, Method, Task
+from cpviz.conformal.rules import rules_for
+from cpviz.core.choices import Task
 from cpviz.core.predictions import PixelPrediction
 from cpviz.render.layers import ALPHAS, Layer, ViewState
 from cpviz.render.overlays import draw_overlay
@@ -14,13 +15,12 @@ from cpviz.render.viewer.payload import scene_payload
 from cpviz.render.viewer.payload_boxes import box_payload
 from cpviz.render.viewer.payload_pixels import pixel_payload
 from cpviz.render.viewer.readouts import frame_readout
-from cpviz.render.viewer.scene import Measured, Scene
+from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.records import Record
-from cpviz.scoring.scorer import View
 from tests.render.staged import SCENES
 
 
-@pytest.mark.parametrize("method", METHODS[Task.SEGMENTATION])
+@pytest.mark.parametrize("method", rules_for(Task.SEGMENTATION))
 def test_the_table_gives_the_backends_abstention_at_every_alpha(pixels, method):
     inspection = pixels.inspect(SCENES.entries[3], method)
     payload = pixel_payload(inspection)
@@ -34,16 +34,15 @@ def test_the_table_gives_the_backends_abstention_at_every_alpha(pixels, method):
 
 def test_class_sets_can_abstain_again_as_alpha_rises(pixels):
     """The reason why a pixel's code is not just the α at which it stops abstaining."""
-    inspection = pixels.inspect(method=Method.CLASS_SETS)
+    inspection = pixels.inspect(method="class-sets")
     assert (np.diff(pixel_payload(inspection)["abstains"].astype(int), axis=0) > 0).any()
 
 
 def test_a_prediction_at_the_frames_size_is_left_as_it_was(pixels):
     inspection = pixels.inspect()
-    view = inspection.view
-    full = view.prediction.at(view.frame.image.shape[:2])
-    prediction = PixelPrediction(full.clone(), view.prediction.embedding)
-    pixel_payload(replace(inspection, view=replace(view, prediction=prediction)))
+    full = inspection.prediction.at(inspection.frame.image.shape[:2])
+    prediction = PixelPrediction(full.clone(), inspection.prediction.embedding)
+    pixel_payload(replace(inspection, prediction=prediction))
     assert prediction.probabilities.equal(full)
 
 
@@ -52,17 +51,17 @@ def test_equal_scenes_share_a_blob_and_other_scenes_do_not(pixels):
         return scene_payload(Scene([inspection]))["blob"]
 
     first = pixels.inspect()
-    assert blob(replace(first, stored=pixels.findings.stored())) is blob(first)
+    assert blob(replace(first, calibration=pixels.evaluation.calibration)) is blob(first)
     others = (
         pixels.inspect(SCENES.entries[1]),
-        pixels.inspect(method=Method.ABSTAIN),
-        replace(first, own_frames=False),
+        pixels.inspect(method="abstain"),
+        pixels.borrowed(),
     )
     assert len({blob(each) for each in (first, *others)}) == 4
 
 
 def test_each_alpha_has_the_engines_promise(pixels):
-    for inspection in (pixels.inspect(), replace(pixels.inspect(), own_frames=False)):
+    for inspection in (pixels.inspect(), pixels.borrowed()):
         for alpha, shown in zip(ALPHAS, frame_readout(inspection)["promises"], strict=True):
             promise = inspection.promise(alpha)
             assert shown["standing"] == promise.standing
@@ -71,19 +70,19 @@ def test_each_alpha_has_the_engines_promise(pixels):
 
 def test_figures_of_another_method_are_not_shown(pixels):
     def shown(method):
-        scene = Scene([pixels.inspect(method=method)], measured=[Measured.of(pixels.findings)])
+        scene = Scene([pixels.inspect(method=method)], evaluations=[pixels.evaluation])
         return list(scene_payload(scene)["measured"])
 
-    assert (shown(Method.SETS), shown(Method.ENTROPY)) == ([Task.SEGMENTATION], [])
+    assert (shown("sets"), shown("entropy")) == ([Task.SEGMENTATION], [])
 
 
-@pytest.mark.parametrize("method", METHODS[Task.DETECTION])
+@pytest.mark.parametrize("method", rules_for(Task.DETECTION))
 def test_a_frame_with_no_boxes_and_no_labels_can_be_shown(boxes, method):
     inspection = boxes.inspect(method=method)
-    frame, found = replace(inspection.view.frame, objects=None), inspection.view.prediction
+    frame, found = replace(inspection.frame, objects=None), inspection.prediction
     nothing = replace(found, xyxy=found.xyxy[:0], scores=found.scores[:0])
-    view = View(frame, nothing, Record.of(Task.DETECTION, frame, nothing))
-    empty = replace(inspection, view=view)
+    [record] = Record.of(inspection.scorer.labelling, [frame], [nothing])
+    empty = replace(inspection, frame=frame, prediction=nothing, record=record)
     payload = box_payload(empty)
     assert (payload["xyxy"].size, payload["matches"], any(payload["notes"])) == (0, None, False)
     assert [each["texts"][0] for each in frame_readout(empty)["columns"]][:3] == ["–", "0", "–"]

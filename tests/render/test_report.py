@@ -6,18 +6,16 @@ import pytest
 from playwright.sync_api import expect
 
 from cpviz.analysis.notes import Notebook
+from cpviz.api.datasets import experiment
 from cpviz.core.choices import Task
-from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.study import Study
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.render.export import report
 from cpviz.render.export.report import build_report, write_report
-from cpviz.render.export.report_frames import Subject, telling_frames
+from cpviz.render.export.report_frames import telling_frames
 from cpviz.render.layers import ViewState
-from cpviz.scoring.setups import Setup
 from tests.browser import watched_page
 from tests.models import tiny
-from tests.render.staged import SCENES, stage
+from tests.render.staged import MODEL_FOLDER, SCENES, stage
 
 MARKUP = "</script><img src=x onerror=alert(1)> '\" {{ 7 * 7 }}"
 
@@ -41,30 +39,30 @@ def marked(result):
 
 
 def test_without_bookmarks_it_shows_typical_and_hard_test_frames(pixels):
-    findings = pixels.findings
-    tested = [findings.plan.entries[frame] for frame in findings.splits[0].test]
-    ranked = sorted(tested, key=lambda each: float(pixels.inspect(each).figures([0.1])["coverage"]))
-    picks = telling_frames([Subject(findings)], 0.1)
+    sample = pixels.evaluation.sample
+    tested = [sample.entries[frame] for frame in sample.splits[0].test]
+    ranked = sorted(tested, key=lambda each: float(pixels.inspect(each).metrics([0.1])["coverage"]))
+    picks = telling_frames([pixels.evaluation], 0.1)
     assert [pick.shot.entry for pick in picks] == [ranked[len(ranked) // 2], *ranked[:4]]
 
 
-def test_no_note_is_lost_and_no_folder_is_named(boxes, staged_folder, tmp_path, monkeypatch):
+def test_no_note_is_lost_and_no_folder_is_named(boxes, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "MOST_PICTURES", 1)
     notes = bookmarks(tmp_path, "first words", "second words", "third words")
     notes[0] = (replace(notes[0][0], name="elsewhere"), notes[0][1])
-    page = build_report([boxes.findings], notes)
+    page = build_report([boxes.evaluation], notes)
     assert page.count("data-blob=") == 1
     for words in ("first words", "second words", "third words", "not part of the data"):
         assert words in page
-    assert staged_folder.name not in page
+    assert MODEL_FOLDER not in page
 
 
 @pytest.mark.browser
 def test_the_report_works_offline_and_keeps_text_as_text(chromium, pixels, tmp_path):
     named = replace(SCENES, name=MARKUP)
-    boxes = stage(tmp_path, named, Task.DETECTION, ("car", "truck", "person", MARKUP))
-    path, findings = tmp_path / "report.html", [pixels.findings, boxes.findings]
-    write_report(path, findings, bookmarks(tmp_path / "notes", MARKUP, "Größe"), ViewState(0.2))
+    boxes = stage(named, Task.DETECTION, ("car", "truck", "person", MARKUP))
+    path, evaluations = tmp_path / "report.html", [pixels.evaluation, boxes.evaluation]
+    write_report(path, evaluations, bookmarks(tmp_path / "notes", MARKUP, "Größe"), ViewState(0.2))
 
     with watched_page(chromium, offline=True) as page:
         page.goto(path.as_uri())
@@ -76,7 +74,7 @@ def test_the_report_works_offline_and_keeps_text_as_text(chromium, pixels, tmp_p
 
         viewer = page.locator("#viewer .viewer")
         measured = page.locator("[data-task=segmentation] .measured [data-figure=coverage]")
-        opening, loosest = pixels.findings.results([0.2, 0.5])
+        opening, loosest = pixels.evaluation.results([0.2, 0.5])
         expect(measured).to_have_text(f"{opening['coverage']:.1%}")
         expect(page.locator(".columns table").first).to_contain_text(f"{opening['coverage']:.1%}")
         page.keyboard.press("ArrowRight")
@@ -94,7 +92,7 @@ def test_the_report_works_offline_and_keeps_text_as_text(chromium, pixels, tmp_p
         below.focus()
         page.keyboard.down("ArrowLeft")
         expect(page.locator(".chart").first).to_contain_text("α = 0.49")
-        assert markers(page) == marked(*pixels.findings.results([0.49]))
+        assert markers(page) == marked(*pixels.evaluation.results([0.49]))
         expect(page.locator(".alpha output")).to_have_text(["α = 0.49"] * 2)
 
         page.emulate_media(color_scheme="dark")
@@ -107,9 +105,9 @@ def test_a_classifiers_report_names_each_pictures_set(page, tmp_path):
         folder = tmp_path / "animals" / ("cat", "dog", "fox")[seed % 3]
         folder.mkdir(parents=True, exist_ok=True)
         PIL.Image.fromarray(tiny.picture(seed=seed)).save(folder / f"{seed}.png")
-    setup = Setup(Task.CLASSIFICATION, str(tiny.save_classifier(tmp_path / "model")))
-    findings = Study(Experiment(open_dataset(tmp_path / "animals"), setup)).run()
-    write_report(tmp_path / "report.html", [findings], state=ViewState(0.01))
+    model = tiny.save_classifier(tmp_path / "model")
+    evaluation = evaluate(experiment(tmp_path / "animals", "classification", model=model))
+    write_report(tmp_path / "report.html", [evaluation], state=ViewState(0.01))
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".note.left")).to_have_text(re.compile(r"^(cat|dog|fox)/\w+ \+1$"))
     expect(page.locator(".frame [data-figure=set_size]")).to_have_text("3.00")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from cpviz.core.choices import Method, Task
+from cpviz.core.choices import Task
 from cpviz.dashboard.widgets.panels import show_chart
 from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.data.scenes import generated_scenes
@@ -20,20 +20,20 @@ from cpviz.render.charts.risk import risk_coverage_chart
 from cpviz.render.layers import ViewState
 from cpviz.render.overlays import draw_overlay
 from cpviz.render.viewer.film import Film, film_frame
-from cpviz.render.viewer.scene import Measured, Scene
+from cpviz.render.viewer.scene import Scene
 from tests.render.staged import SCENES, stage
 
 FRAMES = len(SCENES)
 
 
 @contextmanager
-def serving_viewer(folder, size_wh):
+def serving_viewer(size_wh):
     """Yields the page's address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     root = Path(__file__).parents[2]
     command = [sys.executable, "-u", "-m", "streamlit", "run", __file__, f"--server.port={port}"]
-    command += ["--server.headless=true", "--", *map(str, (folder, *size_wh))]
+    command += ["--server.headless=true", "--", *map(str, size_wh)]
     # Starting in the checkout picks up its .streamlit/config.toml, with the loopback address.
     with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -45,11 +45,9 @@ def serving_viewer(folder, size_wh):
 
 @st.cache_resource
 def _staged():
-    folder, width, height = sys.argv[1:]
+    width, height = sys.argv[1:]
     scenes = generated_scenes(FRAMES, (int(width), int(height)))
-    return scenes, [
-        stage(Path(folder), scenes, task) for task in (Task.SEGMENTATION, Task.DETECTION)
-    ]
+    return scenes, [stage(scenes, task) for task in (Task.SEGMENTATION, Task.DETECTION)]
 
 
 @st.cache_resource
@@ -72,11 +70,9 @@ def main():
         st.image(draw_overlay(_inspections(frame), alpha))
         return
     scenes, tasks = _staged()
-    rival = tasks[0].inspect(scenes.entries[frame], Method.ENTROPY) if show == "wipe" else None
+    rival = tasks[0].inspect(scenes.entries[frame], "entropy") if show == "wipe" else None
     viewer(
-        Scene(
-            _inspections(frame), "Ours" if rival else "", [Measured.of(t.findings) for t in tasks]
-        ),
+        Scene(_inspections(frame), "Ours" if rival else "", [t.evaluation for t in tasks]),
         state,
         key="viewer",
         other=rival and Scene([rival], "The paper's"),
@@ -87,8 +83,8 @@ def main():
         on_seek=lambda position: session.update(frame=position),
     )
     if show == "chart":
-        findings = tasks[0].findings
-        chart = risk_coverage_chart({"Ours": findings.curve}, *findings.results([state.alpha]))
+        evaluation = tasks[0].evaluation
+        chart = risk_coverage_chart({"Ours": evaluation.curve}, *evaluation.results([state.alpha]))
         show_chart(chart, "Risk–coverage of segmentation")
     session.runs = session.get("runs", 0) + 1
     st.text(f"Python has frame {frame} at α {state.alpha} in run {session.runs}.")
