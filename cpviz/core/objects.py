@@ -26,6 +26,8 @@ class Objects:
     """(m, 4) unlabelled regions, which excuse a box that lies mostly inside one."""
     least_height: float = 0.0
     """Lower boxes are not judged, as lower objects are not."""
+    distance_m: NDArray[np.float32] | None = None
+    """(n,) from the camera, along the ground. NaN or None where the labels do not tell."""
 
     def __len__(self) -> int:
         return len(self.xyxy)

@@ -31,6 +31,7 @@ class Box:
     """VOID for a region that was left unlabelled."""
     ignored: bool = False
     occlusion: int = UNKNOWN_OCCLUSION
+    distance_m: float = np.nan
 
     @staticmethod
     def around(points: Sequence[float], class_id: int) -> "Box":
@@ -97,4 +98,5 @@ def to_objects(
         occlusion=np.array([box.occlusion for box in rows], np.int64)[is_object],
         dont_care_xyxy=xyxy[in_view & ~is_object].astype(np.float32),
         least_height=least * working_wh[1] / original_wh[1],
+        distance_m=np.array([box.distance_m for box in rows], np.float32)[is_object],
     )

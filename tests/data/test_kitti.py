@@ -108,6 +108,13 @@ def test_a_bad_row_fails_its_frame_alone(tmp_path, row, message):
     assert len(good.load().objects) == 2
 
 
+def test_distance_is_along_the_ground_and_unknown_for_placeholders(tmp_path):
+    places = ("3 1.6 4", "0 0 0", "-1000 -1000 -1000")
+    rows = "".join(f"Car 0 0 0 10 20 60 70 1 1 1 {place} 0\n" for place in places)
+    objects = first_frame(kitti_object(tmp_path, DONT_CARE + rows)).objects
+    np.testing.assert_equal(objects.distance_m, [5, np.nan, np.nan])
+
+
 def test_utf16_is_named(tmp_path):
     with pytest.raises(FrameError, match="Save it as UTF-8"):
         first_frame(kitti_object(tmp_path, CLEAN.encode("utf-16")))

@@ -100,7 +100,10 @@ def test_a_box_holds_what_a_wall_leaves_visible(wall_first, hidden, height, occl
     ]
     for card in cards[::-1] if wall_first else cards:
         canvas.card(*card)
-    _, objects = read_labels(canvas.owner_map[::2, ::2], canvas.owners)
+    _, objects = read_labels(
+        canvas.owner_map[::2, ::2], canvas.owners, 1 / canvas.nearness[::2, ::2].clip(1e-6)
+    )
+    assert objects.distance_m == pytest.approx([10])
     # The focal length is 290 pixels of the frame, so a metre at 10 m is 29 of them.
     expected = [250 + 58 * hidden, 104 + 29 * (1.65 - height), 308, 104 + 29 * 1.65]
     np.testing.assert_allclose(objects.xyxy, [expected], atol=1.5)

@@ -1,5 +1,6 @@
 """KITTI's label rows, and its devkit's rules on which objects count."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -40,13 +41,21 @@ class KittiRules:
     def asked_for(cls, request: Request) -> Self:
         return cls(request.difficulty, request.legend.classes if request.legend else KITTI_CLASSES)
 
-    def box(self, kind: str, xyxy: Corners, occlusion: float, truncation: float, place: str) -> Box:
+    def box(
+        self,
+        kind: str,
+        xyxy: Corners,
+        occlusion: float,
+        truncation: float,
+        metres: float,
+        place: str,
+    ) -> Box:
         names, name = list(map(spelling, self.classes)), spelling(kind)
         counts_as = name if name in names else _NEIGHBOURS.get(name)
         if counts_as in names:
             too_hard = beyond(self.difficulty, xyxy[3] - xyxy[1], occlusion, truncation)
             level = int(occlusion) if occlusion in (0, 1, 2) else UNKNOWN_OCCLUSION
-            return Box(xyxy, names.index(counts_as), too_hard or counts_as != name, level)
+            return Box(xyxy, names.index(counts_as), too_hard or counts_as != name, level, metres)
         if name in (*_UNLABELLED, *_NEIGHBOURS, *map(spelling, KITTI_CLASSES)):
             return Box(xyxy, VOID)
         raise FrameError(
@@ -63,8 +72,8 @@ class KittiSource(BoxSource):
         return least_height(self.rules.difficulty)
 
 
-def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float]:
-    """Type, corners, occlusion and truncation, after `leading` other columns."""
+def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float, float]:
+    """Type, corners, occlusion, truncation and distance, after `leading` other columns."""
     place, fields = row
     columns = leading + _COLUMNS
     if len(fields) not in (columns, columns + 1):
@@ -73,7 +82,10 @@ def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float]:
             "with a score, with spaces between them. Correct it."
         )
     truncation, occlusion, _, *rest = to_numbers(fields[leading + 1 :], place)
-    return fields[leading], checked_corners(rest[:4], place), occlusion, truncation
+    # Rows without a place in space hold 0, −1 or −1000 there.
+    right, down, ahead = rest[7:10]
+    metres = math.nan if right == down == ahead else math.hypot(right, ahead)
+    return fields[leading], checked_corners(rest[:4], place), occlusion, truncation, metres
 
 
 def has_kitti_rows(paths: Iterable[Path]) -> bool:
@@ -102,11 +114,12 @@ class TrackingLabels(KittiSource):
 
     def read(self, size_wh: Size) -> Iterator[Box]:
         for row in _rows_by_frame(read_text(self.path), self.path).get(self.frame, ()):
-            kind, xyxy, occlusion, grade = _parse(row, leading=2)
+            kind, xyxy, occlusion, grade, metres = _parse(row, leading=2)
             # Tracking calls a seated person so. In other tools' KITTI rows it is anyone.
             if spelling(kind) == "person" and "person" not in map(spelling, self.rules.classes):
                 kind = "Person_sitting"
-            yield self.rules.box(kind, xyxy, occlusion, _SHARE_OF_GRADE.get(grade, grade), row[0])
+            truncation = _SHARE_OF_GRADE.get(grade, grade)
+            yield self.rules.box(kind, xyxy, occlusion, truncation, metres, row[0])
 
 
 @lru_cache(maxsize=4)

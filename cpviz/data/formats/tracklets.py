@@ -39,7 +39,8 @@ class TrackletLabels(KittiSource):
     frame: int
 
     def read(self, size_wh: Size) -> Iterator[Box]:
-        projection = self._projection()
+        to_camera = self._to_camera()
+        projection = _matrix(self.camera_calibration, f"P_rect_{self.camera}", 4) @ to_camera
         for cuboid in _cuboids_by_frame(read_text(self.path), self.path).get(self.frame, ()):
             points = _in_front(cuboid.corners @ projection[:, :3].T + projection[:, 3])
             if len(points):
@@ -48,17 +49,18 @@ class TrackletLabels(KittiSource):
                 seen = whole.clip(0, size_wh)
                 truncation = 1 - np.ptp(seen, 0).prod() / max(np.ptp(whole, 0).prod(), 1)
                 xyxy = tuple(seen.ravel().tolist())
+                metres = np.hypot(*to_camera[::2] @ [*cuboid.corners.mean(0), 1])
                 yield self.rules.box(
-                    cuboid.kind, xyxy, cuboid.occlusion, float(truncation), str(self.path)
+                    cuboid.kind, xyxy, cuboid.occlusion, float(truncation), metres, str(self.path)
                 )
 
-    def _projection(self) -> NDArray[np.float64]:
-        """(3, 4) from the scanner's frame to the rectified camera's pixels."""
+    def _to_camera(self) -> NDArray[np.float64]:
+        """(4, 4) from the scanner's frame to the rectified camera's."""
         rectify = _matrix(self.camera_calibration, "R_rect_00", columns=3)
         to_camera = np.eye(4)
         to_camera[:3, :3] = rectify @ _matrix(self.scanner_calibration, "R", columns=3)
         to_camera[:3, 3:] = rectify @ _matrix(self.scanner_calibration, "T", columns=1)
-        return _matrix(self.camera_calibration, f"P_rect_{self.camera}", columns=4) @ to_camera
+        return to_camera
 
 
 def _matrix(path: Path, key: str, columns: int) -> NDArray[np.float64]:

@@ -24,7 +24,9 @@ class Owner:
     """The pixels of the frame that it would cover with nothing in front of it."""
 
 
-def read_labels(owner_map: np.ndarray, owners: list[Owner]) -> tuple[NDArray[np.int16], Objects]:
+def read_labels(
+    owner_map: np.ndarray, owners: list[Owner], metres: np.ndarray
+) -> tuple[NDArray[np.int16], Objects]:
     mask = np.array([CITYSCAPES.index(owner.label) for owner in owners], np.int16)[owner_map]
     visible = np.bincount(owner_map.ravel(), minlength=len(owners))
     seen = [i for i, owner in enumerate(owners) if owner.label in OBJECT_CLASSES and visible[i]]
@@ -36,6 +38,7 @@ def read_labels(owner_map: np.ndarray, owners: list[Owner]) -> tuple[NDArray[np.
         class_id=np.array([OBJECT_CLASSES.index(owners[i].label) for i in seen], np.int64),
         ignored=small | (occlusion == _LARGELY_HIDDEN),
         occlusion=occlusion.astype(np.int64),
+        distance_m=np.array([np.median(metres[owner_map == i]) for i in seen], np.float32),
     )
 
 

@@ -39,7 +39,10 @@ def render(
     # Near things come first, so that what they hide need not be painted.
     for thing in sorted(things, key=lambda thing: thing.z):
         thing.draw(canvas, daylight)
-    return _develop(canvas, size_wh), *read_labels(canvas.owner_map[_SAMPLES].copy(), canvas.owners)
+    slant = np.hypot(1, (np.arange(width) - width / 2) * SUPERSAMPLING / camera.focal)
+    metres = slant / canvas.nearness[_SAMPLES].clip(1e-6)
+    labels = read_labels(canvas.owner_map[_SAMPLES].copy(), canvas.owners, metres)
+    return _develop(canvas, size_wh), *labels
 
 
 def _develop(canvas: Canvas, size_wh: tuple[int, int]) -> np.ndarray:
