@@ -1,6 +1,5 @@
 """`cpviz`"""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Context, Option
@@ -10,7 +9,7 @@ from cpviz.cli import options
 
 def dashboard(
     context: Context,
-    data: Annotated[list[Path] | None, Option(help="A dataset to open. Repeatable.")] = None,
+    data: Annotated[list[str] | None, Option(help="A dataset to open. Repeatable.")] = None,
     port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8501,
     host: Annotated[
         str, Option(help="Beyond loopback, visitors reach only the listed data and models.")

@@ -8,7 +8,7 @@ from typer import Option
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.choices import DEFAULT_METHOD, Difficulty, Mode, Shift, Task
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import home_dir
 
 
@@ -51,7 +51,9 @@ def report(
     task = task or (kind_of(model).task_of(model) if model else Task.DETECTION if prompts else None)
     labelled = [each for each in Task if dataset.labelled(each) and method in rules_for(each)]
     if not (tasks := [task] if task else labelled):
-        raise CpvizError(f"{data} has no labels that the method '{method}' can be measured on.")
+        raise CpvizError(
+            f"{data} has no labels that the method {quoted(method)} can be measured on."
+        )
     experiments = [
         experiment(
             dataset,

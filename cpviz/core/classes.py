@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 
 VOID = -1
 """The class of a pixel or an object that is not judged."""
@@ -93,7 +93,7 @@ def match_classes(
         target = chosen[_plain(name)]
         if target is not None and find(target) == VOID:
             raise CpvizError(
-                f"'{name}' is mapped to '{target}', which the model does not have. "
+                f"{quoted(name)} is mapped to {quoted(target)}, which the model does not have. "
                 f"Its classes are: {', '.join(model_classes[:40])}."
             )
         return VOID if target is None else find(target)

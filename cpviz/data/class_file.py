@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cpviz.core.classes import USUAL_VOID_ID, VOID
-from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.errors import CpvizError, FrameError, quoted
 from cpviz.core.storage import write_atomically
 from cpviz.data.class_lists import Listed, Value, from_csv, from_lines, from_yaml
 from cpviz.data.frame_facts import FactSource
@@ -143,7 +143,7 @@ def _from_toml(text: str) -> ClassFile:
         raise ValueError(f"it has format version {table['version']}, so upgrade cpviz")
     for key, value in table.items():
         if key not in _TYPE_OF_KEY:
-            raise ValueError(f"'{key}' is none of {', '.join(_TYPE_OF_KEY)}")
+            raise ValueError(f"{quoted(key)} is none of {', '.join(_TYPE_OF_KEY)}")
         if not isinstance(value, _TYPE_OF_KEY[key]):
             raise ValueError(f"{key} needs the type {_TYPE_OF_KEY[key].__name__}, not {value!r}")
     classes, renames = table.get("classes", {}), table.get("renames", {})
@@ -152,7 +152,7 @@ def _from_toml(text: str) -> ClassFile:
     names = _names([*classes.items(), (None, table.get("void", []))])
     encoding = table.get("encoding")
     if encoding is not None and encoding not in ENCODINGS:
-        raise ValueError(f"the encoding '{encoding}' is none of {', '.join(ENCODINGS)}")
+        raise ValueError(f"the encoding {quoted(encoding)} is none of {', '.join(ENCODINGS)}")
     if encoding and names:
         raise ValueError("give either an encoding, or classes and void")
     if names and not any(names.values()):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cpviz.core.classes import spelling
+from cpviz.core.errors import quoted
 
 Value = int | str
 """What a label file holds: an id, or a colour as "#rrggbb"."""
@@ -91,7 +92,7 @@ def from_yaml(text: str) -> Listed:
 def _value(cells: Sequence[str]) -> Value:
     for cell in cells:
         if not re.fullmatch(r"\d+(\.0*)?", cell):
-            raise ValueError(f"'{cell}' is not a whole number")
+            raise ValueError(f"{quoted(cell)} is not a whole number")
     numbers = [int(cell.partition(".")[0]) for cell in cells]
     if len(numbers) == 1:
         return numbers[0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cpviz.core.choices import Difficulty
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.class_search import SHIPPED, named_class_file
 from cpviz.data.dataset import Dataset
 from cpviz.data.fingerprints import file_stamp
@@ -105,4 +105,4 @@ def _finding(path: Path | str) -> Iterator[None]:
         raise CpvizError(f"{path} does not exist. Check the path.") from error
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise CpvizError(f"Cannot open {path}: {reason}. Check the path.") from error
+        raise CpvizError(f"Cannot open {quoted(path, 200)}: {reason}. Check the path.") from error

@@ -11,7 +11,7 @@ from typing import Any
 
 import xxhash
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.file_hashes import file_hash
 
 _CONFIG = "config.json"
@@ -85,7 +85,7 @@ def locate(name: str) -> Checkpoint:
         return Checkpoint.of(folder.resolve())
     if not _is_hub_name(name):
         raise CpvizError(
-            f"The model '{name}' is neither a folder nor a hub name such as "
+            f"The model {quoted(name, 200)} is neither a folder nor a hub name such as "
             "facebook/detr-resnet-50."
         )
     snapshot = _cached_snapshot(name) or _download(name)

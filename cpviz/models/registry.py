@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.signature import NO_SIGNATURES
 from cpviz.models.checkpoints import (
     Checkpoint,
@@ -138,8 +138,8 @@ def _find(model: str, head_hash: str = "") -> Weights:
         return _with_head(name, locate(head.backbone), head, path)
     if not (built_in or path or ("/" in model and not model.endswith(".safetensors"))):
         raise CpvizError(
-            f"There is no model '{model}'. Give {', '.join(_FAMILIES)}, a hub name such as "
-            "facebook/detr-resnet-50, a model's folder or a head made by `cpviz fit`."
+            f"There is no model {quoted(model, 200)}. Give {', '.join(_FAMILIES)}, a hub name "
+            "such as facebook/detr-resnet-50, a model's folder or a head made by `cpviz fit`."
         )
     checkpoint = locate(hub_name(model))
     config = read_config(checkpoint.folder)
@@ -203,5 +203,5 @@ def _checked_prompts(prompts: Sequence[str]) -> tuple[str, ...]:
         if len(prompt) > _LONGEST_PROMPT:
             raise CpvizError(f"The prompt '{prompt[:40]}…' is too long. Use a few words.")
         if counts[prompt.casefold()] > 1:
-            raise CpvizError(f"The prompt '{prompt}' is given more than once. Keep one.")
+            raise CpvizError(f"The prompt {quoted(prompt)} is given more than once. Keep one.")
     return tidy

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 
 _CONNECT_SECONDS = 10
 
@@ -33,7 +33,9 @@ def dask_executor(cluster: str | int | None) -> Iterator[Executor | None]:
         try:
             client = stack.enter_context(Client(target, timeout=_CONNECT_SECONDS))
         except (OSError, ValueError) as error:
-            raise CpvizError(f"Cannot reach the Dask scheduler at {cluster}: {error}") from error
+            raise CpvizError(
+                f"Cannot reach the Dask scheduler at {quoted(cluster)}: {str(error)[:200]}"
+            ) from error
         yield client.get_executor(pure=False)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import xxhash
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import cache_dir
 
 _DEFAULT_GB = 6.0
@@ -89,5 +89,7 @@ def store(kind: str) -> Store:
     try:
         gigabytes = float(setting)
     except ValueError:
-        raise CpvizError(f"CPVIZ_CACHE_GB must be a number, such as 6; got '{setting}'.") from None
+        raise CpvizError(
+            f"CPVIZ_CACHE_GB must be a number, such as 6; got {quoted(setting)}."
+        ) from None
     return _open_store(cache_dir() / kind, gigabytes * 1e9 * _SHARES[kind])

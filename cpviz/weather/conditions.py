@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 
 KINDS = ("fog", "rain", "snow", "night")
 SEVERITIES = (1, 2, 3, 4, 5)
@@ -51,7 +51,7 @@ class Weather:
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise CpvizError(
-                f"Unknown weather '{self.kind}'. Choose one of: clear, {', '.join(KINDS)}."
+                f"Unknown weather {quoted(self.kind)}. Choose one of: clear, {', '.join(KINDS)}."
             )
         if not 0 < self.severity <= SEVERITIES[-1]:
             raise CpvizError(
@@ -70,7 +70,7 @@ class Weather:
             return cls(kind, float(severity) if colon else _DEFAULT_SEVERITY)
         except ValueError:
             raise CpvizError(
-                f"Cannot read the weather '{text}'. Give a kind and a number, such as fog:3."
+                f"Cannot read the weather {quoted(text)}. Give a kind and a number, such as fog:3."
             ) from None
 
     def __str__(self) -> str:

@@ -102,3 +102,32 @@ def test_class_names_may_be_an_array_but_labels_must_be_indices():
     assert predictor.apply(probabilities).classes == ("cat", "dog")
     with pytest.raises(cpviz.CpvizError, match="indices, not names"):
         cpviz.calibrate_probabilities(probabilities, names.repeat(15))
+
+
+def detected(class_id, confidence=0.9):
+    box = np.array([[0, 0, 10, 10]], np.float32)
+    return sv.Detections(box, confidence=np.array([confidence]), class_id=np.array([class_id]))
+
+
+def test_detections_that_always_name_the_wrong_class_are_not_guaranteed():
+    predictor = cpviz.calibrate_boxes([detected(0)] * 200, [detected(1)] * 200, classes=["a", "b"])
+    assert predictor.promise().standing == "Unreachable"
+    assert predictor.apply(detected(0)).class_id.tolist() == [0]
+
+
+def test_apply_keeps_what_the_detections_carry_and_shows_its_threshold():
+    predictor = cpviz.calibrate_boxes([detected(0, 0.5)] * 40, [detected(0)] * 40, classes=["car"])
+    seen = sv.Detections(
+        np.array([[0, 0, 2, 2], [1, 1, 3, 3], [2, 2, 4, 4]], np.float32),
+        mask=np.eye(3, dtype=bool).repeat(3, 0).reshape(3, 3, 3),
+        confidence=np.array([0.7, 0.1, 0.6]),
+        class_id=np.zeros(3, int),
+        tracker_id=np.array([7, 8, 9]),
+        data={"speed": np.array([1.5, 2.5, 3.5])},
+        metadata={"camera": "left"},
+    )
+    kept = predictor.apply(seen)
+    assert (kept.tracker_id.tolist(), kept["speed"].tolist()) == ([7, 9], [1.5, 3.5])
+    assert np.array_equal(kept.mask, seen.mask[[0, 2]]) and kept.metadata["camera"] == "left"
+    assert kept.metadata["thresholds"] == predictor.thresholds()
+    assert 0.45 < predictor.thresholds()["overall"] <= 0.5

@@ -92,6 +92,9 @@ def test_mistaken_calls_name_the_cause(streets):
     calls = {
         "give weather to `evaluate`": lambda: cpviz.calibrate(streets, "detection", weather="fog"),
         "no option 'alpha'": lambda: cpviz.evaluate(streets, "detection", alpha=0.1),
+        "splits must be a whole number": lambda: cpviz.evaluate(
+            streets, Task.SEGMENTATION, model=tiny_model(Task.SEGMENTATION), splits=10**9
+        ),
         "α must lie between": lambda: predictor.promise(2),
         "one picture at a time": lambda: predictor.predict([picture(), picture(size_wh=(3, 3))]),
     }

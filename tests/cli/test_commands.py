@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ import cpviz
 from cpviz.analysis import presets
 from cpviz.analysis.notes import Notebook
 from cpviz.core.choices import Task
-from cpviz.data.layouts import open_dataset
+from cpviz.data.layouts import GENERATED, open_dataset
+from cpviz.data.scenes import generated_scenes
 from cpviz.models.training.vae import load_vae
 from tests.streets import tiny_model, write_class_folders, write_streets
 
@@ -62,6 +65,8 @@ def test_evaluate_prints_a_table_with_the_promise(run, streets):
         (("--method", "best-match"), "does not apply to segmentation"),
         (("--test-data", "nowhere"), "nowhere does not exist"),
         (("--test-classes", "a.txt"), "Give that data too"),
+        (("--splits", "1000000000"), "--splits"),
+        (("--splits", "0"), "--splits"),
         (("--prompt", "road"), "takes no prompts"),
         (("--model", "nonsense"), "There is no model 'nonsense'"),
         (("--task", "classification"), "no labels for classification"),
@@ -208,3 +213,62 @@ def test_no_file_is_replaced_unasked(run, streets, tmp_path, monkeypatch):
     assert Path("calibration.cpviz").read_text() == "mine"
     Path("report.html").write_text("mine")
     assert "exists" in run("report", streets, *model_for(Task.SEGMENTATION))
+
+
+@pytest.mark.parametrize(
+    "option", ["--model", "--method", "--weather", "--test-data", "--classes", "--vae", "--prompt"]
+)
+def test_a_long_value_is_cut_in_its_message(run, streets, option):
+    words = (*model_for(Task.DETECTION), "--shift", "rlscp", "--limit", 4)
+    message = run("evaluate", streets, *words, option, "long " * 1000)
+    assert message.startswith("Error:") and "long long" in message and len(message) < 500
+
+
+def test_a_sweep_replaces_its_own_files_and_no_others(run, streets, tmp_path):
+    words = ("sweep", streets, *model_for(Task.SEGMENTATION), "--mode", "vanilla", "--limit", 4)
+    (tmp_path / "results.csv").write_text("mine")
+    assert "results.csv is not as a sweep wrote it" in run(*words, "--out", tmp_path)
+    mine = (tmp_path / "results.csv").rename(tmp_path / "table-9.csv")
+    run(*words, "--out", tmp_path)
+    assert (tmp_path / "table-2.md").exists()
+    (edited := tmp_path / "table-2.tex").write_text("mine")
+    assert "table-2.tex is not as a sweep wrote it" in run(*words, "--out", tmp_path)
+    assert "Wrote 2 experiments" in run(*words, "--weather", "clear", "--out", tmp_path)
+    assert list(tmp_path.glob("table-2.*")) == [edited]
+    assert mine.read_text() == edited.read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["evaluate", "calibrate"])
+def test_a_cluster_scores_the_frames(run, streets, tmp_path, model_runs, monkeypatch, command):
+    sent = []
+
+    class Workers(ThreadPoolExecutor):
+        def submit(self, work, shots):
+            sent.extend(shots)
+            return super().submit(work, shots)
+
+    @contextmanager
+    def cluster(name):
+        with Workers(1) as workers:
+            yield workers if name == "3" else None
+
+    monkeypatch.setattr("cpviz.api.datasets.dask_executor", cluster)
+    words = (command, streets, *model_for(Task.SEGMENTATION), "--shift", "none", "--limit", 10)
+    words += ("--out", tmp_path / "saved") * (command == "calibrate")
+    assert run(*words, "--cluster", 3) == run(*words)
+    assert len(sent) == len(model_runs) == 10
+
+
+def test_every_command_takes_the_generated_scenes(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(GENERATED, "generated", lambda: generated_scenes(4, (96, 48)))
+    model = model_for(Task.SEGMENTATION)
+    for expected, command, *words in (
+        ("2 calibration frames", "evaluate", *model, "--test-data", "generated", "--limit", 2),
+        ("4 frames of Generated scenes", "calibrate", *model, "--shift", "none"),
+        ("Wrote 4 frames", "predict", "--calibration", "calibration.cpviz"),
+        ("Wrote 2 experiments", "sweep", *model, "--mode", "vanilla", "--weather", "clear"),
+        ("Wrote report.html", "report", *model),
+        ("Fitted on 1 frame", "fit", "--part", "conv-vae", "--steps", 1),
+    ):
+        assert expected in run(command, "generated", *words)

@@ -1,4 +1,4 @@
-"""Commands that are killed, or that run out of disk."""
+"""Commands that are killed, or that run out of disk or memory."""
 
 import errno
 import json
@@ -42,7 +42,7 @@ def data(tmp_path_factory):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks after importing torch")
-def test_a_killed_sweep_resumes_and_a_killed_calibration_spares_the_saved_one(
+def test_killed_commands_resume_and_spare_what_was_saved(
     run, data, tmp_path, model_runs, monkeypatch
 ):
     saved, cache = tmp_path / "saved.cpviz", str(tmp_path / "killed cache")
@@ -52,17 +52,20 @@ def test_a_killed_sweep_resumes_and_a_killed_calibration_spares_the_saved_one(
     assert len(model_runs) == 12
     run(*calibrate)
     calibration = saved.read_bytes()
+    predict = ["predict", data[0], "--calibration", str(saved), "--out"]
+    run(*predict, tmp_path / "all")
 
     killed = [
         ([*sweep, "--out", str(tmp_path / "resumed")], cache, "records/*/*", 8),
         ([*calibrate, "--limit", "3"], cache, saved.name, 0),
+        ([*predict, str(tmp_path / "some")], cache, "masks/*", 2),
     ]
     statuses = subprocess.check_output(
         [sys.executable, "-c", KILLED_COMMANDS, json.dumps(killed)],
         env=os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())},
         text=True,
     )
-    assert statuses.split() == [str(-signal.SIGKILL)] * 2
+    assert statuses.split() == [str(-signal.SIGKILL)] * 3
     assert saved.read_bytes() == calibration
 
     monkeypatch.setenv("CPVIZ_CACHE", cache)
@@ -73,6 +76,13 @@ def test_a_killed_sweep_resumes_and_a_killed_calibration_spares_the_saved_one(
         (tmp_path / name / "results.json").read_text() for name in ("whole", "resumed")
     )
     assert resumed == whole
+
+    assert len(list(tmp_path.glob("some/masks/0*.png"))) == 2
+    assert "holds other files" in run(*predict, tmp_path / "some", "--alpha", 0.3)
+    assert "Wrote 6 frames" in run(*predict, tmp_path / "some")
+    for file in tmp_path.glob("all/**/*.[pj]*"):
+        resumed = tmp_path / "some" / file.relative_to(tmp_path / "all")
+        assert resumed.read_bytes() == file.read_bytes()
 
 
 def test_a_full_disk_stops_each_command_with_a_message_and_spoils_nothing(
@@ -112,3 +122,9 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_work(
     (tmp_path / "file").write_text("mine")
     assert "is no folder" in run(command, *data, "--out", tmp_path / "file/out")
     assert not model_runs
+
+
+@pytest.mark.parametrize("allocate", [lambda *_: bytearray(2**60), lambda *_: torch.empty(2**56)])
+def test_running_out_of_memory_is_a_message(run, data, monkeypatch, allocate):
+    monkeypatch.setattr("cpviz.evaluation.evaluation.measure", allocate)
+    assert run("evaluate", *data).startswith("Error: There is not enough memory")

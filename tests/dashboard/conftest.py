@@ -3,10 +3,15 @@ import threading
 
 import pytest
 
+from cpviz.analysis import weather_grid
 from cpviz.dashboard.pages import inspect as inspect_page
+from cpviz.dashboard.pages import weather as weather_page
 from cpviz.dashboard.server.jobs import JOBS
 from cpviz.dashboard.state import background, staging
+from cpviz.render.charts import weather as weather_charts
+from cpviz.weather import Weather
 from tests.browser import chromium, page  # noqa: F401
+from tests.cli.conftest import run  # noqa: F401
 from tests.dashboard.harness import running_jobs, serving, write_street
 from tests.models import tiny
 
@@ -49,6 +54,13 @@ def drawn(monkeypatch):
 
     monkeypatch.setattr(inspect_page, "viewer", viewer)
     return given
+
+
+@pytest.fixture
+def small_grid(monkeypatch):
+    """The Weather page has three columns."""
+    for module in (weather_grid, weather_page, weather_charts):
+        monkeypatch.setattr(module, "CELLS", (None, Weather("fog", 3), Weather("night", 5)))
 
 
 @pytest.fixture

@@ -4,13 +4,10 @@ import PIL.Image
 import pytest
 
 import cpviz
-from cpviz.analysis import weather_grid
 from cpviz.analysis.notes import Notebook
 from cpviz.core.storage import home_dir
-from cpviz.dashboard.pages import weather as weather_page
 from cpviz.dashboard.widgets.bookmarks import noted_address
 from cpviz.data.layouts import open_dataset
-from cpviz.render.charts import weather as weather_charts
 from cpviz.render.export import footage
 from cpviz.render.export.video import write_video
 from cpviz.scoring.scorer import Shot
@@ -27,15 +24,9 @@ from tests.dashboard.harness import (
 )
 from tests.models import tiny
 
-pytestmark = pytest.mark.usefixtures("listed")
+pytestmark = pytest.mark.usefixtures("listed", "small_grid")
 PIXELS = {"task": "segmentation", "limit": 10, "alpha": 0.3}
 BOXES = PIXELS | {"task": "detection"}
-
-
-@pytest.fixture(autouse=True)
-def less_work(monkeypatch):
-    for module in (weather_grid, weather_page, weather_charts):
-        monkeypatch.setattr(module, "CELLS", (None, Weather("fog", 3), Weather("night", 5)))
 
 
 @pytest.fixture
@@ -77,7 +68,7 @@ def test_other_modes_and_tables_are_scored_only_on_request(model_runs):
 def test_detection_says_when_the_target_is_out_of_reach():
     app = settle(open_page("risk_coverage", **BOXES))
     assert "Unreachable" in shown_text(app)
-    assert "Boxes a frame" in [each.label for each in app.metric]
+    assert "Boxes" in metrics(app)
 
 
 @pytest.mark.parametrize("name", ["risk_coverage", "weather"])

@@ -77,7 +77,7 @@ def test_notes_last_on_loopback_and_are_private_when_shared(setting, seen, monke
 def test_a_missing_folder_a_bad_model_and_a_busy_port_are_messages(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
-        with pytest.raises(CpvizError, match="gone does not exist"):
+        with pytest.raises(CpvizError, match="gone' does not exist"):
             launch([tmp_path / "gone"], port, "127.0.0.1")
         with pytest.raises(CpvizError, match=f"port {port}: .* Choose another --port"):
             launch([], port, "127.0.0.1")

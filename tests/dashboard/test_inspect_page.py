@@ -37,13 +37,15 @@ PIXELS = {"task": "segmentation"}
 
 @pytest.fixture
 def photos(street, tmp_path):
-    return shutil.copytree(street / "image_2", tmp_path / "photos")
+    """Other frames than those of `saved`."""
+    early = shutil.ignore_patterns("0000[012]*")
+    return shutil.copytree(street / "image_2", tmp_path / "photos", ignore=early)
 
 
 @pytest.fixture(scope="module")
 def saved(street, tiny_models, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "street.cpviz"
-    cpviz.calibrate(street, "segmentation", model=str(tiny_models[0]), shift="none").save(path)
+    cpviz.calibrate(street, "segmentation", model=tiny_models[0], shift="none", limit=30).save(path)
     return path
 
 
@@ -78,7 +80,7 @@ def test_the_prediction_shows_until_the_datas_own_calibration_is_there(gate, dra
 
 
 def test_the_shipped_calibration_stands_in_without_a_guarantee(shipped, gate, drawn):
-    app = open_page(**PIXELS)
+    app = open_page(frame="000040_10", **PIXELS)
     assert "shipped calibration" in shown_text(app) and standing(drawn) is Standing.BORROWED
     gate.set()
     assert "shipped" not in shown_text(settle(app)) and standing(drawn) is Standing.GUARANTEED
@@ -123,7 +125,7 @@ def test_another_mode_calibrates_anew_on_frames_that_the_user_can_choose(
 
 def test_a_file_serves_only_what_it_was_made_for(saved, drawn):
     app = open_page(calibration=saved, limit=10, **PIXELS)
-    assert "Calibrated from a file, on 44 frames" in shown_text(app)
+    assert "Calibrated from a file, on 30 frames" in shown_text(app)
     settle(rerun(app.segmented_control(key="mode").set_value("mc-dropout")))
     assert "The file is not used" in shown_text(app) and "other mode" in shown_text(app)
     assert drawn["first"].calibration.identity.mode is Mode.MC_DROPOUT
@@ -183,12 +185,12 @@ def test_the_next_frame_is_scored_ahead_unless_the_tab_is_closed(closed, street,
     """Left in the queue, each closed tab's chores would hold its results in memory."""
     busy = threading.Event()
     background._PREFETCHER.submit(busy.wait, PATIENCE_SECONDS)
-    settle(open_page(**PIXELS, limit=10))
+    settle(open_page(**PIXELS, limit=10, frame="000020_10"))
     if closed:
         clear_session_cache("test session id")
     busy.set()
     background._PREFETCHER.submit(int).result()
-    following = Shot(open_dataset(street).entries[1])
+    following = Shot(open_dataset(street).entries[21])
     assert drawn["first"].scorer.has_prediction(following) != closed
 
 

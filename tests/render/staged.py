@@ -20,6 +20,8 @@ SCENES = generated_scenes(40, (311, 95))
 ENTRY = SCENES.entries[0]
 BOX_CLASSES = ("car", "truck", "person", "cyclist")
 MODEL_FOLDER = "private-folder"
+MODELS = {task: f"/{MODEL_FOLDER}/made-up-{task}" for task in (Task.SEGMENTATION, Task.DETECTION)}
+_CLASSES = {Task.SEGMENTATION: CITYSCAPES, Task.DETECTION: BOX_CLASSES}
 _FALSE_BOXES = 40
 
 
@@ -48,26 +50,26 @@ def _boxes(frame, random, classes):
 
 @dataclass(frozen=True)
 class MadeUp(PredictionSource):
-    """The truth with noise. Its `model=` is the source itself."""
+    """The truth with noise. Once this is imported, any front end takes MODELS."""
 
     own_task: Task
     classes: tuple[str, ...]
 
     @classmethod
     def accepts(cls, model):
-        return isinstance(model, cls)
+        return model in MODELS.values()
 
     @classmethod
     def task_of(cls, model):
-        return model.task
+        return Task(model.rpartition("-")[2])
 
     @classmethod
     def open(cls, task, model, dataset):
-        return model
+        return cls(task, _CLASSES[task])
 
     @property
     def identity(self):
-        return Identity(self.own_task, f"/{MODEL_FOLDER}/made-up", "1", self.classes)
+        return Identity(self.own_task, MODELS[self.own_task], "1", self.classes)
 
     def predict(self, entries, frames, seeds):
         make = _boxes if self.task is Task.DETECTION else _pixels
@@ -92,5 +94,5 @@ class Staged:
 
 def stage(dataset, task, classes=None):
     """Calibrate on half of `dataset`."""
-    usual = BOX_CLASSES if task is Task.DETECTION else CITYSCAPES
-    return Staged(evaluate(Experiment(dataset, MadeUp(task, tuple(classes or usual)), splits=1)))
+    source = MadeUp(task, tuple(classes or _CLASSES[task]))
+    return Staged(evaluate(Experiment(dataset, source, splits=1)))

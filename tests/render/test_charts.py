@@ -56,7 +56,7 @@ def test_groups_show_their_intervals(evaluated):
 def test_classes_are_marked_when_short_or_rare(evaluated):
     coverage = {"road": (0.99, 30), MARKUP: (0.8, 20), "bus": (0.95, 2)}
     result = evaluated("sets").at(0.1)
-    promise = replace(result.promise, fallback=("bus", "train"))
+    promise = replace(result.promise, rules_nothing_out=False, fallback=("bus", "train"))
     chart = charts.class_coverage_chart(replace(result, by_class=coverage, promise=promise))
     assert {bars.name: bars.y for bars in chart.data} == {
         "On target": ("road (30)",),

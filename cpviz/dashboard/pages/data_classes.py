@@ -98,7 +98,7 @@ def map_classes(choices: Choices) -> None:
     if question := choices.dataset.question:
         ask_about_labels(choices.source, question)
     _match_to_models(choices)
-    _correct_names(choices.source)
+    _correct_names(choices.data)
 
 
 def _match_to_models(choices: Choices) -> None:

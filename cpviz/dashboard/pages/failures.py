@@ -35,6 +35,7 @@ from cpviz.dashboard.widgets.panels import (
 from cpviz.data.dataset import Image
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.verdicts import Standing
 from cpviz.render.charts.failures import confusion_chart, slices_chart
 from cpviz.render.crops import crop_object, mark_confusion
 from cpviz.render.layers import Layer
@@ -78,6 +79,15 @@ class _Page:
     task: Task
     scorer: Scorer
     calibration: Calibration
+
+    @property
+    def keeps_all(self) -> bool:
+        return self.calibration.promise(self.choices.alpha).rules_nothing_out
+
+    def show_none(self, title: str, text: str) -> None:
+        if self.keeps_all:
+            title, text = "Every box is kept", "That hides failures of this kind. Raise α."
+        empty_state(title, text)
 
     def show_frames(
         self,
@@ -138,8 +148,9 @@ def show_failures(choices: Choices) -> None:
     watch([run, *calibrating], stale=stale, seconds=1)
     if (promise := page.calibration.promise(choices.alpha)).rules_nothing_out:
         show_promise(promise)
-        # Confusions between classes are the model's own, and need no threshold.
-        if (view, task) != ("confusion", Task.SEGMENTATION):
+        # Confusions between classes need no threshold, nor do objects that no box reaches.
+        unreachable = promise.standing is Standing.UNREACHABLE
+        if not unreachable and (view, task) != ("confusion", Task.SEGMENTATION):
             return empty_state(
                 "These thresholds rule nothing out",
                 "Every class or box is kept, so this view would hide the failures. Raise α, or "
@@ -216,7 +227,7 @@ def _worst_frames(page: _Page, failures: Failures) -> None:
     if ranking not in failures.rankings:
         empty_state("Choose a weather", "Pick fog, rain, snow or night in the sidebar.")
     elif not ranked:
-        empty_state("Nothing found", "No scored frame has such a failure. Try another class or α.")
+        page.show_none("Nothing found", "No scored frame has this failure. Try another class or α.")
     else:
         weather, spell = page.choices.weather, words[ranking][1].format
         cards = [Card(Shot(entry, weather), spell(value)) for entry, value in ranked]
@@ -231,7 +242,7 @@ def _slices(page: _Page, failures: Failures) -> None:
         for row in failures.worst_slices.itertuples()
     ]
     if worst:
-        short = failures.worst_slices["coverage"].min() < 1 - alpha
+        short = page.keeps_all or failures.worst_slices["coverage"].min() < 1 - alpha
         notice(f"{'; '.join(worst)}.", "warning" if short else "good", "Weakest:")
     caption(
         f"The promise of {percent(1 - alpha)} (dashed) is an average, so a slice may fall below "
@@ -286,7 +297,7 @@ def _missed(page: _Page, failures: Failures) -> None:
         )
         csv_button(lambda: table[["frame", "name", *CORNERS]], "missed objects")
     if missed.empty:
-        empty_state("No object was missed", "Raise α or add weather to see the first ones go.")
+        page.show_none("No object was missed", "Raise α or add weather to see the first ones go.")
         return
     cards = [
         Card(

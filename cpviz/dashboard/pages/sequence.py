@@ -19,7 +19,7 @@ from cpviz.dashboard.state.calibrations import Applied, apply_selection, selecti
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import recently_scored
 from cpviz.dashboard.state.view_address import remember_view, view_state
-from cpviz.dashboard.widgets.messages import caption, empty_state, reporting
+from cpviz.dashboard.widgets.messages import caption, empty_state, reporting, show_promise
 from cpviz.dashboard.widgets.panels import (
     OnClick,
     csv_button,
@@ -59,6 +59,9 @@ def show_sequence(choices: Choices) -> None:
             st.space("stretch")
             runs += _export_button(key, drive, state)
         _play(choices, key, drive, frames, position, state)
+        for _, calibration in () if online else models:
+            if (promise := calibration.promise(state.alpha)).rules_nothing_out:
+                show_promise(promise)
     else:
         empty_state("Calibrating", "The drive plays as soon as the model has its thresholds.")
     watch(runs, stale=lambda: any(each.is_stale() for each in calibrations))

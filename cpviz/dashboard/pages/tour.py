@@ -30,7 +30,8 @@ _LOOSE, _STRICT = 0.5, 0.05
 
 
 def _errors(result: Result) -> str:
-    return f"{result['silent_errors']:.1%} of pixels get one class, and it is the wrong one."
+    told = f"{result['silent_errors']:.1%} of pixels get one class, and it is the wrong one."
+    return f"{told} {result.verdict()}" if result.promise.rules_nothing_out else told
 
 
 def _abstention(result: Result) -> str:

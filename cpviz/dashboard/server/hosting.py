@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cpviz.core.choices import DEFAULT_MODELS, Task
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.trust import is_local_user
+from cpviz.data.layouts import GENERATED
 from cpviz.models.registry import BUILT_IN
 from cpviz.scoring.sources import kind_of
 
@@ -42,7 +43,10 @@ class Hosting:
         class_file = os.environ.get("CPVIZ_CLASSES")
         return Hosting(
             not is_local_user(),
-            tuple(Path(each).expanduser().resolve() for each in _listed("CPVIZ_DATA")),
+            tuple(
+                Path(each) if each in GENERATED else Path(each).expanduser().resolve()
+                for each in _listed("CPVIZ_DATA")
+            ),
             _listed("CPVIZ_MODELS"),
             Path(class_file).expanduser() if class_file else None,
         )
@@ -62,12 +66,13 @@ class Hosting:
         try:
             path = Path(typed).expanduser().resolve()
         except (OSError, ValueError, RuntimeError) as error:
-            raise CpvizError(f"'{typed}' is not a path. Choose other data.") from error
+            raise CpvizError(f"{quoted(typed, 200)} is not a path. Choose other data.") from error
         personal = (visitors_dir(), local_uploads_dir())
         private = any(path.is_relative_to(each) or each.is_relative_to(path) for each in personal)
         if self.shared and (private or not self.lists(path)):
             raise CpvizError(
-                f"This server does not offer {typed}. Choose listed data, or upload your own."
+                f"This server does not offer {quoted(typed, 200)}. Choose listed data, or upload "
+                "your own."
             )
         return path
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import streamlit as st
 from starlette.middleware import Middleware
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import APP_ROOT
 from cpviz.dashboard.server.hosting import TASKS, Hosting, task_of
 from cpviz.dashboard.server.internals import page_routes, skip_address_lookups
@@ -23,6 +23,7 @@ from cpviz.dashboard.shell import PAGES
 from cpviz.data.class_file import read_class_file
 from cpviz.data.class_search import named_class_file
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
+from cpviz.data.layouts import GENERATED
 from cpviz.scoring.hardware import DEVICE
 from cpviz.scoring.sources import kind_of
 from cpviz.scoring.sources.model import ModelSource
@@ -31,7 +32,7 @@ _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
 def launch(
-    data: Sequence[Path],
+    data: Sequence[Path | str],
     port: int,
     host: str,
     models: Sequence[str] = (),
@@ -39,8 +40,8 @@ def launch(
 ) -> None:
     """Serve until interrupted. The rest of the settings are in .streamlit/config.toml."""
     for path in data:
-        if not path.expanduser().exists():
-            raise CpvizError(f"{path} does not exist. Check the path given to --data.")
+        if path not in GENERATED and not os.path.exists(Path(path).expanduser()):  # noqa: PTH110
+            raise CpvizError(f"{quoted(path, 200)} does not exist. Check the path given to --data.")
     if class_file:
         read_class_file(named_class_file(class_file))
     _require_free(host, port)
@@ -76,7 +77,7 @@ def launch(
 
 
 def environment(
-    data: Sequence[Path], host: str, models: Sequence[str], class_file: Path | None
+    data: Sequence[Path | str], host: str, models: Sequence[str], class_file: Path | None
 ) -> dict[str, str]:
     """The operator's own Streamlit variables win over these defaults; the lists given win too."""
     shared = not is_loopback(host) or os.environ.get("CPVIZ_SHARED")

@@ -42,14 +42,19 @@ class Applied:
 def selection_for(choices: Choices, task: Task) -> Selection:
     name = choices.calibrate_on.get(task, "")
     chosen: Calibration | Dataset | None = None
+    remarks = []
     if sources.is_calibration_file(name):
         file = load_calibration(sources.locate(name))
         if file.origin.vae not in FORMS:
             Hosting.current().reach(file.origin.vae)
-        chosen = file if file.task is task else None
+        if file.task is task:
+            chosen = file
+        else:
+            remarks.append(f"The file is for {file.task}.")
     elif name:
         chosen = sources.open_source(name, choices.difficulty)
-    return select(choices.experiment(task), chosen, sources.open_source(sources.SCENES))
+    selection = select(choices.experiment(task), chosen, sources.open_source(sources.SCENES))
+    return replace(selection, remarks=(*remarks, *selection.remarks))
 
 
 def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:

@@ -6,7 +6,7 @@ from html import escape
 
 import streamlit as st
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory
 from cpviz.data.class_file import ClassQuestion
 from cpviz.evaluation.verdicts import Promise
 
@@ -56,3 +56,7 @@ def reporting(title: str = "") -> Iterator[None]:
         yield
     except CpvizError as error:
         notice(str(error), "error", title)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        notice(OUT_OF_MEMORY, "error", title)

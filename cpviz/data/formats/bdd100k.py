@@ -8,7 +8,7 @@ from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
-from cpviz.core.errors import FrameError
+from cpviz.core.errors import FrameError, quoted
 from cpviz.data.boxes import Box, BoxSource, checked_corners
 from cpviz.data.dataset import Dataset
 from cpviz.data.formats.frame_labels import Sources, assemble
@@ -49,7 +49,9 @@ class BddLabels(BoxSource):
         for category, corners, is_crowd, is_occluded in self.rows:
             name = _IGNORED_AS.get(category) or _OLDER_NAMES.get(category, category)
             if name not in _CLASSES:
-                raise FrameError(f"{self.place}: BDD100K has no class '{category}'. Correct it.")
+                raise FrameError(
+                    f"{self.place}: BDD100K has no class {quoted(category)}. Correct it."
+                )
             left, top, right, bottom = checked_corners(to_numbers(corners, self.place), self.place)
             ignored = is_crowd or category in _IGNORED_AS
             # Its boxes include their last pixel.

@@ -11,7 +11,7 @@ from typing import Self
 
 from cpviz.core.choices import Difficulty
 from cpviz.core.classes import VOID, spelling
-from cpviz.core.errors import FrameError
+from cpviz.core.errors import FrameError, quoted
 from cpviz.core.objects import UNKNOWN_OCCLUSION
 from cpviz.data.boxes import Box, BoxSource, Corners, beyond, checked_corners, least_height
 from cpviz.data.found import Request
@@ -59,7 +59,7 @@ class KittiRules:
         if name in (*_UNLABELLED, *_NEIGHBOURS, *map(spelling, KITTI_CLASSES)):
             return Box(xyxy, VOID)
         raise FrameError(
-            f"{place}: '{kind}' is none of the classes {', '.join(self.classes)}. "
+            f"{place}: {quoted(kind)} is none of the classes {', '.join(self.classes)}. "
             "Correct it, or list your classes in a class file."
         )
 

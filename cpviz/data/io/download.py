@@ -11,7 +11,7 @@ from pathlib import Path
 import requests
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import building, writing_to
 from cpviz.data.io.archives import DamagedArchive, unpack
 
@@ -92,7 +92,9 @@ DOWNLOADS = {
 
 def find_download(name: str) -> Download:
     if name not in DOWNLOADS:
-        raise CpvizError(f"There is no download '{name}'. Choose from {', '.join(DOWNLOADS)}.")
+        raise CpvizError(
+            f"There is no download {quoted(name)}. Choose from {', '.join(DOWNLOADS)}."
+        )
     return DOWNLOADS[name]
 
 

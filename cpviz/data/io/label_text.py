@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from cpviz.core.errors import FrameError
+from cpviz.core.errors import FrameError, quoted
 from cpviz.data.io.access import may_read
 
 START_BYTES = 1 << 16
@@ -78,7 +78,7 @@ def to_numbers(fields: Sequence[object], place: str) -> list[float]:
         except ValueError:
             number = math.nan
         if not math.isfinite(number):
-            raise FrameError(f"{place}: '{field}' is not a number such as 12.5. Correct it.")
+            raise FrameError(f"{place}: {quoted(field)} is not a number such as 12.5. Correct it.")
         numbers.append(number)
     return numbers
 

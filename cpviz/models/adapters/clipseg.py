@@ -14,7 +14,7 @@ from transformers.models.clip.tokenization_clip import CLIPTokenizer
 from transformers.models.clipseg.modeling_clipseg import CLIPSegForImageSegmentation
 
 from cpviz.core.choices import Task
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.models.adapter import Encoding, PixelAdapter, PromptedAdapter, Runtime
 from cpviz.models.adapters.clip_layer import CLIP_ACTIVATIONS, ClipLayer
 from cpviz.models.adapters.layers import in_pieces
@@ -127,7 +127,7 @@ def _embed_prompts(model: Any, tokenizer: Any, prompts: Sequence[str]) -> Tensor
     lengths = tokens.attention_mask.sum(1)
     if lengths.max() > (most := model.config.text_config.max_position_embeddings):
         raise CpvizError(
-            f"The prompt '{prompts[lengths.argmax()]}' is too long: CLIPSeg reads {most - 2} "
+            f"The prompt {quoted(prompts[lengths.argmax()])} is too long: CLIPSeg reads {most - 2} "
             "word pieces. Shorten it."
         )
     tokens = tokens.to(model.device)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 
 
 def build_sentence(tokenizer: Any, prompts: Sequence[str], most: int) -> tuple[Tensor, Tensor]:
@@ -22,7 +22,7 @@ def build_sentence(tokenizer: Any, prompts: Sequence[str], most: int) -> tuple[T
         tokens = tokenizer(phrase, add_special_tokens=False).input_ids
         if set(tokens) <= {tokenizer.unk_token_id}:
             raise CpvizError(
-                f"Grounding DINO cannot read the prompt '{prompt}'. Use English words."
+                f"Grounding DINO cannot read the prompt {quoted(prompt)}. Use English words."
             )
         ids += [*tokens, stop]
         owners += [*[index] * len(tokens), -1]

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize, pad
 from transformers.models.clip.tokenization_clip import CLIPTokenizer
 from transformers.models.owlvit.modeling_owlvit import OwlViTForObjectDetection
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.models.adapter import BoxAdapter, Encoding, PromptedAdapter, Runtime
 from cpviz.models.adapters.boxes import corners
 from cpviz.models.adapters.clip_layer import CLIP_ACTIVATIONS, ClipLayer
@@ -121,8 +121,8 @@ def _embed_phrases(model: Any, tokenizer: Any, phrases: Sequence[str]) -> Tensor
         worded = tokenizer(list(wordings(phrase)), verbose=False).input_ids
         if len(worded[0]) > most:
             raise CpvizError(
-                f"The prompt '{phrase}' is too long: OWL-ViT reads {most - 2} word pieces, and "
-                f"it has {len(worded[0]) - 2}. Shorten it."
+                f"The prompt {quoted(phrase)} is too long: OWL-ViT reads {most - 2} word pieces, "
+                f"and it has {len(worded[0]) - 2}. Shorten it."
             )
         groups.append([ids + [0] * (most - len(ids)) for ids in worded if len(ids) <= most])
     # Attention is causal and the end token is what is read, so the padding needs no mask.

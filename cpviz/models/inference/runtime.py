@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.models.adapter import Runtime
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -31,7 +31,9 @@ def _present_devices() -> list[str]:
 def _device(name: str) -> torch.device:
     present = _present_devices()
     if name != "auto" and name not in present:
-        raise CpvizError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
+        raise CpvizError(
+            f"There is no device {quoted(name)} here. Choose from: {', '.join(present)}."
+        )
     return torch.device(present[0] if name == "auto" else name)
 
 
@@ -39,7 +41,9 @@ def _dtype(name: str, device: torch.device) -> torch.dtype:
     if name == "auto":
         return _fastest_dtype(device)
     if (dtype := PRECISIONS.get(_SHORT_NAMES.get(name, name))) is None:
-        raise CpvizError(f"'{name}' is no precision. Choose from: auto, {', '.join(PRECISIONS)}.")
+        raise CpvizError(
+            f"{quoted(name)} is no precision. Choose from: auto, {', '.join(PRECISIONS)}."
+        )
     return dtype
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import ASSETS
 from cpviz.core.tensor_files import load_tensor_file, save_tensor_file
 from cpviz.models.checkpoints import on_disk
@@ -63,8 +63,8 @@ def vae_path(name_or_path: str | Path) -> Path:
     path = on_disk(name_or_path)
     if path is None or not path.is_file():
         raise CpvizError(
-            f"There is no VAE '{name_or_path}'. Give {', '.join(FORMS)} or a file made by "
-            "`cpviz fit`."
+            f"There is no VAE {quoted(name_or_path, 200)}. Give {', '.join(FORMS)} or a file "
+            "made by `cpviz fit`."
         )
     return path
 

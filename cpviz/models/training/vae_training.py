@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.models.training.vae import Vae
 from cpviz.models.training.vae_networks import FORMS
 
@@ -59,7 +59,7 @@ def fit_vae(
 
 def _check(thumbnails: Tensor, form: str, beta: float, steps: int) -> None:
     if form not in FORMS:
-        raise CpvizError(f"'{form}' is no form of VAE. Choose from: {', '.join(FORMS)}.")
+        raise CpvizError(f"{quoted(form)} is no form of VAE. Choose from: {', '.join(FORMS)}.")
     if not len(thumbnails):
         raise CpvizError("There are no frames to fit a VAE on. Give a folder with images.")
     if not 0 <= beta < math.inf:

@@ -145,8 +145,10 @@ def class_coverage_chart(result: Result, theme: Theme = LIGHT) -> go.Figure:
     coverage, alpha, fallback = result.by_class, result.alpha, result.promise.fallback
     worst = sorted(coverage, key=lambda name: coverage[name])[:_MOST_CLASSES]
     labels = {name: f"{literal(name)} ({coverage[name][1]})" for name in worst}
+    trivial = result.promise.rules_nothing_out
+    reached = ("Nothing is ruled out", theme.muted) if trivial else ("On target", theme.series[0])
     kinds = (
-        ("On target", theme.series[0], "", lambda name: coverage[name][0] >= 1 - alpha),
+        (*reached, "", lambda name: coverage[name][0] >= 1 - alpha),
         ("Below target", theme.series[1], "", lambda name: coverage[name][0] < 1 - alpha),
     )
     groups = [

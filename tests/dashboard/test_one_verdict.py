@@ -1,0 +1,197 @@
+"""The page, the report, the command line and the API agree, and none calls a blank a success."""
+
+import base64
+import html
+import json
+import re
+import shutil
+import zlib
+
+import pytest
+
+import cpviz
+from cpviz.analysis.notes import Notebook
+from cpviz.core.choices import Task
+from cpviz.core.storage import home_dir
+from cpviz.data.layouts import open_dataset
+from cpviz.render.export.video import write_video
+from cpviz.render.layers import ALPHAS
+from tests.dashboard.harness import button, charts, metrics, open_page, settle, shown_text
+from tests.models import tiny
+from tests.render.staged import MODELS
+from tests.streets import tiny_model
+
+pytestmark = pytest.mark.usefixtures("listed", "small_grid")
+
+ALPHA = 0.3
+CASES = {
+    "clear": ({}, {}),
+    "calibrated in fog": ({"weather": "fog"}, {"weather": "fog:3", "calibration_weather": "fog:3"}),
+    "adaptive in fog": ({"weather": "fog", "shift": "adaptive"}, {"weather": "fog:3"}),
+}
+"""The page's address, and the same as options."""
+
+
+class Asked:
+    """One question, for each front end. The random detector would find nothing to agree on."""
+
+    def __init__(self, task, model, street, run, folder):
+        self.task, self.data, self.run, self.folder = task, street, run, folder
+        self.options = {"model": str(model), "limit": 20, "difficulty": "all"}
+
+    def page(self, name, **address):
+        own = {"segmenter" if self.task is Task.SEGMENTATION else "detector": self.options["model"]}
+        usual = {"task": self.task, "limit": 20, "difficulty": "all", "alpha": ALPHA}
+        return settle(open_page(name, **usual | own | address))
+
+    def api(self, **options):
+        return cpviz.evaluate(self.data, self.task, alphas=ALPHA, **self.options | options)[0]
+
+    def command(self, name, *words, **options):
+        given = {"task": self.task, "alpha": ALPHA} | self.options | options
+        flags = [f"--{key.replace('_', '-')}={value}" for key, value in given.items()]
+        return self.run(name, self.data, *flags, *words)
+
+    def row(self, **options):
+        return json.loads(self.command("evaluate", "--json", **options))[0]
+
+    def report(self, **options):
+        assert "Wrote" in self.command("report", out=self.folder / "report.html", **options)
+        return (self.folder / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture(params=[Task.SEGMENTATION, Task.DETECTION])
+def asked(request, street, tiny_models, run, tmp_path):
+    model = tiny_models[0] if request.param is Task.SEGMENTATION else MODELS[Task.DETECTION]
+    return Asked(request.param, model, street, run, tmp_path)
+
+
+def opening_figures(report):
+    """The words that the report shows at the α it opens on."""
+    [block] = re.findall(r'<div data-alpha="[\d.]+">(.*?)</p>', report, re.DOTALL)
+    return html.unescape(re.sub("<[^>]+>", " ", block))
+
+
+def frame_promises(report, alpha):
+    found = {}
+    for blob in re.findall('data-blob="(.*?)"', report):
+        message = zlib.decompress(base64.b64decode(blob))
+        header, arrays = _unpacked(message)
+        start, length = header["blob"]["offset"], header["blob"]["length"]
+        frame, _ = _unpacked(zlib.decompress(arrays[start : start + length]))
+        found[frame["name"]] = frame["readouts"][0]["promises"][ALPHAS.index(alpha)]
+    return found
+
+
+def _unpacked(content):
+    end = 4 + int.from_bytes(content[:4], "little")
+    return json.loads(content[4:end]), content[end:]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_front_end_gives_the_same_figures_and_standing(asked, case, drawn):
+    address, options = CASES[case]
+    result = asked.api(**options)
+    row, coverage = json.loads(json.dumps(result.row())), f"{result['coverage']:.1%}"
+    assert 0.5 < row["coverage"] < 1 and not result.promise.rules_nothing_out
+    assert (row["shift"], row["splits"]) == (
+        ("adaptive", 1) if "shift" in address else ("none", 200)
+    )
+    assert asked.row(**options) == row
+
+    risk = asked.page("risk_coverage", **address)
+    assert metrics(risk)["Coverage"] == coverage and str(result.promise) in shown_text(risk)
+
+    # One frame lies within the limit, and one beyond it.
+    data, frames = open_dataset(asked.data), {"000003_10": 3, "000040_10": 40}
+    for index in frames.values():
+        weather = options.get("weather", "clear")
+        Notebook(home_dir() / "notes", data).save(data.entries[index], "", weather, {})
+    report = asked.report(**options)
+    assert re.search(f"Coverage +{coverage}", opening_figures(report))
+    assert str(result.promise) in opening_figures(report)
+    in_report = frame_promises(report, ALPHA)
+    for frame in frames:
+        assert coverage in shown_text(asked.page("inspect", frame=frame, **address), "finding")
+        assert drawn["scene"].evaluations[0].at(ALPHA).row() == result.row()
+        own = drawn["first"].promise(ALPHA)
+        assert in_report[frame] == {"standing": own.standing, "text": own.details}
+    assert in_report["000040_10"]["standing"] == "Not checked for these frames"
+
+
+def test_the_adverse_tables_calibrate_in_that_weather(asked):
+    app = asked.page("risk_coverage", weather="fog", view="tables")
+    tables = dict(zip((each.proto.alt[:7] for each in app.dataframe), app.dataframe, strict=True))
+    title, method, figure = {
+        Task.SEGMENTATION: ("Table 2", "entropy", "kept"),
+        Task.DETECTION: ("Table 4", "best-match", "coverage"),
+    }[asked.task]
+    fog = {"weather": "fog:3", "calibration_weather": "fog:3", "alpha": 0.2}
+    for rule in (method, "sets"):
+        [shown] = tables[title].value.query("rule == @rule")[f"{figure} at 80%"]
+        assert shown == pytest.approx(asked.row(method=rule, **fog)[figure])
+
+
+def test_a_weather_cell_is_an_evaluation_over_twenty_splits(asked):
+    app = asked.page("weather")
+    if any(each.label == "Fill in the grid" for each in app.button):
+        button(app, "Fill in the grid").click()
+    cells = charts(settle(app))["Coverage by weather"]["data"][1]
+    for shift, at in (("none", 1), ("adaptive", 4)):
+        row = asked.row(weather="fog:3", shift=shift, splits=20)
+        low, high = row["intervals"]["coverage"]
+        assert cells["customdata"][at] == "fog:3"
+        assert f"{row['coverage']:.1%} ({low:.1%} to {high:.1%})" in cells["hovertext"][at]
+        assert cells["hovertext"][at].endswith(row["standing"])
+
+
+def test_a_limit_means_the_same_frames_on_every_page(street, tmp_path):
+    folder = shutil.copytree(street, tmp_path / "damaged")
+    for number in range(5):
+        (folder / f"image_2/{number:06d}_10.png").write_text("no picture")
+    address = {"data": folder, "task": "segmentation", "limit": 20, "alpha": ALPHA}
+    risk = shown_text(settle(open_page("risk_coverage", **address)))
+    assert "Calibrated on 10 frames and tested on 10 others" in risk
+    assert "20 frames at α" in shown_text(settle(open_page("failures", **address)))
+
+
+@pytest.mark.parametrize(
+    ("name", "address"),
+    [
+        ("inspect", {}),
+        ("risk_coverage", {"view": "classes"}),
+        ("weather", {"view": "methods"}),
+        ("failures", {}),
+        ("failures", {"view": "slices"}),
+        ("sequence", {}),
+    ],
+)
+def test_no_page_calls_it_a_success_to_rule_nothing_out(asked, name, address, tmp_path):
+    if name == "sequence":
+        write_video(tmp_path / "clip.mp4", [tiny.picture()] * 2)
+        address = {"data": tmp_path / "clip.mp4", "calibration": asked.data}
+        asked.options["model"] = tiny_model(asked.task)
+    app = asked.page(name, alpha=0.01, limit=10, **address)
+    if any(each.label == "Fill in the grid" for each in app.button):
+        settle(button(app, "Fill in the grid").click().run())
+    text, drawn = shown_text(app), charts(app)
+    assert re.search("nothing is ruled out|rules? nothing out", text)
+    assert not re.search(r"is met|Nothing found|No object was missed|Guaranteed", text)
+    assert not shown_text(app, "good") and "On target" not in json.dumps(drawn)
+    if name == "weather":
+        assert max(map(max, drawn["Coverage by weather"]["data"][0]["z"])) < 1
+        assert set(app.dataframe[0].value["Cells on target"]) == {"0 of 3"}
+
+
+def test_nor_does_the_report(asked):
+    report = asked.report(alpha=0.01, limit=10)
+    assert "nothing is ruled out" in opening_figures(report) and "On target" not in report
+    assert {each["standing"] for each in frame_promises(report, 0.01).values()} == {
+        "Too few frames"
+    }
+
+
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_nor_does_the_tour(step):
+    told = shown_text(settle(open_page("tour", step=step, limit=10)), "finding")
+    assert "no success" in told and "is met" not in told
