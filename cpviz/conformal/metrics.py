@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 _Z_95 = 1.959964
+_DIGITS = 9
+"""Further ones would depend on the order of a sum."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Totals:
                 self._by_block[name] = parts.new_zeros(2, row.shape[1], self._blocks)
                 self._by_split[name] = torch.zeros(2, self._splits, row.shape[1]).double()
             self._by_block[name].index_add_(2, block, parts.sum(1))
-            self._by_split[name][:, splits] += parts.sum(3).cpu()
+            self._by_split[name][:, splits] += parts.cpu().sum(3, dtype=torch.float64)
 
     def estimates(self, alpha_index: int) -> dict[str, Estimate]:
         """Every metric that is defined for at least one split."""
@@ -105,8 +107,9 @@ class Totals:
         for name, (top, bottom) in self._by_split.items():
             by_split = top[:, alpha_index] / bottom[:, alpha_index]
             if values := by_split[by_split.isfinite()].tolist():
-                value = sum(values) / len(values)
-                interval = _interval(name, value, *self._by_block[name][:, alpha_index].cpu())
+                value = round(sum(values) / len(values), _DIGITS)
+                by_block = self._by_block[name][:, alpha_index].cpu().double()
+                interval = _interval(name, value, *by_block)
                 found[name] = Estimate(value, interval, tuple(values))
         return found
 
@@ -133,7 +136,7 @@ def _interval(name: str, value: float, top: Tensor, bottom: Tensor) -> tuple[flo
         return (1 - unseen, 1.0) if value else (0.0, unseen)
     residuals = top - bottom * top.sum() / bottom.sum()
     error = float(residuals.norm() / bottom.sum()) * (blocks / (blocks - 1)) ** 0.5
-    half_width = _student_95(blocks - 1) * error
+    half_width = round(_student_95(blocks - 1) * error, _DIGITS)
     highest = 1.0 if name not in METRICS or METRICS[name].is_share else math.inf
     return max(0.0, value - half_width), min(highest, value + half_width)
 

@@ -3,14 +3,23 @@
 import numpy as np
 import torch
 
+from cpviz.conformal.calibrator import Evidence
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.conformal.thresholds import Evidence
+from cpviz.core.choices import Task
 from cpviz.core.objects import Objects
 
 CLASSES = ("road", "sky", "car", "person")
-DYNAMIC = (False, False, True, True)
+GROUPS = ("static", "static", "vehicles", "people")
+
+
+def for_pixels(rule, groups=GROUPS, **options):
+    return rule(Task.SEGMENTATION, CLASSES[: len(groups)], groups, **options)
+
+
+def for_boxes(rule, classes=1):
+    return rule(Task.DETECTION, ("car", "bus")[:classes], ["vehicles"] * classes)
 
 
 def noisy_pixels(frames=40, size=(12, 16), classes=4, seed=0, signal=2.0):
@@ -60,6 +69,7 @@ def evidence_of(rule, summary, **signals):
     return Evidence.of_frames(rule.losses(summary), Signals(**blank | signals))
 
 
-def overall(figures):
-    """Each figure over all frames, at the first α."""
-    return {name: float(top[0].sum() / bottom[0].sum()) for name, (top, bottom) in figures.items()}
+def overall(measured):
+    """Each metric over all frames, at the first α."""
+    metrics = measured.metrics.items()
+    return {name: float(top[0].sum() / bottom[0].sum()) for name, (top, bottom) in metrics}

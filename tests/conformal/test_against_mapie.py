@@ -9,9 +9,10 @@ from mapie.risk_control.methods import compute_hoeffding_bentkus_p_value
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 import cpviz
-from cpviz.conformal.bounds import allowed_loss_with_confidence
+from cpviz.conformal.bounds import binomial_bound
 from cpviz.conformal.grid import LEVELS, probability_cutoff
 from cpviz.conformal.shift.methods import Signals
+from cpviz.evaluation.calibration_file import _hoeffding_bentkus
 from tests.conformal.simulated import noisy_pixels
 
 
@@ -28,7 +29,7 @@ class PassThrough(ClassifierMixin, BaseEstimator):
 
 
 def our_level(predictor, alpha):
-    return predictor.stored.calibration.levels([alpha], Signals(torch.zeros(1)))[0, 0, 0]
+    return predictor.calibration.thresholds.levels([alpha], Signals(torch.zeros(1)))[0][0, 0, 0]
 
 
 def test_classification_sets_hold_mapies_and_differ_by_one_bin_at_most():
@@ -63,9 +64,10 @@ def test_the_segmentation_threshold_is_mapies_on_the_same_grid():
 
 
 @pytest.mark.parametrize("frames", [40, 100, 1000])
-def test_the_confidence_budget_is_where_mapies_p_value_crosses(frames):
-    allowed = allowed_loss_with_confidence(0.1, frames, 0.1)
-    risks = np.array([allowed - 1e-6, allowed + 1e-3]) / frames
-    below, above = np.ravel(compute_hoeffding_bentkus_p_value(risks, frames, 0.1))
-    assert below <= 0.1 + 1e-6
-    assert above > 0.1
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_bound_is_where_mapies_p_value_crosses(frames, binary):
+    errors, bound = frames // 20, binomial_bound if binary else _hoeffding_bentkus
+    upper = float(bound(torch.tensor(errors).double(), torch.tensor(frames).double(), 0.1))
+    risk = np.array([errors / frames - 1e-12])
+    p_value = compute_hoeffding_bentkus_p_value(risk, frames, upper, binary=binary)
+    assert p_value.item() == pytest.approx(0.1, abs=1e-4)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,18 +7,18 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cpviz.conformal.bounds import allowed_loss_with_confidence, units_needed
+from cpviz.conformal.bounds import bets_for, betting_bound
+from cpviz.conformal.calibrator import Evidence, calibrate
 from cpviz.conformal.grid import LEVELS, LOOSEST, probability_cutoff, probability_level
-from cpviz.conformal.rules.pixel_sets import Sets
+from cpviz.conformal.rules.pixel_sets import ClassSets, Sets
 from cpviz.conformal.rules.rule import Losses
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.pixels import summarise_pixels
-from cpviz.conformal.thresholds import Evidence, calibrate
 from cpviz.core.errors import CpvizError
-from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels
+from tests.conformal.simulated import evidence_of, for_pixels, noisy_pixels
 
 ONE_FRAME = Signals(torch.zeros(1))
-ONE_GROUP = Sets(CLASSES, [False] * 4)
+ONE_GROUP = for_pixels(Sets, ["static"] * 4)
 
 
 def step_evidence(entries):
@@ -28,7 +29,7 @@ def step_evidence(entries):
 
 
 def level_of(evidence, alpha):
-    return int(calibrate(ONE_GROUP, evidence).levels([alpha], ONE_FRAME))
+    return int(calibrate(ONE_GROUP, evidence).levels([alpha], ONE_FRAME)[0])
 
 
 @settings(derandomize=True, deadline=None, database=None)
@@ -53,14 +54,14 @@ def test_the_rank_is_not_one_too_high():
 
 def test_too_few_frames_give_the_trivial_threshold_and_the_number_needed():
     reach = calibrate(ONE_GROUP, step_evidence([5] * 18)).reach(0.05)
-    assert (reach.certified, reach.frames_needed, reach.unreachable) == (False, 19, False)
+    assert (reach.trivial, reach.frames, reach.frames_needed) == (True, 18, 19)
     assert level_of(step_evidence([5] * 18), 0.05) == LOOSEST
     assert level_of(step_evidence([5] * 19), 0.05) == 5
 
 
 def test_a_loss_that_never_falls_below_alpha_is_unreachable():
     reach = calibrate(ONE_GROUP, step_evidence([5] * 80 + [LEVELS] * 20)).reach(0.1)
-    assert reach.unreachable
+    assert reach.unmet and reach.frames_needed is None
     assert reach.ceiling == pytest.approx(0.8)
 
 
@@ -92,9 +93,9 @@ def exact_cutoff(probabilities, truth, members, alpha):
 @pytest.mark.parametrize("alpha", [0.2, 0.1, 0.05])
 def test_thresholds_match_an_unbinned_reference_to_one_bin_on_the_safe_side(alpha):
     probabilities, truth = noisy_pixels()
-    rule = Sets(CLASSES, DYNAMIC)
+    rule = for_pixels(Sets, ["static", "static", "dynamic", "dynamic"])
     calibration = calibrate(rule, evidence_of(rule, summarise_pixels(probabilities, truth)))
-    levels = calibration.levels([alpha], ONE_FRAME)[0, 0]
+    levels = calibration.levels([alpha], ONE_FRAME)[0][0, 0]
     everything = exact_cutoff(probabilities, truth, [0, 1, 2, 3], alpha)
     for level, members in zip(levels[1:], ([0, 1], [2, 3]), strict=True):
         exact = min(everything, exact_cutoff(probabilities, truth, members, alpha))
@@ -109,6 +110,27 @@ def test_more_pixels_than_torch_quantile_takes():
 
 
 def test_frames_needed_with_a_confidence():
-    needed = units_needed(0.1, failure=0.1)
-    assert needed == math.ceil(math.log(0.1) / math.log(0.9))
-    assert allowed_loss_with_confidence(0.1, needed - 1, 0.1) < 0
+    reach = calibrate(ONE_GROUP, step_evidence([5] * 21), confidence=0.9).reach(0.1)
+    assert reach.frames_needed == math.ceil(math.log(0.1) / math.log(0.9))
+
+
+@pytest.mark.parametrize(("frames", "allowed"), [(60, 0.05), (200, 0.08)])
+def test_the_betting_bound_is_tight_on_losses_that_vary_little(frames, allowed):
+    losses = torch.tensor([0.5, 1.5]).repeat(frames // 2) * allowed
+    bets = bets_for(frames)
+    winnings = torch.stack([(-bet * losses).log1p().sum() for bet in bets])
+    assert allowed < betting_bound(winnings, bets, torch.tensor(frames), torch.tensor(0.1)) <= 0.1
+
+
+def test_many_splits_and_batches_give_what_each_split_gives_alone():
+    rule, (probabilities, truth) = for_pixels(ClassSets), noisy_pixels(60)
+    splits = torch.rand(3, 60, generator=torch.Generator().manual_seed(0)) < 0.7
+    whole = evidence_of(rule, summarise_pixels(probabilities, truth))
+    batches = (
+        rule.losses(summarise_pixels(*each))
+        for each in zip(probabilities.split(25), truth.split(25), strict=True)
+    )
+    together = calibrate(rule, replace(whole, losses=batches), splits=splits)
+    for levels, rows in zip(together.levels([0.2, 0.1], ONE_FRAME), splits, strict=True):
+        alone = evidence_of(rule, summarise_pixels(probabilities[rows], truth[rows]))
+        assert torch.equal(levels, calibrate(rule, alone).levels([0.2, 0.1], ONE_FRAME)[0])

@@ -3,20 +3,26 @@
 import pytest
 import torch
 
+from cpviz.conformal.calibrator import calibrate
 from cpviz.conformal.curves import risk_curve
 from cpviz.conformal.rules.box_sets import BoxSets, Margins
 from cpviz.conformal.shift.alarm import Alarm
-from cpviz.conformal.shift.online import online_levels
+from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.scores import Score
-from cpviz.conformal.thresholds import calibrate
 from cpviz.core.choices import Shift
 from tests.conformal import test_box_rules, test_pixel_rules
-from tests.conformal.simulated import correlated_boxes, evidence_of, noisy_pixels, overall
+from tests.conformal.simulated import (
+    correlated_boxes,
+    evidence_of,
+    for_boxes,
+    noisy_pixels,
+    overall,
+)
 
 pytestmark = pytest.mark.usefixtures("gpu")
-RULES = {**test_pixel_rules.RULES, "box sets": BoxSets(), "margins": Margins()}
+RULES = {**test_pixel_rules.RULES, "box sets": for_boxes(BoxSets), "margins": for_boxes(Margins)}
 
 
 def findings(rule, shift, device):
@@ -32,16 +38,16 @@ def findings(rule, shift, device):
         "reconstruction": 1 + noise[:, 0],
     }
     evidence = evidence_of(rule, summary, **signals)
-    calibration = calibrate(rule, evidence, shift, test=evidence.signals)
+    calibration = calibrate(rule, evidence, shift, tests=[evidence.signals])
     if shift is Shift.ONLINE:
-        levels = online_levels(calibration, [0.2], evidence.losses, evidence.signals)
+        levels = OnlineThreshold(calibration, [0.2]).follow(*evidence.losses, evidence.signals)
     else:
-        levels = calibration.levels([0.2], evidence.signals)
+        levels = calibration.levels([0.2], evidence.signals)[0]
     assert levels.device.type == calibration.total_loss.device.type == device
-    assert calibration.reach(0.2).certified
-    return overall(rule.meter(summary)(torch.arange(40, device=device), levels)) | {
+    assert not calibration.reach(0.2).unmet
+    return overall(rule.meter(summary)(levels)) | {
         "aurc": risk_curve(rule, [summary]).aurc,
-        "by class": float(rule.class_coverage(summary, levels[0]).numerator.mean()),
+        "by class": float(rule.meter(summary)(levels).covered.mean()),
         "alarm": float(Alarm.fit(noise, evidence.unit).p_values(1 - noise).mean()),
     }
 

@@ -2,22 +2,30 @@ import numpy as np
 import pytest
 import torch
 
+from cpviz.conformal.calibrator import calibrate
 from cpviz.conformal.curves import risk_curve
 from cpviz.conformal.grid import LOOSEST, entropy_cutoff
-from cpviz.conformal.rules.pixel_sets import Abstain, Entropy, Naive, Sets
+from cpviz.conformal.rules.entropy import Abstain, Entropy
+from cpviz.conformal.rules.pixel_rule import PixelRule
+from cpviz.conformal.rules.pixel_sets import Aps, ClassSets, Naive, Raps, Sets
+from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.pixels import read_tally, summarise_pixels
 from cpviz.conformal.summaries.scores import Score, class_levels, top_and_entropy
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.conformal.thresholds import calibrate
-from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels, overall
+from tests.conformal.simulated import (
+    evidence_of,
+    for_pixels,
+    noisy_pixels,
+    overall,
+)
 
 RULES = {
-    "sets": Sets(CLASSES, DYNAMIC),
-    "class-sets": Sets(CLASSES, DYNAMIC, per_class=True),
-    "aps": Sets(CLASSES, DYNAMIC, Score.APS),
-    "raps": Sets(CLASSES, DYNAMIC, Score.RAPS),
-    "abstain": Abstain(CLASSES, DYNAMIC),
-    "entropy": Entropy(CLASSES, DYNAMIC),
+    "sets": for_pixels(Sets),
+    "class-sets": for_pixels(ClassSets),
+    "aps": for_pixels(Aps),
+    "raps": for_pixels(Raps),
+    "abstain": for_pixels(Abstain),
+    "entropy": for_pixels(Entropy),
 }
 
 
@@ -25,7 +33,7 @@ def calibrated(rule, probabilities, truth, alpha=0.1):
     summary = summarise_pixels(probabilities, truth, tuple(Score))
     evidence = evidence_of(rule, summary)
     calibration = calibrate(rule, evidence)
-    return summary, calibration, calibration.levels([alpha], evidence.signals)
+    return summary, calibration, calibration.levels([alpha], evidence.signals)[0]
 
 
 def frame_mean(hit, counted):
@@ -37,13 +45,15 @@ def frame_mean(hit, counted):
 def test_figures_from_summaries_equal_those_from_the_pixels(rule):
     probabilities, truth = noisy_pixels()
     summary, _, levels = calibrated(rule, probabilities, truth)
-    figures = overall(rule.meter(summary)(torch.arange(len(truth)), levels))
+    figures = overall(rule.meter(summary)(levels))
     decision = rule.decide(probabilities, levels[0])
     covered, labelled = decision.sets.gather(1, truth.clamp(min=0)[:, None])[:, 0], truth >= 0
     expected = {
         "coverage": frame_mean(covered, labelled),
         "coverage_static": frame_mean(covered, labelled & (truth < 2)),
         "coverage_dynamic": frame_mean(covered, truth >= 2),
+        "coverage_people": frame_mean(covered, truth == 3),
+        "coverage_pooled": float(covered[labelled].float().mean()),
         "kept": frame_mean(~decision.abstained, labelled),
         "silent_errors": frame_mean(~decision.abstained & (decision.top != truth), labelled),
     }
@@ -53,10 +63,21 @@ def test_figures_from_summaries_equal_those_from_the_pixels(rule):
         expected["set_size"] = float(sizes.mean())
     assert {name: figures[name] for name in expected} == pytest.approx(expected, abs=1e-5)
     assert 0.05 < expected["kept"] < 0.95
-    by_class = rule.class_coverage(summary, levels[0])
-    assert (by_class.numerator.sum(0) / by_class.denominator.sum(0)).tolist() == pytest.approx(
+    _, regions, shares = rule.meter(summary)(levels)
+    assert [float(shares[0, regions.of_class == at].mean()) for at in range(4)] == pytest.approx(
         [frame_mean(covered, truth == index) for index in range(4)], abs=1e-5
     )
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_the_viewers_bits_are_the_rules_decisions(rule):
+    probabilities, truth = noisy_pixels()
+    _, thresholds, _ = calibrated(rule, probabilities, truth)
+    levels = thresholds.levels([0.01, 0.05, 0.1, 0.3], Signals(torch.zeros(1)))[0, :, 0]
+    pixels = probabilities[0].flatten(1)
+    expected = PixelRule.abstention_bits(rule, pixels, levels)
+    assert np.array_equal(rule.abstention_bits(pixels, levels), expected)
+    assert len(set(expected)) > 2
 
 
 def test_the_lattice_estimates_cost_closely_on_large_frames():
@@ -64,7 +85,7 @@ def test_the_lattice_estimates_cost_closely_on_large_frames():
     rule = RULES["sets"]
     summary, _, levels = calibrated(rule, probabilities, truth)
     sizes = rule.decide(probabilities, levels[0]).sets.sum(1)[truth >= 0].float()
-    figures = overall(rule.meter(summary)(torch.arange(20), levels))
+    figures = overall(rule.meter(summary)(levels))
     assert figures["set_size"] == pytest.approx(float(sizes.mean()), abs=0.015)
 
 
@@ -100,23 +121,25 @@ def test_a_rare_class_falls_back_to_its_group_and_is_marked():
     probabilities, truth = noisy_pixels()
     truth[3:][truth[3:] == 3] = -1
     _, calibration, levels = calibrated(RULES["class-sets"], probabilities, truth)
-    assert calibration.reach(0.1).fallback == ("person",)
-    assert calibration.reach(0.1).certified
-    assert levels[0, 0, 6] == levels[0, 0, 2] < LOOSEST
+    reach = calibration.reach(0.1)
+    assert ([each.name for each in reach.fallback], reach.unmet) == (["people", "person"], ())
+    assert levels[0, 0, -1] == levels[0, 0, 2] < LOOSEST
 
 
-def test_a_rare_group_takes_the_trivial_threshold_and_an_absent_one_is_not_promised():
+@pytest.mark.parametrize("frames_with_road_users", [0, 3])
+def test_a_rare_group_falls_back_and_is_named(frames_with_road_users):
     probabilities, truth = noisy_pixels()
-    truth[3:][truth[3:] >= 2] = -1
+    rest = truth[frames_with_road_users:]
+    rest[rest >= 2] = -1
     _, calibration, levels = calibrated(RULES["sets"], probabilities, truth)
-    assert (calibration.reach(0.1).unmet, levels[0, 0, 2]) == (("dynamic",), LOOSEST)
-    _, calibration, levels = calibrated(RULES["sets"], probabilities[3:], truth[3:])
-    assert (calibration.reach(0.1).fallback, levels[0, 0, 2]) == (("dynamic",), levels[0, 0, 0])
+    fallback = [each.name for each in calibration.reach(0.1).fallback]
+    assert fallback == ["dynamic", "vehicles", "people"]
+    assert levels[0, 0, 4] == levels[0, 0, 0] < LOOSEST
 
 
 def test_naive_sets_stop_once_they_hold_the_mass():
     probabilities = torch.tensor([0.6, 0.25, 0.1, 0.05])[None, :, None, None]
-    rule = Naive(CLASSES)
+    rule = for_pixels(Naive)
     _, _, levels = calibrated(rule, probabilities, torch.zeros(1, 1, 1).long(), alpha=0.2)
     assert rule.decide(probabilities, levels[0]).sets.flatten().tolist() == [1, 1, 0, 0]
 

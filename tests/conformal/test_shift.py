@@ -3,24 +3,32 @@
 import pytest
 import torch
 
+from cpviz.conformal.calibrator import Evidence, calibrate
 from cpviz.conformal.grid import probability_cutoff, probability_level
 from cpviz.conformal.rules.box_sets import BoxSets
-from cpviz.conformal.rules.pixel_sets import Abstain, Entropy, Sets
+from cpviz.conformal.rules.entropy import Abstain, Entropy
+from cpviz.conformal.rules.pixel_sets import ClassSets, Sets
 from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.density_ratio import density_ratio, fit_density_ratio
 from cpviz.conformal.shift.difficulty import contrast
 from cpviz.conformal.shift.methods import Signals
-from cpviz.conformal.shift.online import STEP, online_levels
+from cpviz.conformal.shift.online import STEP, OnlineThreshold
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.conformal.thresholds import Evidence, calibrate
 from cpviz.core.choices import Shift
 from cpviz.core.errors import CpvizError
-from tests.conformal.simulated import CLASSES, DYNAMIC, evidence_of, noisy_pixels, objects, overall
+from tests.conformal.simulated import (
+    evidence_of,
+    for_boxes,
+    for_pixels,
+    noisy_pixels,
+    objects,
+    overall,
+)
 
 TRUE_SCORES = torch.tensor([0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45])
-PAIR = Sets(("a", "b"), (False, False))
+PAIR = for_pixels(Sets, ["static"] * 2)
 
 
 def nine_frames(task):
@@ -28,7 +36,7 @@ def nine_frames(task):
     if task == "detection":
         box, truth = torch.tensor([[0.0, 0, 9, 9]]), objects([[0, 0, 9, 9]], [0])
         summaries = [summarise_boxes(box, score.view(1, 1), truth) for score in TRUE_SCORES]
-        return BoxSets(), Summary.join(summaries)
+        return for_boxes(BoxSets), Summary.join(summaries)
     side = 3 if task == "segmentation" else 1
     maps = torch.stack([TRUE_SCORES, 1 - TRUE_SCORES], 1)[..., None, None].repeat(1, 1, side, side)
     return PAIR, summarise_pixels(maps, torch.zeros(9, side, side).long())
@@ -39,7 +47,7 @@ def cutoffs(task, shift, calibration_losses, test_losses, alpha=0.2):
     evidence = evidence_of(rule, summary, reconstruction=torch.tensor(calibration_losses))
     test = Signals(torch.zeros(len(test_losses)), reconstruction=torch.tensor(test_losses))
     return probability_cutoff(
-        calibrate(rule, evidence, shift, test=test).levels([alpha], test)[0, :, 0]
+        calibrate(rule, evidence, shift, tests=[test]).levels([alpha], test)[0][0, :, 0]
     )
 
 
@@ -90,9 +98,9 @@ def test_weighted_is_the_weighted_quantile_with_the_test_points_mass():
     rule, summary = nine_frames("classification")
     evidence = evidence_of(rule, summary, embedding=torch.linspace(0, 1, 9)[:, None])
     test = Signals(torch.zeros(3), torch.tensor([[0.2], [0.9], [9.0]]))
-    calibration = calibrate(rule, evidence, Shift.WEIGHTED, test=test)
+    calibration = calibrate(rule, evidence, Shift.WEIGHTED, tests=[test])
     weights, masses = (
-        density_ratio(calibration.state, each.embedding) for each in (evidence.signals, test)
+        density_ratio(calibration.states[0], each.embedding) for each in (evidence.signals, test)
     )
     expected = []
     for mass in masses:
@@ -100,32 +108,47 @@ def test_weighted_is_the_weighted_quantile_with_the_test_points_mass():
         enough = TRUE_SCORES.flip(0)[covered >= 0.7]
         expected.append(enough[0] if len(enough) else torch.tensor(0.0))
     assert (
-        calibration.levels([0.3], test).flatten().tolist()
+        calibration.levels([0.3], test)[0].flatten().tolist()
         == probability_level(torch.stack(expected)).tolist()
     )
     assert expected[0] > 0 == expected[2]
 
 
 def test_online_recovers_from_a_shift_within_its_bound():
-    rule, alpha = Sets(CLASSES, DYNAMIC), 0.1
+    rule, alpha = for_pixels(Sets), 0.1
     calibration = calibrate(rule, evidence_of(rule, summarise_pixels(*noisy_pixels(signal=4))))
     storm = summarise_pixels(*noisy_pixels(100, seed=1, signal=1))
-    evidence, meter, frames = evidence_of(rule, storm), rule.meter(storm), torch.arange(100)
-    fixed = overall(meter(frames, calibration.levels([alpha], evidence.signals)))
+    evidence, meter = evidence_of(rule, storm), rule.meter(storm)
+    fixed = overall(meter(calibration.levels([alpha], evidence.signals)[0]))
     online = overall(
-        meter(frames, online_levels(calibration, [alpha], evidence.losses, evidence.signals))
+        meter(OnlineThreshold(calibration, [alpha]).follow(*evidence.losses, evidence.signals))
     )
     assert fixed["coverage"] < 0.7
     assert 1 - alpha - (alpha + STEP) / (STEP * 100) <= online["coverage"] < 0.97
 
 
+def test_online_keeps_a_class_whose_working_alpha_falls_below_what_can_be_certified():
+    rule = for_pixels(ClassSets, ["static"] * 4)
+    calibration = calibrate(rule, evidence_of(rule, summarise_pixels(*noisy_pixels(signal=5))))
+    probabilities, truth = noisy_pixels(200, seed=1, signal=5)
+    # One small class becomes all but invisible.
+    truth[:, 1:][truth[:, 1:] == 3] = -1
+    probabilities[:, 3] *= 1e-4
+    storm = summarise_pixels(probabilities / probabilities.sum(1, keepdim=True), truth)
+    levels = OnlineThreshold(calibration, [0.1]).follow(
+        rule.losses(storm), Signals(torch.zeros(200))
+    )
+    _, regions, covered = rule.meter(storm)(levels)
+    assert covered[0, regions.of_class == 3].mean() >= 0.9 - (0.1 + STEP) / (STEP * 190)
+
+
 @pytest.mark.parametrize(
     ("rule", "shift", "confidence", "cause"),
     [
-        (Entropy(CLASSES, DYNAMIC), Shift.ADAPTIVE, None, "as published"),
-        (Abstain(CLASSES, DYNAMIC), Shift.RLSCP, None, "scales probabilities"),
-        (Sets(CLASSES, DYNAMIC), Shift.WQLCP, 0.9, "no guarantee"),
-        (Sets(CLASSES, DYNAMIC), Shift.NONE, 90, "between 0 and 1"),
+        (for_pixels(Entropy), Shift.ADAPTIVE, None, "as published"),
+        (for_pixels(Abstain), Shift.RLSCP, None, "scales probabilities"),
+        (for_pixels(Sets), Shift.WQLCP, 0.9, "no guarantee"),
+        (for_pixels(Sets), Shift.NONE, 90, "between 0 and 1"),
     ],
 )
 def test_combinations_without_a_meaning_are_refused(rule, shift, confidence, cause):
@@ -149,12 +172,12 @@ def test_the_alarm_stays_silent_when_too_few_frames_calibrated():
 
 
 def test_adaptive_serves_its_worst_condition_and_spares_easy_frames():
-    rule = Sets(CLASSES, DYNAMIC)
+    rule = for_pixels(Sets)
     clear, storm = (summarise_pixels(*noisy_pixels(signal=signal)) for signal in (4, 2))
     both = evidence_of(rule, Summary.join([clear, storm]), difficulty=torch.arange(80) // 40 * 30.0)
     evidence = Evidence(both.losses, both.signals, torch.arange(80) % 40, torch.arange(80) // 40)
-    levels = calibrate(rule, evidence, Shift.ADAPTIVE).levels([0.1], both.signals)[0]
-    in_storm = calibrate(rule, evidence_of(rule, storm)).levels([0.1], both.signals)[0]
+    levels = calibrate(rule, evidence, Shift.ADAPTIVE).levels([0.1], both.signals)[0][0]
+    in_storm = calibrate(rule, evidence_of(rule, storm)).levels([0.1], both.signals)[0][0]
     assert torch.equal(levels[40], in_storm[0])
     assert torch.equal(levels[0], in_storm[0] - 30)
 
@@ -165,12 +188,12 @@ def test_weather_that_hides_objects_is_marked_and_does_not_flood_clear_frames():
     both = evidence_of(rule, Summary.join([clear, *[blind] * 9]))
     evidence = Evidence(both.losses, both.signals, torch.arange(18) % 9, torch.arange(18) // 9)
     calibration = calibrate(rule, evidence, Shift.ADAPTIVE)
-    assert (calibration.reach(0.2).certified, calibration.reach(0.2).unmet_conditions) == (
-        True,
+    assert (calibration.reach(0.2).unmet, calibration.reach(0.2).unmet_conditions) == (
+        (),
         (1,),
     )
     expected = probability_level(torch.tensor(0.1)) + rule.most_for_weather
-    assert calibration.levels([0.2], both.signals)[0, 0, 0] == expected
+    assert calibration.levels([0.2], both.signals)[0][0, 0, 0] == expected
 
 
 def test_difficulty_rises_as_contrast_fades_and_ignores_labels():
@@ -178,7 +201,7 @@ def test_difficulty_rises_as_contrast_fades_and_ignores_labels():
     stripes = (torch.arange(64) % 2).expand(2, 3, 64, 64) * torch.tensor([200, 2]).view(2, 1, 1, 1)
     sharp, faded = contrast(stripes.byte())
     assert (sharp, faded) == (pytest.approx(100 / 255), pytest.approx(1 / 255))
-    rule = Sets(CLASSES, DYNAMIC)
+    rule = for_pixels(Sets)
     labelled, unlabelled = (
         rule.difficulty(summarise_pixels(probabilities[[0, 0]], labels), contrast(stripes.byte()))
         for labels in (truth, truth * 0 - 1)

@@ -7,31 +7,33 @@ import pytest
 import torch
 
 from cpviz.conformal import thresholds as calibration_module
+from cpviz.conformal.calibrator import calibrate
 from cpviz.conformal.rules.box_sets import BoxSets, Margins
-from cpviz.conformal.rules.pixel_sets import Abstain, Sets
+from cpviz.conformal.rules.entropy import Abstain
+from cpviz.conformal.rules.pixel_sets import Aps, ClassSets, Raps, Sets
+from cpviz.conformal.rules.rule import Losses
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.scores import Score
-from cpviz.conformal.thresholds import calibrate, calibrate_pooled
 from cpviz.core.choices import Shift
 from tests.conformal.simulated import (
-    CLASSES,
-    DYNAMIC,
     correlated_boxes,
     correlated_pixels,
     evidence_of,
+    for_boxes,
+    for_pixels,
     overall,
 )
 
 ALPHA = 0.1
 POOL = 400
 RULES = {
-    "sets": (Sets(CLASSES, DYNAMIC), 14),
-    "class-sets": (Sets(CLASSES, DYNAMIC, per_class=True), 14),
-    "aps": (Sets(CLASSES, DYNAMIC, Score.APS), 14),
-    "raps": (Sets(CLASSES, DYNAMIC, Score.RAPS), 14),
-    "abstain": (Abstain(CLASSES, DYNAMIC), 14),
-    "box sets": (BoxSets(), 14),
-    "margins": (Margins(), 24),
+    "sets": (for_pixels(Sets), 14),
+    "class-sets": (for_pixels(ClassSets), 14),
+    "aps": (for_pixels(Aps), 14),
+    "raps": (for_pixels(Raps), 14),
+    "abstain": (for_pixels(Abstain), 14),
+    "box sets": (for_boxes(BoxSets), 14),
+    "margins": (for_boxes(Margins), 34),
 }
 
 
@@ -49,11 +51,17 @@ def coverages(rule, frames, calibrator, draws=150):
     evidence, meter = evidence_of(rule, summary, difficulty=difficulty), rule.meter(summary)
     found = []
     for rows in torch.randint(POOL, (draws, frames), generator=torch.Generator().manual_seed(0)):
-        chosen = evidence.of_frames(evidence[rows].losses, evidence.signals[rows])
-        levels = calibrator(rule, chosen).levels([ALPHA], evidence.signals)
-        figures = overall(meter(torch.arange(POOL), levels))
+        losses = Losses(*(part[rows] for part in evidence.losses[0]))
+        chosen = evidence.of_frames(losses, evidence.signals[rows])
+        levels = calibrator(rule, chosen).levels([ALPHA], evidence.signals)[0]
+        figures = overall(meter(levels))
         found.append([value for name, value in figures.items() if name.startswith("coverage")])
     return np.array(found)
+
+
+def pooled(rule, chosen):
+    counts, totals = (part.sum(0)[None, None] for part in chosen.losses[0])
+    return calibration_module.Thresholds(rule, Shift.NONE, counts, totals, ({},))
 
 
 @pytest.mark.parametrize("name", RULES)
@@ -65,13 +73,13 @@ def test_coverage_holds_without_being_trivial(name):
 
 @pytest.mark.parametrize("name", RULES)
 def test_counting_pixels_as_the_unit_would_break_it(name):
-    by_pixel = coverages(*RULES[name], lambda rule, chosen: calibrate_pooled(rule, chosen.losses))
+    by_pixel = coverages(*RULES[name], pooled)
     assert by_pixel.mean() < 1 - ALPHA - 0.01
 
 
 @pytest.mark.parametrize("name", RULES)
 def test_dropping_the_plus_one_would_break_it(name, monkeypatch):
-    monkeypatch.setattr(calibration_module, "allowed_loss", lambda alpha, units, _: alpha * units)
+    monkeypatch.setattr(calibration_module, "allowed_loss", lambda alpha, units, _=1: alpha * units)
     assert coverages(*RULES[name], calibrate).mean() < 1 - ALPHA - 0.01
 
 

@@ -13,6 +13,7 @@ from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.core.choices import Task
 from cpviz.core.objects import Objects
 from cpviz.data.scenes import generated_scenes
+from cpviz.evaluation.results import Omissions
 
 CLASSES = ("road", "sky", "car")
 ROAD, SKY, CAR = (0.9, 0.05, 0.05), (0.05, 0.9, 0.05), (0.05, 0.05, 0.9)
@@ -23,7 +24,7 @@ SAID = [[ROAD, ROAD_OR_SKY, ROAD, CAR], [SKY, ROAD, ROAD, ROAD_OR_SKY]]
 
 def pixel_mistakes(said=SAID, truth=TRUTH, rule=None, level=None):
     """Frames of four pixels. Sets hold each class with a probability of 0.2."""
-    rule = rule or Sets(CLASSES, (False, False, True))
+    rule = rule or Sets(Task.SEGMENTATION, CLASSES, ("static", "static", "vehicles"))
     probabilities = torch.tensor(said).transpose(1, 2)[:, :, None]
     summary = summarise_pixels(probabilities, torch.tensor(truth)[:, None])
     level = level or int(probability_level(torch.tensor(0.2)))
@@ -31,7 +32,7 @@ def pixel_mistakes(said=SAID, truth=TRUTH, rule=None, level=None):
     return Mistakes.of(rule, summary, levels, range(len(said)))
 
 
-def box_mistakes(rule=None, labelled=True):
+def box_mistakes(kind=BoxSets, labelled=True):
     """At a threshold of 0.3: a car found, a person taken for a car, a faint car, a person with no
     box, and a false person."""
     true = np.array([[0, 0, 50, 50], [100, 0, 120, 30], [200, 0, 300, 100], [400, 0, 440, 170]])
@@ -41,11 +42,12 @@ def box_mistakes(rule=None, labelled=True):
     xyxy = torch.tensor([*true[:3].tolist(), [600, 0, 640, 90]]).float()
     scores = torch.tensor([[0.9, 0.1], [0.6, 0.5], [0.1, 0.05], [0.1, 0.7]])
     summary = summarise_boxes(xyxy, scores, objects if labelled else None)
-    return Mistakes.of(rule or BoxSets(), summary, probability_level(torch.tensor([[0.3]])), [0])
+    rule = kind(Task.DETECTION, ("car", "person"), ("static", "static"))
+    return Mistakes.of(rule, summary, probability_level(torch.tensor([[0.3]])), [0])
 
 
 def failures_of(mistakes, in_clear=None, classes=None):
     boxes = "occlusion" in mistakes.items
     task, usual = (Task.DETECTION, ("car", "person")) if boxes else (Task.SEGMENTATION, CLASSES)
     entries = generated_scenes(12).entries
-    return Failures(task, classes or usual, entries, mistakes, in_clear, 0, 0, ())
+    return Failures(task, classes or usual, entries, mistakes, in_clear, 0, Omissions())

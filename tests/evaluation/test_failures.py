@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import PIL.Image
 import pytest
 import torch
@@ -6,16 +8,15 @@ from cpviz.analysis import failures as module
 from cpviz.analysis.failures import Ranking, hunt_failures
 from cpviz.conformal.grid import entropy_level
 from cpviz.conformal.rules.box_sets import BestMatch
-from cpviz.conformal.rules.pixel_sets import Entropy
+from cpviz.conformal.rules.entropy import Entropy
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.study import Study
 from cpviz.scoring.scorer import Shot
-from cpviz.scoring.setups import Setup
 from cpviz.weather import Weather
+from tests.evaluation.experiments import experiment
 from tests.evaluation.mistaken import (
     CAR,
     CLASSES,
@@ -27,7 +28,7 @@ from tests.evaluation.mistaken import (
     failures_of,
     pixel_mistakes,
 )
-from tests.streets import tiny_model, write_streets
+from tests.streets import write_streets
 
 
 def numbered(ranked):
@@ -52,7 +53,9 @@ def test_frames_are_ranked_by_their_pixels(ranking, name, expected):
 
 def test_an_entropy_rule_abstains_by_entropy():
     level = int(entropy_level(torch.tensor(0.6), 3))
-    found = failures_of(pixel_mistakes(rule=Entropy(CLASSES, [False] * 3), level=level))
+    found = failures_of(
+        pixel_mistakes(rule=Entropy(Task.SEGMENTATION, CLASSES, ["static"] * 3), level=level)
+    )
     assert numbered(found.ranked(Ranking.ABSTAINED)) == [(0, 0.25), (1, 0.25)]
     assert numbered(found.ranked(Ranking.MISSED)) == [(1, 0.75), (0, 0.5)]
 
@@ -102,7 +105,7 @@ def test_each_object_has_one_outcome():
 
 
 def test_the_papers_rule_has_no_second_choice():
-    assert failures_of(box_mistakes(BestMatch())).missed_objects()["size"].tolist() == [
+    assert failures_of(box_mistakes(BestMatch)).missed_objects()["size"].tolist() == [
         170,
         100,
         30,
@@ -137,17 +140,23 @@ def test_a_hunt_agrees_with_each_frames_own_figures(task, tmp_path, monkeypatch)
     folder = write_streets(tmp_path, 11, first=0)
     PIL.Image.new("L", (5, 5)).save(folder / "training/semantic/000004_10.png")
     data, fog = open_dataset(folder), Weather("fog", 2)
-    findings = Study(Experiment(data, Setup(task, tiny_model(task)), splits=0)).run()
-    scorer, stored = findings.plan.scorer, findings.stored()
-    *_, found = hunt_failures(scorer, data.entries, fog, stored, 0.5)
-    with pytest.raises(CpvizError, match=r"None of the 1 frames.*000004_10"):
-        list(hunt_failures(scorer, data.entries[4:5], fog, stored, 0.5))
+    evaluation = evaluate(experiment(data, task, splits=0))
+    scorer, stored = evaluation.sample.scorers[0], evaluation.calibration
+    *_, found = hunt_failures(scorer, data, None, fog, stored, 0.5)
+    with pytest.raises(CpvizError, match=r"No frame of.*000004_10"):
+        list(
+            hunt_failures(scorer, replace(data, entries=data.entries[4:5]), None, fog, stored, 0.5)
+        )
     fitted = task is Task.SEGMENTATION
-    assert (found.scored, found.fitted, len(found.skipped)) == (10 - fitted, fitted, 1)
+    assert (found.scored, found.omissions.excluded, len(found.omissions.skipped)) == (
+        10 - fitted,
+        fitted,
+        1,
+    )
     assert Ranking.DAMAGE in found.rankings
     ranked = found.ranked(Ranking.MISSED)
     assert ranked
     for entry, missed in ranked:
         shot = Shot(entry, fog)
-        figures = Inspection(scorer, shot, scorer.view(shot), stored).figures([0.5])
+        figures = Inspection.of(scorer.scored(shot), stored).metrics([0.5])
         assert missed == pytest.approx(1 - float(figures["coverage"]), abs=1e-5)

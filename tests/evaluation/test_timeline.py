@@ -5,20 +5,19 @@ import pytest
 import torch
 
 from cpviz.analysis.timeline import Drive, sequences_of
-from cpviz.conformal.shift.online import online_levels
+from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.core.choices import Task
 from cpviz.core.progress import no_progress
 from cpviz.data.layouts import open_dataset
 from cpviz.data.scenes import generated_drive, generated_scenes
-from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.study import Study
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.render.charts.sequence import timeline_chart, timeline_table
 from cpviz.render.export.footage import Reel, export_drive
 from cpviz.render.layers import ViewState
 from cpviz.scoring.records import Record
-from cpviz.scoring.setups import Setup
 from cpviz.weather import Weather
-from tests.streets import tiny_model, write_streets
+from tests.evaluation.experiments import experiment
+from tests.streets import write_streets
 
 TASK = Task.SEGMENTATION
 ALPHAS = (0.2, 0.4)
@@ -27,8 +26,8 @@ ALPHAS = (0.2, 0.4)
 @pytest.fixture
 def drive(tmp_path):
     data = open_dataset(write_streets(tmp_path, 11))
-    findings = Study(Experiment(data, Setup(TASK, tiny_model(TASK)), splits=0)).run()
-    return Drive(data.entries, [(findings.plan.scorer, findings.stored())], ALPHAS)
+    evaluation = evaluate(experiment(data, splits=0))
+    return Drive(data.entries, [(evaluation.sample.scorers[0], evaluation.calibration)], ALPHAS)
 
 
 def test_sequences_are_put_in_order():
@@ -48,17 +47,20 @@ def test_weather_rolls_in():
 
 
 def test_nothing_is_guaranteed_along_a_drive(drive):
-    assert [each.promise(0.4).holds for _, (_, [each]) in drive.follow(2)] == [False, False]
+    elsewhere = replace(drive, entries=generated_drive(2, (64, 48)).entries)
+    assert [each.promise(0.4).holds for _, (_, [each]) in elsewhere.follow(2)] == [False, False]
 
 
 def test_online_thresholds_are_those_of_the_whole_sequence(drive):
     inspections = [each for _, (_, [each]) in replace(drive, online=True).follow(11, start=6)]
     record, calibration = (
-        Record.join([each.view.record for each in inspections]),
-        drive.models[0][1].calibration,
+        Record.join([each.record for each in inspections]),
+        drive.models[0][1].thresholds,
     )
     signals = record.signals(calibration.rule, calibration.shift, "conv")
-    expected = online_levels(calibration, ALPHAS, calibration.rule.losses(record.summary), signals)
+    expected = OnlineThreshold(calibration, ALPHAS).follow(
+        calibration.rule.losses(record.summary), signals
+    )
     assert torch.equal(torch.stack([each.levels(ALPHAS) for each in inspections], 1), expected)
     assert len(expected[1].unique(dim=0)) > 1
     assert "long run" in inspections[-1].promise(0.4).reason
@@ -73,7 +75,7 @@ def test_a_reel_holds_its_own_frames_and_survives_a_bad_one(drive, tmp_path):
     timeline = timeline_table(reel.moments, 1)
     assert list(timeline) == ["frame", "pixel coverage", "abstained", "severity", "alarm"]
     assert timeline["frame"].tolist() == [4, 6, 7]
-    assert timeline["pixel coverage"][0] == float(reel.moments[3].figures[TASK]["coverage"][1])
+    assert timeline["pixel coverage"][0] == float(reel.moments[3].metrics[TASK]["coverage"][1])
     assert timeline_chart(timeline, reel.frames, 5, 0.4).layout.shapes[-1].x0 == 6
 
 

@@ -4,28 +4,25 @@ import pytest
 
 from cpviz.analysis import weather_grid
 from cpviz.analysis.weather_grid import SHIFTS, WeatherGrid
-from cpviz.core.choices import Method, Shift, Task
-from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.study import Study
+from cpviz.core.choices import Shift
+from cpviz.evaluation.evaluation import evaluate
 from cpviz.render.charts.weather import (
     shift_signals_chart,
     signals_table,
     summary_table,
     weather_grid_chart,
 )
-from cpviz.scoring.setups import Setup
 from cpviz.weather import Weather
-from tests.streets import tiny_model, write_streets
+from tests.evaluation import experiments
+from tests.streets import write_streets
 
 FOG, NIGHT = Weather("fog", 3), Weather("night", 5)
 
 
 @pytest.fixture
 def experiment(tmp_path, monkeypatch):
-    monkeypatch.setattr(weather_grid, "WEATHERS", (None, FOG, NIGHT))
-    setup = Setup(Task.SEGMENTATION, tiny_model(Task.SEGMENTATION))
-    return Experiment(open_dataset(write_streets(tmp_path / "data", 8)), setup, splits=2)
+    monkeypatch.setattr(weather_grid, "CELLS", (None, FOG, NIGHT))
+    return experiments.experiment(write_streets(tmp_path / "data", 8), splits=2)
 
 
 def test_every_cell_equals_its_own_experiment(experiment):
@@ -33,17 +30,30 @@ def test_every_cell_equals_its_own_experiment(experiment):
     grid.fill([0.4])
     assert (grid.missing(0.4), grid.missing(0.3)) == (0, 15)
     for shift in SHIFTS:
-        [alone] = Study(replace(experiment, weather=FOG, shift=shift)).run().results([0.4])
-        assert grid.results(shift, 0.4)[FOG].row() == alone.row()
-    calibrated = grid.calibrations[Shift.NONE].source.frames
+        [alone] = evaluate(replace(experiment, weather=FOG, shift=shift)).results([0.4])
+        cell = grid.results(shift, 0.4)[FOG]
+        assert (cell.figures, cell.promise) == (alone.figures, alone.promise)
+    calibrated = grid.calibration(Shift.NONE, FOG).origin.frames
     assert (calibrated, len(grid.cells[FOG].frames)) == (4, 4)
+
+
+def test_every_weather_is_sketched_before_any_is_finished(experiment, model_runs):
+    grid, sketched = WeatherGrid(experiment), []
+
+    def watch(stage, done, total):
+        if len(grid.cells) == 3 and not sketched:
+            sketched.extend([done, grid.cells[FOG].sketch, grid.missing(0.4)])
+
+    grid.fill([0.4], watch)
+    assert sketched == [8 + 2 * 4, True, 11]
+    assert not grid.cells[FOG].sketch
 
 
 def test_nothing_is_scored_unasked(experiment, model_runs):
     grid = WeatherGrid(experiment)
     grid.fill([0.4], cached_only=True)
     assert (grid.cells, model_runs) == ({}, [])
-    Study(experiment).run(every_frame=True)
+    evaluate(experiment)
     model_runs.clear()
     grid.fill([0.4], cached_only=True)
     assert (list(grid.cells), grid.missing(0.4), model_runs) == ([None], 11, [])
@@ -51,7 +61,7 @@ def test_nothing_is_scored_unasked(experiment, model_runs):
 
 
 def test_methods_that_do_not_fit_the_rule_are_left_out(experiment):
-    grid = WeatherGrid(replace(experiment, method=Method.ABSTAIN))
+    grid = WeatherGrid(replace(experiment, method="abstain"))
     assert list(grid.variants) == [Shift.NONE, Shift.ADAPTIVE, Shift.WEIGHTED]
 
 

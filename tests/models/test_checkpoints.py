@@ -93,6 +93,7 @@ def test_large_weights_of_the_same_size_and_date_are_told_apart(tmp_path):
 def test_a_folders_revision_follows_its_files_not_its_place(tmp_path):
     first = locate(write(tmp_path / "first", FILES)).revision
     assert locate(write(tmp_path / "copy", FILES)).revision == first
+    assert locate(tmp_path / "copy").has_revision("a7aea7df593913575f2552a0d7742f6e"), "version 1's"
     assert locate(write(tmp_path / "first", {"notes.md": "hello"})).revision == first
     assert locate(write(tmp_path / "first", {"model.safetensors": "WEIGHTS"})).revision != first
     assert locate(write(tmp_path / "copy", {"config.json": "{ }"})).revision != first

@@ -78,21 +78,21 @@ def test_prompt_lists_share_weights_and_do_not_disturb_each_other(saved, name, l
     task = tiny.FAMILIES[name][0]
     lists = (["car", "cyclist"], None, ["sky", "road", "bus"], ["cyclist", "car"])
     cards = [find_weights(task, saved[name], prompts) for prompts in lists]
-    adapters = [hardware.loaded_adapter(card, EXACT) for card in cards]
+    adapters = [hardware.loaded_adapter(card, EXACT, Recipe()) for card in cards]
     too_long = find_weights(task, saved[name], [f"{letter} " * 90 for letter in "xyz"])
     with pytest.raises(CpvizError, match=r"Shorten|shorter"):
-        hardware.loaded_adapter(too_long, EXACT)
+        hardware.loaded_adapter(too_long, EXACT, Recipe())
     assert len(loads) == 1
     assert [adapter.classes for adapter in adapters] == [card.classes for card in cards]
     for card, adapter in zip(cards[:2], adapters, strict=False):
-        assert hardware.loaded_adapter(card, EXACT) is adapter
+        assert hardware.loaded_adapter(card, EXACT, Recipe()) is adapter
         torch.testing.assert_close(output(adapter), output(load_adapter(card, EXACT, Recipe())))
 
 
 def test_old_prompt_lists_and_old_models_are_freed(saved, loads, monkeypatch):
     def use(name, prompts=None):
         card = find_weights(tiny.FAMILIES[name][0], saved[name], prompts)
-        return weakref.ref(hardware.loaded_adapter(card, EXACT))
+        return weakref.ref(hardware.loaded_adapter(card, EXACT, Recipe()))
 
     monkeypatch.setattr(hardware, "_PROMPT_LISTS_A_MODEL", 2)
     adapters = [use("owlvit", [prompt]) for prompt in ("car", "bus", "sky")]

@@ -1,5 +1,6 @@
 """Files of every format version keep opening, with the same meaning. Never regenerate a sample."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,36 +8,79 @@ import pytest
 import torch
 
 import cpviz
+from cpviz.conformal.rules import rules_for
 from cpviz.conformal.shift.methods import Signals
-from cpviz.core.choices import DEFAULT_MODELS, METHODS, Mode, Shift, Task
+from cpviz.core.choices import DEFAULT_MODELS, Mode, Shift, Task
 from cpviz.core.classes import CITYSCAPES
+from cpviz.core.errors import CpvizError
 from cpviz.data.scenes import generated_scenes
-from cpviz.evaluation.references import reference_calibration
-from cpviz.evaluation.scope import Scope
-from cpviz.models.training.head import load_head
-from cpviz.models.training.vae import load_vae
+from cpviz.evaluation.selection import shipped_calibration
+from cpviz.models.recipe import Recipe
+from cpviz.models.training.head import load_head, save_head
+from cpviz.models.training.vae import load_vae, save_vae
 from cpviz.scoring.scorer import Scorer
-from cpviz.scoring.setups import Setup
+from cpviz.scoring.sources.model import ModelSource
 from tests.models.real import real_folder
 
 V1 = Path(__file__).parent / "v1"
+LEVELS = json.loads((V1 / "levels.json").read_text())
+ALPHAS = LEVELS.pop("alphas")
+
+
+def levels(predictor, alphas):
+    return predictor.calibration.thresholds.levels(alphas, Signals(torch.zeros(1)))[
+        0, :, 0
+    ].tolist()
 
 
 def test_a_version_1_calibration():
     predictor = cpviz.load(V1 / "calibration.cpviz")
-    stored = predictor.stored
-    assert stored.scope.classes == ("car", "truck", "person", "cyclist")
-    assert (stored.source.frames, len(stored.signatures), len(stored.alarm.strangeness)) == (
-        101,
-        101,
-        101,
+    found = predictor.calibration
+    assert found.identity.classes == ("car", "truck", "person", "cyclist")
+    assert found.origin.frames == len(found.signatures) == len(found.alarm.strangeness) == 101
+    assert levels(predictor, [0.2, 0.1]) == [[213], [229]]
+    assert levels(predictor.using("margins"), [0.2]) == [[229, 136]]
+
+
+@pytest.mark.parametrize("name", LEVELS)
+def test_version_1_thresholds_are_those_that_its_release_gave_also_once_saved_again(name, tmp_path):
+    predictor = cpviz.load(V1 / f"{name}.cpviz")
+    predictor.save(tmp_path / "again")
+    assert (
+        levels(predictor, ALPHAS) == levels(cpviz.load(tmp_path / "again"), ALPHAS) == LEVELS[name]
     )
-    margins = predictor.using("margins").stored.calibration
-    assert stored.calibration.levels([0.2, 0.1], Signals(torch.zeros(1))).flatten().tolist() == [
-        213,
-        229,
-    ]
-    assert margins.levels([0.2], Signals(torch.zeros(1))).flatten().tolist() == [229, 136]
+
+
+@pytest.mark.weights
+def test_a_version_1_calibration_scores_frames_as_its_release_did():
+    real_folder("owlvit")
+    scorer = cpviz.load(V1 / "calibration.cpviz").calibration.scorer(generated_scenes(1))
+    assert scorer.source.recipe == Recipe()
+
+
+@pytest.mark.parametrize(
+    ("load", "save", "name"),
+    [
+        (cpviz.load, cpviz.Predictor.save, "calibration.cpviz"),
+        (load_head, save_head, "head.safetensors"),
+        (load_vae, save_vae, "vae.safetensors"),
+    ],
+)
+def test_a_file_with_zeroed_bytes_is_refused(load, save, name, tmp_path):
+    save(load(V1 / name), path := tmp_path / name)
+    load(path)
+    content = path.read_bytes()
+    path.write_bytes(content[:-9000] + bytes(64) + content[-9000 + 64 :])
+    with pytest.raises(CpvizError, match="checksum"):
+        load(path)
+
+
+@pytest.mark.parametrize("start", [4000, 60_000, 500_000])
+def test_a_version_1_calibration_with_a_zeroed_stretch_is_refused(start, tmp_path):
+    content = (V1 / "calibration.cpviz").read_bytes()
+    (tmp_path / "damaged").write_bytes(content[:start] + bytes(74_000) + content[start + 74_000 :])
+    with pytest.raises(CpvizError, match="damaged"):
+        cpviz.load(tmp_path / "damaged")
 
 
 def test_a_version_1_head():
@@ -57,11 +101,15 @@ def test_a_version_1_vae():
 @pytest.mark.parametrize("task", [Task.SEGMENTATION, Task.DETECTION])
 def test_the_shipped_calibrations_fit_the_default_models_and_no_others(task):
     real_folder(DEFAULT_MODELS[task])
-    scopes = {
-        mode: Scope.of(Scorer.of(Setup(task, mode=mode), generated_scenes(1))) for mode in Mode
+    scorers = {
+        mode: Scorer.of(
+            ModelSource.open(task, DEFAULT_MODELS[task], mode=mode), generated_scenes(1)
+        )
+        for mode in Mode
     }
-    assert reference_calibration(scopes[Mode.VANILLA]).calibration.shift is Shift.ADAPTIVE
-    for mode, scope in scopes.items():
-        for method in METHODS[task]:
-            assert reference_calibration(scope, method).scope.mode is mode
-        assert reference_calibration(replace(scope, classes=("car", "tree"))) is None
+    assert shipped_calibration(scorers[Mode.VANILLA]).thresholds.shift is Shift.ADAPTIVE
+    for mode, scorer in scorers.items():
+        for method in rules_for(task):
+            assert shipped_calibration(scorer, method).identity.mode is mode
+        other = replace(scorer.labelling, classes=("car", "tree"))
+        assert shipped_calibration(replace(scorer, labelling=other)) is None

@@ -29,8 +29,8 @@ def write_video(path: Path, pictures: Iterable[Image]) -> None:
         stream = container.add_stream("libx264", FRAMES_PER_SECOND, _ENCODING)
         assert isinstance(stream, av.VideoStream)
         # The only pixel format that every browser plays needs even sides.
-        stream.pix_fmt = "yuv420p"
-        stream.width, stream.height = width + width % 2, height + height % 2
+        stream.cctx.pix_fmt = "yuv420p"
+        stream.cctx.width, stream.cctx.height = width + width % 2, height + height % 2
         for picture in chain([first], remaining):
             sized = np.asarray(cv2.resize(picture, (width, height)), np.uint8)
             even = np.pad(sized, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
