@@ -96,7 +96,7 @@ def _correct_names(source: str) -> None:
 
 def map_classes(choices: Choices) -> None:
     if question := choices.dataset.question:
-        ask_about_labels(choices.source, question)
+        ask_about_labels(choices.data, question)
     _match_to_models(choices)
     _correct_names(choices.data)
 
