@@ -19,7 +19,7 @@ from cpviz.core.choices import Mode, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.models.adapters.dinov2_encoder import PATCH, patch_grid
 from cpviz.models.adapters.pictures import IMAGENET_MEAN, IMAGENET_STD
-from cpviz.models.inference.modes import PLANS, predict
+from cpviz.models.inference.modes import SCHEDULES, predict
 from cpviz.models.inference.runtime import pick_runtime
 from cpviz.models.inference.tiling import tile_windows
 from cpviz.models.loading import load_adapter
@@ -168,7 +168,7 @@ def measure(name: str) -> Iterator[Row]:
             )
             for mode in modes:
                 seconds = _seconds(partial(predict, adapter, frames, mode, range(count))) / count
-                passes = PLANS[mode].dropout_passes or 1
+                passes = SCHEDULES[mode].dropout_passes or 1
                 notes = (
                     f"{1 / seconds:.3g} frames a second",
                     stock_note if passes == 1 else f"one timed stock pass × {passes}",

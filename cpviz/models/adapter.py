@@ -17,6 +17,8 @@ class Runtime:
     device: torch.device
     dtype: torch.dtype
     """The precision of the heavy layers. Outputs are always float32."""
+    openvino: bool = False
+    """Whether OpenVINO runs the heavy layers, in place of PyTorch."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,12 @@ class Recipe:
     compact: bool = False
     """Whether probability maps are rounded to a byte, which lets the cache hold large datasets."""
 
+    int8: bool = False
+    """Whether a built-in encoder multiplies in 8-bit integers, where the runtime can."""
+
+    merge_tokens: bool = False
+    """Whether the built-in DINOv2's later layers treat patches that look alike as one."""
+
 
 PLAIN = Recipe()
 

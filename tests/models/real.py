@@ -15,10 +15,18 @@ from cpviz.models.registry import find_weights, hub_name
 
 EXACT = Runtime(torch.device("cpu"), torch.float32)
 HALF = Runtime(torch.device("cpu"), torch.bfloat16)
+COMPILED = Runtime(torch.device("cpu"), torch.float32, openvino=True)
 
 
 def as_batch(*pictures):
     return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).contiguous() / 255
+
+
+@torch.inference_mode()
+def outputs_of(adapter, *pictures):
+    """The embedding, and what `decode` gives."""
+    encoding = adapter.encode(as_batch(*pictures))
+    return encoding.embedding, adapter.decode(encoding)
 
 
 @cache

@@ -9,7 +9,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import BoxAdapter, Encoding, PixelAdapter, Runtime
-from cpviz.models.inference import batching
+from cpviz.models.inference import batching, recent
 from cpviz.models.inference.dropout import PictureStreams, drop
 from cpviz.models.inference.modes import predict
 from cpviz.models.inference.runtime import pick_runtime
@@ -177,6 +177,30 @@ def test_passes_reuse_the_encoder(mode, encodings, passes):
     assert (sum(adapter.batches), adapter.passes) == (encodings, passes)
 
 
+def test_later_modes_reuse_the_plain_view_and_give_what_they_give_alone(adapter, monkeypatch):
+    alone = [predict(adapter, PICTURES[:1], mode, [3]) for mode in Mode]
+    encode, calls = adapter.encode, []
+    monkeypatch.setattr(adapter, "encode", lambda images: calls.append(1) or encode(images))
+    for mode, expected in zip(Mode, alone, strict=True):
+        assert_same(predict(adapter, PICTURES[:1], mode, [3], reuse=True), expected)
+    assert len(calls) == 1 + 0 + 7 + 1
+
+
+def test_only_the_same_picture_is_reused_and_only_the_latest(monkeypatch):
+    adapter, picture = Colours(), PICTURES[0].copy()
+    monkeypatch.setattr(recent, "_BYTES_A_MODEL", 2.5 * 3 * 24 * 24 * 4)
+
+    def encodes(image):
+        before = len(adapter.batches)
+        predict(adapter, [image], Mode.VANILLA, [0], reuse=True)
+        return len(adapter.batches) > before
+
+    assert [encodes(picture), encodes(picture.copy())] == [True, False]
+    picture[0, 0] += 1
+    assert [encodes(picture), encodes(picture.reshape(64, 48, 3))] == [True, True]
+    assert [encodes(picture), encodes(PICTURES[0])] == [False, True]
+
+
 def test_tta_of_a_model_that_turns_with_the_picture_equals_its_plain_pass():
     picture = [tiny.picture(120, 400)]
     (plain,), (tta,) = (predict(Colours(), picture, mode, [0]) for mode in (Mode.VANILLA, Mode.TTA))
@@ -212,9 +236,9 @@ def test_running_out_of_memory_halves_the_batch_for_good_and_changes_no_result(m
     monkeypatch.setattr(batching, "_first_batch_size", lambda _: 16)
     adapter = Colours(fits=5)
     assert_same(predict(adapter, pictures, Mode.HYBRID, seeds), expected, atol=1e-6)
-    assert adapter.batches == [16, 8, 4, 4, 4, 4]
+    assert adapter.batches == [8, 4, 4, 4, 4]
     predict(adapter, pictures, Mode.VANILLA, seeds)
-    assert adapter.batches[6:] == [4, 4]
+    assert adapter.batches[5:] == [4, 4]
 
 
 def test_no_memory_for_one_picture_is_a_clear_error():

@@ -9,6 +9,7 @@ from cpviz.models.inference.runtime import pick_runtime
 def hardware(monkeypatch):
     monkeypatch.delenv("CPVIZ_DEVICE", raising=False)
     monkeypatch.delenv("CPVIZ_PRECISION", raising=False)
+    monkeypatch.delenv("CPVIZ_RUNTIME", raising=False)
 
     def install(cuda=0, mps=False, cpu=()):
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
@@ -53,3 +54,17 @@ def test_a_missing_device_or_precision_is_an_error_not_a_fallback(hardware):
         pick_runtime("cuda")
     with pytest.raises(CpvizError, match="'int8' is no precision"):
         pick_runtime(precision="int8")
+
+
+def test_openvino_runs_on_a_cpu_if_it_is_installed_and_not_turned_down(hardware, monkeypatch):
+    hardware(cuda=9)
+    monkeypatch.setattr("cpviz.models.inference.runtime.find_spec", lambda _: "found")
+    assert [pick_runtime().openvino, pick_runtime("cpu").openvino] == [False, True]
+    monkeypatch.setenv("CPVIZ_RUNTIME", "PyTorch")
+    assert not pick_runtime("cpu").openvino
+    monkeypatch.setenv("CPVIZ_RUNTIME", "onnx")
+    with pytest.raises(CpvizError, match="'onnx' is no choice for CPVIZ_RUNTIME"):
+        pick_runtime()
+    monkeypatch.delenv("CPVIZ_RUNTIME")
+    monkeypatch.setattr("cpviz.models.inference.runtime.find_spec", lambda _: None)
+    assert not pick_runtime("cpu").openvino

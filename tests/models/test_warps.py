@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cpviz.core.choices import Mode
-from cpviz.models.inference.modes import PLANS
+from cpviz.models.inference.modes import SCHEDULES
 from cpviz.models.inference.warps import Flip, Rotation, Warp
 from tests.models import tiny
 
-VIEWS = PLANS[Mode.TTA].views
+VIEWS = SCHEDULES[Mode.TTA].views
 SIZES = st.tuples(st.integers(40, 130), st.integers(40, 400))
 seeded = settings(derandomize=True, deadline=None, max_examples=15, database=None)
 

@@ -16,16 +16,44 @@ from transformers.models.clipseg.modeling_clipseg import CLIPSegForImageSegmenta
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.models.adapter import Encoding, PixelAdapter, PromptedAdapter, Runtime
-from cpviz.models.adapters.clip_layer import CLIP_ACTIVATIONS, ClipLayer
-from cpviz.models.adapters.layers import in_pieces
-from cpviz.models.adapters.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
+from cpviz.models.adapters.pictures import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    embed_patches,
+    resize_and_normalise,
+)
+from cpviz.models.adapters.pieces import in_pieces
 from cpviz.models.adapters.pretrained import load_pretrained, load_tokenizer
-from cpviz.models.checkpoints import read_processor
+from cpviz.models.adapters.transformer.encoder import Encoder, read_weights
+from cpviz.models.adapters.transformer.layers import clip_tower
+from cpviz.models.checkpoints import Checkpoint, read_processor
 from cpviz.models.inference.dropout import drop
+from cpviz.models.inference.tracing import accelerated, trial_input
+from cpviz.models.recipe import PLAIN
 
 _SIDE = 352
 _DROPOUT = 0.1
 """As in the original decoder. The transformers port has none on these branches."""
+
+
+class _Decoder(nn.Module):
+    """The stock decoder's layers, for a batch whose rows each pair a picture with a prompt."""
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        self.layers, self._film_layer = stock.layers, stock.conditional_layer
+
+    def forward(self, skips: Tensor, kept: Tensor, film: Tensor) -> tuple[Tensor]:
+        """Along axis 1 are each layer's skip, each branch's mask, and a scale and a shift."""
+        tokens = skips[:, 0]
+        for index, layer in enumerate(self.layers):
+            if index:
+                tokens = tokens + skips[:, index]
+            if index == self._film_layer:
+                tokens = tokens * film[:, 0] + film[:, 1]
+            tokens = layer.layer_norm1(tokens + layer.self_attn(tokens)[0] * kept[:, 2 * index])
+            tokens = layer.layer_norm2(tokens + layer.mlp(tokens) * kept[:, 2 * index + 1])
+        return (tokens,)
 
 
 class ClipSegSegmenter(PixelAdapter, PromptedAdapter):
@@ -33,65 +61,52 @@ class ClipSegSegmenter(PixelAdapter, PromptedAdapter):
 
     def __init__(self, folder: Path, prompts: Sequence[str], runtime: Runtime) -> None:
         self.runtime = runtime
-        # Text, norms and running sums stay float32; each layer casts its own heavy weights.
         self._model = model = load_pretrained(CLIPSegForImageSegmentation, folder, runtime.device)
         self._tokenizer = load_tokenizer(CLIPTokenizer, folder)
-        if model.config.vision_config.hidden_act not in CLIP_ACTIVATIONS:
-            raise CpvizError(
-                f"{folder} is no standard CLIPSeg. Use one of CIDAS's, or a tuned copy."
-            )
         vision, decoder = model.clip.vision_model, model.decoder
-        self._film_layer = decoder.conditional_layer
+        del vision.encoder
         self._side = _input_side(folder)
-        self._taps = list(model.extract_layers)
-        self._patches = vision.embeddings.patch_embedding.to(runtime.dtype)
+        self._patch_weight = vision.embeddings.patch_embedding.weight.to(runtime.dtype)
         self._positions = _positions(vision.embeddings, self._side)
-        self._first_norm = vision.pre_layrnorm
-        used = vision.encoder.layers[: max(self._taps) + 1]
-        self._encoder = [ClipLayer(layer, runtime.dtype) for layer in used]
-        self._reducers = decoder.reduces
-        self._decoder = [ClipLayer(layer, runtime.dtype) for layer in decoder.layers]
+        config = model.config.vision_config.to_dict()
+        tower, _ = clip_tower(read_weights(folder), "clip.vision_model", config, heads=12)
+        taps = [index + 1 for index in model.extract_layers]
+        self._encoder = Encoder(folder, tower, taps, runtime, PLAIN)
+        count, width = self._positions.shape[1], model.config.reduce_dim
+        shapes = (len(taps), count, width), (2 * len(taps), count, width), (2, 1, width)
+        identity = Checkpoint.of(folder).revision, "decoder"
+        trial = [trial_input(*shape) for shape in shapes]
+        self._decoder = accelerated(_Decoder(decoder), identity, runtime, [trial])
         enlarger = decoder.transposed_convolution
         self._enlarger = list(enlarger) if isinstance(enlarger, nn.Sequential) else [enlarger]
-        del vision.encoder
         self._read_prompts(prompts)
 
     def _read_prompts(self, prompts: Sequence[str]) -> None:
         self.classes = tuple(prompts)
         text, decoder = _embed_prompts(self._model, self._tokenizer, prompts), self._model.decoder
-        self._film = decoder.film_mul(text)[:, None], decoder.film_add(text)[:, None]
+        self._film = torch.stack([decoder.film_mul(text), decoder.film_add(text)], 1)[:, :, None]
 
     def encode(self, images: Tensor) -> Encoding:
         # ImageNet's statistics, not CLIP's, and a square: the decoder scrambles other shapes.
         pixels = resize_and_normalise(images, (self._side,) * 2, IMAGENET_MEAN, IMAGENET_STD)
         tokens = self._positions.repeat(len(images), 1, 1)
-        tokens[:, 1:] += self._patches(pixels.to(self.runtime.dtype)).flatten(2).mT
-        tokens = self._first_norm(tokens)
-        tapped = {}
-        for index, layer in enumerate(self._encoder):
-            tokens = tokens + layer.attention(layer.first_norm(tokens))
-            tokens = tokens + layer.mlp(layer.second_norm(tokens))
-            if index in self._taps:
-                tapped[index] = tokens
-        deepest_first = zip(self._reducers, reversed(self._taps), strict=True)
-        skips = [reduce(tapped[index])[:, None] for reduce, index in deepest_first]
-        return Encoding(tokens[:, 1:].mean(1), skips)
+        tokens[:, 1:] += embed_patches(pixels, self._patch_weight)
+        tapped = self._encoder(self._model.clip.vision_model.pre_layrnorm(tokens))
+        deepest_first = zip(self._model.decoder.reduces, reversed(tapped), strict=True)
+        skips = torch.stack([reduce(tap) for reduce, tap in deepest_first], 1)
+        return Encoding(tapped[-1][:, 1:].mean(1), skips)
 
     def decode(self, encoding: Encoding, dropout: torch.Generator | None = None) -> Tensor:
-        tokens = torch.zeros_like(encoding.state[0])  # (batch, 1 or prompts, tokens, width)
-        for index, (layer, skip) in enumerate(zip(self._decoder, encoding.state, strict=True)):
-            tokens = tokens + skip
-            if index == self._film_layer:
-                tokens = torch.addcmul(self._film[1], self._film[0], tokens)
-            for branch, norm in (layer.attention, layer.first_norm), (layer.mlp, layer.second_norm):
-                # Prompts share a mask, so that none wins a pixel by luckier noise.
-                kept = drop(torch.ones_like(skip), _DROPOUT, dropout)
-                change = branch(tokens.flatten(0, 1)).view_as(tokens)
-                tokens = norm(torch.addcmul(tokens, change, kept))
-        cells = self._side // self._patches.stride[0]
-        grids = tokens[:, :, 1:].flatten(0, 1).unflatten(1, (cells, cells))
-        logits = in_pieces(self._enlarge, grids, size=1, dim=0)
-        return logits.unflatten(0, tokens.shape[:2])
+        skips = encoding.state
+        # Prompts share a mask, so that none wins a pixel by luckier noise.
+        ones = torch.ones_like(skips[:, 0])
+        kept = torch.stack([drop(ones, _DROPOUT, dropout) for _ in range(2 * skips.shape[1])], 1)
+        pairs = len(skips), len(self.classes), -1, -1, -1
+        inputs = skips[:, None], kept[:, None], self._film[None]
+        (tokens,) = self._decoder(*(each.expand(pairs).flatten(0, 1) for each in inputs))
+        cells = self._side // self._patch_weight.shape[3]
+        logits = in_pieces(self._enlarge, tokens[:, 1:].unflatten(1, (cells, cells)), size=1, dim=0)
+        return logits.unflatten(0, pairs[:2])
 
     def _enlarge(self, grids: Tensor) -> Tensor:
         """(n, cells, cells, width) features to (n, side, side) logits."""

@@ -10,17 +10,18 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.models.adapter import Encoding, PixelAdapter, Runtime
 from cpviz.models.adapters.dinov2_encoder import Dinov2Encoder, patch_grid, to_pixels
+from cpviz.models.recipe import PLAIN, Recipe
 from cpviz.models.training.head import Head
 
 
 class Dinov2Segmenter(PixelAdapter):
     task = Task.SEGMENTATION
 
-    def __init__(self, folder: Path, head: Head, runtime: Runtime) -> None:
+    def __init__(self, folder: Path, head: Head, runtime: Runtime, recipe: Recipe = PLAIN) -> None:
         self.classes = head.classes
         self.runtime = runtime
-        self._encoder = Dinov2Encoder(folder, runtime)
-        if self._encoder.width != len(head.network.mean):
+        self.encoder = Dinov2Encoder(folder, runtime, recipe)
+        if self.encoder.width != len(head.network.mean):
             raise CpvizError(
                 f"This head was fitted on {head.backbone}, and {folder} holds a model of another "
                 "size. Use that backbone, or fit a new head with `cpviz fit`."
@@ -29,7 +30,7 @@ class Dinov2Segmenter(PixelAdapter):
 
     def encode(self, images: Tensor) -> Encoding:
         pixels = to_pixels(images, patch_grid(*images.shape[2:]))
-        class_token, patches = self._encoder(pixels)
+        class_token, patches = self.encoder(pixels)
         # The class token tells scenes apart; the early layers' mean reacts to light and weather.
         embedding = torch.cat([class_token, patches.mean((1, 2))], dim=1)
         return Encoding(embedding, self._network.prepare(patches, pixels))

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers.image_transforms import get_size_with_aspect_ratio
 from transformers.models.bert.tokenization_bert import BertTokenizer
 from transformers.models.grounding_dino.modeling_grounding_dino import (
@@ -25,10 +26,11 @@ from cpviz.models.adapters.boxes import corners
 from cpviz.models.adapters.deformable import Atlas
 from cpviz.models.adapters.grounding_dino_layers import DecoderLayer, EncoderLayer
 from cpviz.models.adapters.grounding_dino_prompt import build_sentence
-from cpviz.models.adapters.layers import in_pieces
 from cpviz.models.adapters.pictures import IMAGENET_MEAN, IMAGENET_STD, resize_and_normalise
+from cpviz.models.adapters.pieces import in_pieces
 from cpviz.models.adapters.pretrained import load_pretrained, load_tokenizer
-from cpviz.models.checkpoints import read_processor
+from cpviz.models.checkpoints import Checkpoint, read_processor
+from cpviz.models.inference.tracing import accelerated, trial_pictures
 
 _SHORT_SIDE, _LONG_SIDE = 800, 1333
 _FIRST_PROPOSAL_SIZE = 0.05
@@ -58,6 +60,25 @@ class _Memory:
     boxes: Tensor
 
 
+class _Backbone(nn.Module):
+    """From pixels to the feature maps that the encoder reads."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.swin, self.projections = model.backbone.conv_encoder.model, model.input_proj_vision
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        # Swin pads alike, but in a branch that tracing would freeze.
+        patch = self.swin.config.patch_size
+        down, across = ((patch - side % patch) % patch for side in pixels.shape[2:])
+        stages = self.swin(pad(pixels, (0, across, 0, down))).feature_maps
+        maps: list[Tensor] = []
+        for level, project in enumerate(self.projections):
+            source = stages[min(level, len(stages) - 1)] if level <= len(stages) else maps[-1]
+            maps.append(project(source))
+        return tuple(maps)
+
+
 class GroundingDinoDetector(BoxAdapter, PromptedAdapter):
     def __init__(self, folder: Path, prompts: Sequence[str], runtime: Runtime) -> None:
         self.runtime = runtime
@@ -69,9 +90,8 @@ class GroundingDinoDetector(BoxAdapter, PromptedAdapter):
         self._tokenizer = load_tokenizer(BertTokenizer, folder)
         size = read_processor(folder).get("size", {})
         self._sides = size.get("shortest_edge", _SHORT_SIDE), size.get("longest_edge", _LONG_SIDE)
-        self._backbone = model.backbone.conv_encoder.model.to(runtime.dtype)
-        for convolution, _ in model.input_proj_vision:
-            convolution.to(runtime.dtype)
+        identity = Checkpoint.of(folder).revision, "backbone"
+        self._backbone = accelerated(_Backbone(model), identity, runtime, trial_pictures())
         model.enc_output.to(runtime.dtype)
         model.decoder.reference_points_head.to(runtime.dtype)
         self._encoder = [EncoderLayer(layer, runtime.dtype) for layer in model.encoder.layers]
@@ -128,16 +148,11 @@ class GroundingDinoDetector(BoxAdapter, PromptedAdapter):
         scores = (token_scores[:, :, None] * self._spans).amax(3)
         return corners(_refine(boxes, self._last_box_head(queries))), scores
 
-    def _feature_maps(self, images: Tensor) -> list[Tensor]:
+    def _feature_maps(self, images: Tensor) -> Sequence[Tensor]:
         height, width = get_size_with_aspect_ratio(images.shape[2:], *self._sides)
         size_hw = max(height, 1), max(width, 1)
         pixels = resize_and_normalise(images, size_hw, IMAGENET_MEAN, IMAGENET_STD)
-        stages = self._backbone(pixels.to(self.runtime.dtype)).feature_maps
-        maps: list[Tensor] = []
-        for level, (convolution, norm) in enumerate(self._model.input_proj_vision):
-            source = stages[min(level, len(stages) - 1)] if level <= len(stages) else maps[-1]
-            maps.append(norm(convolution(source.to(self.runtime.dtype)).float()))
-        return maps
+        return self._backbone(pixels)
 
     def _propose(self, cells: Tensor, words: Tensor, geometry: _Geometry) -> Tensor:
         """The boxes of the cells that best match any token."""

@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from cpviz.models.adapters.deformable import Atlas, DeformableAttention
-from cpviz.models.adapters.layers import attend, in_pieces
+from cpviz.models.adapters.pieces import in_pieces
 from cpviz.models.inference.dropout import drop
 
 _DROPOUT = 0.1
@@ -83,25 +82,13 @@ class EncoderLayer:
         return in_pieces(enhance, cells, positions, centres, size=_CACHED_CELLS, dim=1)
 
 
-class _Attention:
-    def __init__(self, stock: Any, dtype: torch.dtype) -> None:
-        scale = stock.attention_head_size**-0.5
-        self._query = (stock.query.weight * scale).to(dtype), (stock.query.bias * scale).to(dtype)
-        self._stock = stock.to(dtype)
-
-    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        stock = self._stock
-        projected = linear(queries, *self._query), stock.key(keys), stock.value(values)
-        return stock.out_proj(attend(*projected, stock.num_attention_heads))
-
-
 class DecoderLayer:
     """The running sum and its norms are float32, the branches in the runtime's precision."""
 
     def __init__(self, stock: Any, dtype: torch.dtype) -> None:
         self._stock, self._dtype = stock, dtype
-        self._among_queries = _Attention(stock.self_attn, dtype)
-        self._to_words = _Attention(stock.encoder_attn_text, dtype)
+        self._among_queries = stock.self_attn.to(dtype)
+        self._to_words = stock.encoder_attn_text.to(dtype)
         self.to_cells = DeformableAttention(stock.encoder_attn, dtype)
         self._mlp = _mlp(stock).to(dtype)
 
@@ -117,9 +104,9 @@ class DecoderLayer:
     ) -> Tensor:
         stock, dtype = self._stock, self._dtype
         placed = (queries + positions).to(dtype)
-        change = self._among_queries(placed, placed, queries.to(dtype))
+        (change,) = self._among_queries(placed, placed, queries.to(dtype))
         queries = stock.self_attn_layer_norm(queries + drop(change, _DROPOUT, dropout))
-        change = self._to_words((queries + positions).to(dtype), words, words)
+        (change,) = self._to_words((queries + positions).to(dtype), words, words)
         queries = stock.encoder_attn_text_layer_norm(queries + drop(change, _DROPOUT, dropout))
         change = self.to_cells((queries + positions).to(dtype), boxes, table, atlas)
         queries = stock.encoder_attn_layer_norm(queries + drop(change, _DROPOUT, dropout))

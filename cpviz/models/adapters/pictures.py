@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, linear
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -23,6 +23,13 @@ def resize_and_normalise(
         images = interpolate(images, size_hw, mode=mode, antialias=True).clamp_(0, 1)
     shift, scale = _shift_and_scale(tuple(mean), tuple(std), images.device)
     return torch.addcmul(shift, images, scale)
+
+
+def embed_patches(pixels: Tensor, kernel: Tensor) -> Tensor:
+    """(batch, patches, width): a convolution whose stride is its size, as a faster product."""
+    size = kernel.shape[3]
+    patches = pixels.to(kernel.dtype).unflatten(3, (-1, size)).unflatten(2, (-1, size))
+    return linear(patches.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2), kernel.flatten(1))
 
 
 @cache

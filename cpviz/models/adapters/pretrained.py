@@ -28,13 +28,7 @@ def loading(folder: Path) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_pretrained(
-    model_class: Any,
-    folder: Path,
-    device: torch.device,
-    dtype: torch.dtype = torch.float32,
-    **options: Any,
-) -> Any:
+def load_pretrained(model_class: Any, folder: Path, device: torch.device, **options: Any) -> Any:
     """The model, frozen."""
     with loading(folder):
         model, report = model_class.from_pretrained(
@@ -55,7 +49,7 @@ def load_pretrained(
                 f"The model in {folder} lacks {len(missing)} weights, such as {missing[0]}, so its "
                 "output would be random. Give a checkpoint that was trained for this task."
             )
-        return model.to(device, dtype).eval().requires_grad_(False)
+        return model.to(device).eval().requires_grad_(False)
 
 
 def load_tokenizer(tokenizer_class: Any, folder: Path) -> Any:

@@ -8,6 +8,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,9 @@ from cpviz.models.adapter import Adapter, BoxAdapter, Encoding, PixelAdapter, Ru
 from cpviz.models.adapters.boxes import corners
 from cpviz.models.adapters.pretrained import load_pretrained, loading
 from cpviz.models.adapters.timm_resnet import without_timm
-from cpviz.models.checkpoints import PROCESSOR_FILES, has_any, read_config
+from cpviz.models.checkpoints import PROCESSOR_FILES, Checkpoint, has_any, read_config
 from cpviz.models.inference.dropout import drop
+from cpviz.models.inference.tracing import accelerated, trial_input, trial_pictures
 from cpviz.models.stock_config import MASK_CLASSIFIERS, label_count, named_labels
 
 _DROPOUT = 0.1
@@ -39,21 +41,45 @@ class _Scoring:
     output: Tensor
 
     def embedding(self) -> Tensor:
-        features = self.features.float()
+        features = self.features
         if isinstance(self.layer, nn.Conv2d):
             return features.mean((2, 3))
         return features.reshape(len(features), -1, features.shape[-1]).mean(1)
 
     def rescore(self, logits: Tensor, dropout: torch.Generator | None) -> Tensor:
         """The model's `logits` with this layer run again, in float32 and with dropout."""
-        change = self.layer(drop(self.features.float(), _DROPOUT, dropout)) - self.output
+        change = self.layer(drop(self.features, _DROPOUT, dropout)) - self.output
         if logits.ndim == 4 and change.shape != logits.shape:
             change = interpolate(change, logits.shape[2:], mode="bilinear")
         return logits + change.reshape(logits.shape)
 
 
+class _Watched(nn.Module):
+    """A model's named outputs; then the number, input and output of its last scoring layer."""
+
+    def __init__(self, model: nn.Module, names: Sequence[str], layers: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.model, self._names, self._calls = model, names, threading.local()
+        for number, layer in enumerate(layers):
+            layer.register_forward_hook(partial(_record, self._calls, number))
+        for layer in model.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.weight.data = layer.weight.to(memory_format=torch.channels_last)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.model(pixel_values=pixels)
+        (number, *call), self._calls.last = self._calls.last, None
+        return *(outputs[name] for name in self._names), torch.full((1,), float(number)), *call
+
+
+def _record(calls: Any, number: int, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+    calls.last = number, inputs[0], output
+
+
 class _StockModel(Adapter):
-    def __init__(self, auto_class: str, folder: Path, runtime: Runtime) -> None:
+    def __init__(
+        self, auto_class: str, outputs: Sequence[str], folder: Path, runtime: Runtime
+    ) -> None:
         import transformers
 
         config = read_config(folder)
@@ -64,68 +90,62 @@ class _StockModel(Adapter):
         self._label_count = label_count(config)
         self._processor = _load_processor(folder, whole=self.task != Task.CLASSIFICATION)
         model_class, options = getattr(transformers, auto_class), without_timm(config, folder)
-        self._model = load_pretrained(model_class, folder, runtime.device, runtime.dtype, **options)
-        for layer in self._model.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.weight.data = layer.weight.to(memory_format=torch.channels_last)
-        self._calls = threading.local()
-        if not (layers := _scoring_layers(self._model, self._label_count)):
+        model = load_pretrained(model_class, folder, runtime.device, **options)
+        if not (layers := _scoring_layers(model, self._label_count)):
             raise CpvizError(f"The model in {folder} has no layer that scores its classes.")
-        for layer in layers:
-            self._watch(layer)
+        self._scoring_layers = copy.deepcopy(layers)
         # A model that needs more than pixels, or answers in another form, is refused here.
         with loading(folder), torch.inference_mode():
-            self.decode(self.encode(torch.zeros(1, 3, *_TRIAL_SIZE_HW, device=runtime.device)))
+            blank = torch.zeros(1, 3, *_TRIAL_SIZE_HW, device=runtime.device)
+            shapes = {self._pixels(each).shape[1:] for each in (blank, blank.mT)}
+            trials = [[trial_input(*shapes.pop())]] if len(shapes) == 1 else trial_pictures()
+            watched, identity = _Watched(model, outputs, layers), Checkpoint.of(folder).revision
+            self._network = accelerated(watched, identity, runtime, trials)
+            self.decode(self.encode(blank))
 
     @abstractmethod
     def decode(self, encoding: Encoding, dropout: torch.Generator | None = None) -> Any: ...
 
-    def _watch(self, layer: nn.Module) -> None:
-        exact, calls = copy.deepcopy(layer).float(), self._calls
-
-        def record(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            calls.last = _Scoring(exact, inputs[0], output)
-
-        layer.register_forward_hook(record)
-
-    def encode(self, images: Tensor) -> Encoding:
+    def _pixels(self, images: Tensor) -> Tensor:
         # Only a model's own processor knows all its habits, and that runs on the CPU.
         pictures = list((images * 255).round_().byte().cpu().numpy())
         inputs = self._processor(pictures, return_tensors="pt", input_data_format="channels_first")
-        pixels = inputs["pixel_values"].to(
-            self.runtime.device, self.runtime.dtype, memory_format=torch.channels_last
-        )
-        outputs = self._model(pixel_values=pixels)
-        scoring, self._calls.last = self._calls.last, None
-        return Encoding(scoring.embedding(), (outputs, scoring))
+        return inputs["pixel_values"].to(self.runtime.device, torch.float32)
+
+    def encode(self, images: Tensor) -> Encoding:
+        *outputs, number, features, scored = self._network(self._pixels(images))
+        scoring = _Scoring(self._scoring_layers[int(number[0])], features, scored)
+        return Encoding(scoring.embedding(), (*outputs, scoring))
 
 
 class StockClassifier(_StockModel, PixelAdapter):
     task = Task.CLASSIFICATION
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
-        super().__init__("AutoModelForImageClassification", folder, runtime)
+        super().__init__("AutoModelForImageClassification", ["logits"], folder, runtime)
 
     def decode(self, encoding: Encoding, dropout: torch.Generator | None = None) -> Tensor:
-        outputs, scoring = encoding.state
-        return scoring.rescore(outputs.logits, dropout)[:, :, None, None]
+        logits, scoring = encoding.state
+        return scoring.rescore(logits, dropout)[:, :, None, None]
 
 
 class StockSegmenter(_StockModel, PixelAdapter):
     task = Task.SEGMENTATION
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
-        self._scores_masks = read_config(folder).get("model_type") in MASK_CLASSIFIERS
-        kind = "Universal" if self._scores_masks else "Semantic"
-        super().__init__(f"AutoModelFor{kind}Segmentation", folder, runtime)
+        if read_config(folder).get("model_type") in MASK_CLASSIFIERS:
+            kind, outputs = "Universal", ["class_queries_logits", "masks_queries_logits"]
+        else:
+            kind, outputs = "Semantic", ["logits"]
+        super().__init__(f"AutoModelFor{kind}Segmentation", outputs, folder, runtime)
 
     def decode(self, encoding: Encoding, dropout: torch.Generator | None = None) -> Tensor:
-        outputs, scoring = encoding.state
-        if not self._scores_masks:
-            return scoring.rescore(outputs.logits, dropout)
-        shares = scoring.rescore(outputs.class_queries_logits, dropout).softmax(-1)[..., :-1]
-        masks = outputs.masks_queries_logits.float().sigmoid()
-        return torch.einsum("bqc,bqhw->bchw", shares, masks).clamp(min=1e-30).log()
+        logits, *masks, scoring = encoding.state
+        logits = scoring.rescore(logits, dropout)
+        if not masks:
+            return logits
+        shares = logits.softmax(-1)[..., :-1]
+        return torch.einsum("bqc,bqhw->bchw", shares, masks[0].sigmoid()).clamp(min=1e-30).log()
 
 
 class StockDetector(_StockModel, BoxAdapter):
@@ -133,18 +153,17 @@ class StockDetector(_StockModel, BoxAdapter):
 
     def __init__(self, folder: Path, runtime: Runtime) -> None:
         # In half precision a box's edges would move in steps of several pixels.
-        super().__init__(
-            "AutoModelForObjectDetection", folder, replace(runtime, dtype=torch.float32)
-        )
+        exact = replace(runtime, dtype=torch.float32)
+        super().__init__("AutoModelForObjectDetection", ["logits", "pred_boxes"], folder, exact)
 
     def decode(
         self, encoding: Encoding, dropout: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        outputs, scoring = encoding.state
-        logits = scoring.rescore(outputs.logits, dropout)
+        logits, boxes, scoring = encoding.state
+        logits = scoring.rescore(logits, dropout)
         has_no_object_class = logits.shape[-1] > self._label_count
         scores = logits.softmax(-1) if has_no_object_class else logits.sigmoid()
-        return corners(outputs.pred_boxes), scores[..., self._columns]
+        return corners(boxes), scores[..., self._columns]
 
 
 STOCK_ADAPTERS: dict[Task, Callable[[Path, Runtime], Adapter]] = {

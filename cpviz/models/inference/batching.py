@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 import torch
 
 from cpviz.core.errors import CpvizError
-from cpviz.models.adapter import Adapter
+from cpviz.models.adapter import Adapter, Runtime
+from cpviz.models.inference.compiled import lanes
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -19,10 +20,13 @@ _lowered: WeakKeyDictionary[Adapter, int] = WeakKeyDictionary()
 
 def batch_size(adapter: Adapter) -> int:
     """How many pictures the adapter is given at once."""
-    return _lowered.get(adapter) or _first_batch_size(adapter.runtime.device)
+    return _lowered.get(adapter) or _first_batch_size(adapter.runtime)
 
 
-def _first_batch_size(device: torch.device) -> int:
+def _first_batch_size(runtime: Runtime) -> int:
+    device = runtime.device
+    if runtime.openvino:
+        return lanes()
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
         return max(1, min(memory // _BYTES_A_PICTURE, _LARGEST_BATCH))

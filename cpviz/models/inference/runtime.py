@@ -1,6 +1,7 @@
-"""Choosing the device and the precision."""
+"""Choosing the device, the precision and the library that runs a model."""
 
 import os
+from importlib.util import find_spec
 
 import torch
 
@@ -14,7 +15,16 @@ _SHORT_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 def pick_runtime(device: str | None = None, precision: str | None = None) -> Runtime:
     """The arguments, else CPVIZ_DEVICE and CPVIZ_PRECISION, else the fastest that is present."""
     chosen = _device(_setting(device, "CPVIZ_DEVICE"))
-    return Runtime(chosen, _dtype(_setting(precision, "CPVIZ_PRECISION"), chosen))
+    dtype = _dtype(_setting(precision, "CPVIZ_PRECISION"), chosen)
+    return Runtime(chosen, dtype, _takes_openvino(_setting(None, "CPVIZ_RUNTIME"), chosen))
+
+
+def _takes_openvino(name: str, device: torch.device) -> bool:
+    if name not in ("auto", "pytorch"):
+        raise CpvizError(
+            f"{quoted(name)} is no choice for CPVIZ_RUNTIME. Choose from: auto, pytorch."
+        )
+    return name == "auto" and device.type == "cpu" and find_spec("openvino") is not None
 
 
 def _setting(given: str | None, variable: str) -> str:

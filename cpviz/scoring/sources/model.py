@@ -81,7 +81,12 @@ class ModelSource(PredictionSource):
 
     def key(self) -> object:
         runtime = pick_runtime()
-        return replace(self.identity, model=""), runtime.device.type, runtime.dtype
+        return (
+            replace(self.identity, model=""),
+            runtime.device.type,
+            runtime.dtype,
+            runtime.openvino,
+        )
 
     def adapter(self) -> Adapter:
         """Call this only during a turn on the device."""

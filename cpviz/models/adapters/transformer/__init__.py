@@ -1,0 +1,1 @@
+"""The pre-norm transformer that DINOv2, OWL-ViT and CLIPSeg share."""
