@@ -13,13 +13,14 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from cpviz.evaluation.study import Study
+from cpviz.scoring.setups import Setup
+
 from benchmarks.timing import Row, best_time, memory_mib
 from cpviz.core.choices import Task
 from cpviz.core.storage import cache_dir
 from cpviz.data.layouts import open_dataset
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.study import Study
-from cpviz.scoring.setups import Setup
 
 SIZES = (200, 2000, 7481)
 

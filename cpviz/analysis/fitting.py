@@ -21,11 +21,12 @@ _MOST_HEAD_FRAMES = 300
 """Fitting draws no more than this many views, so further frames would be spent for nothing."""
 
 
-def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int) -> Dataset:
-    """At most `count` of the entries, evenly spaced, so that every drive and class is seen.
+def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int | None = None) -> Dataset:
+    """`count` of the entries, or a quarter, evenly spaced, so that every drive and class is seen.
 
     Of sequences it takes the first ones instead: frames between fitted ones could never be tested.
     """
+    count = count or -(-len(entries) // 4)
     if any(entry.sequence for entry in entries):
         return replace(dataset, entries=tuple(entries[:count]))
     count = min(count, len(entries))

@@ -62,6 +62,10 @@ def _as_text(results: list["Result"]) -> str:
 
     names = dict.fromkeys(name for result in results for name in result.figures)
     table = [[name, *(cell(result, name) for result in results)] for name in names]
+    table += [
+        [f"coverage in {name}", *(f"{each.coverage_by_condition[name]:.3f}" for each in results)]
+        for name in results[0].coverage_by_condition
+    ]
     row = results[0].row()
     heading = (
         "{model}, {mode}, method {method}, shift {shift}: {n_calibration} calibration frames, "

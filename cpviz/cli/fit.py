@@ -58,7 +58,7 @@ def fit(
     require_writable(out)
     dataset = open_dataset(data, class_file=class_file)
     entries = dataset.labelled(Task.SEGMENTATION) if part is Part.HEAD else dataset.entries
-    chosen = spread_over(dataset, entries, frames or -(-len(entries) // 4))
+    chosen = spread_over(dataset, entries, frames)
     loaded = (surviving(type(entry).load, entry) for entry in chosen.entries)
     skipped = tuple(str(each) for each in loaded if isinstance(each, FrameError))
     remark(Omissions(skipped=skipped, remarks=dataset.notes).notes())

@@ -40,6 +40,8 @@ class Reach:
     """How many count towards the constraint that is shortest of them."""
     frames_needed: int | None
     """For what is unmet. None if the ceiling leaves no room."""
+    condition: int = 0
+    """The one in which they are unmet."""
     trivial_splits: float = 0.0
     """The share of all splits that rule nothing out."""
     fallback: tuple[Constraint, ...] = ()
@@ -150,7 +152,7 @@ class Thresholds:
         """(splits, constraints, alphas, masses) one step for all conditions, as far as allowed."""
         needed = needed.masked_fill(dropped, 0)
         chosen = needed.amax(1)
-        if (most := self.rule.most_for_weather) is not None:
+        if self.shift is Shift.ADAPTIVE and (most := self.rule.most_for_weather) is not None:
             chosen = chosen.minimum(needed[:, 0] + most)
         return chosen.clamp(max=self.total_loss.shape[-1] - 1)
 
@@ -173,8 +175,13 @@ class Thresholds:
         )
         is_class = torch.tensor([each.is_class for each in rule.constraints])
         trivial = ((chosen[:, 0] == losses.shape[-1] - 1) & ~is_class).any(1)
-        short = unmet[0, 0].nonzero()[:, 0].tolist()
-        needs = [self._frames_needed(alpha, at, float(losses[0, at, -1])) for at in short]
+        # Weathered copies may fall short without harm to clear frames; real conditions may not.
+        worst = int(unmet[0].any(1).int().argmax()) if self.shift is Shift.CONDITIONS else 0
+        short = unmet[0, worst].nonzero()[:, 0].tolist()
+        needs = [self._frames_needed(alpha, at, float(losses[worst, at, -1])) for at in short]
+        if self.shift is Shift.CONDITIONS:
+            ceiling, frames = 1 - float(losses[:, 0, -1].max()), round(float(units[:, 0].sum()))
+            unproven = unproven.any(1, keepdim=True)
         apart = [each.within is None for each in rule.constraints]
         at_chosen = losses.gather(2, chosen[0, ..., None].expand(len(losses), -1, 1))[..., 0]
 
@@ -182,10 +189,11 @@ class Thresholds:
             return tuple(rule.constraints[index] for index in flags.nonzero()[:, 0])
 
         return Reach(
-            unmet=among(unmet[0, 0]),
+            unmet=among(unmet[0, worst]),
             trivial=bool(trivial[0]),
+            condition=worst,
             ceiling=ceiling,
-            frames=round(float(units[0, short].min())) if short else frames,
+            frames=round(float(units[worst, short].min())) if short else frames,
             frames_needed=None if None in needs else max(filter(None, needs), default=None),
             trivial_splits=float(trivial.float().mean()),
             fallback=among(dropped[~trivial].any(1).any(0)),

@@ -24,6 +24,7 @@ class Shift(StrEnum):
     WEIGHTED = "weighted"
     SSCP = "sscp"
     ONLINE = "online"
+    CONDITIONS = "conditions"
 
 
 class Difficulty(StrEnum):

@@ -13,6 +13,7 @@ METHODS = {rule.name: rule.title for rule in RULES}
 SHIFTS = {
     Shift.NONE: "Calibrated in clear weather",
     Shift.ADAPTIVE: "Adaptive: the weather is unknown",
+    Shift.CONDITIONS: "Each real condition",
     Shift.RLSCP: "RLSCP (paper)",
     Shift.WQLCP: "WQLCP (paper)",
     Shift.WEIGHTED: "Weighted",

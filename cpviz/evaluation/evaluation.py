@@ -202,6 +202,7 @@ class Evaluation:
             bank=experiment.bank if self._shift is Shift.ADAPTIVE else (),
             independent=not pools[0].kinship.has_neighbours,
             vae=experiment.vae,
+            conditions=self._calibrated_conditions[0] if self._shift is Shift.CONDITIONS else (),
             unjudged=labelling.unmatched,
             unlabelled=tuple(labelling.classes[index] for index in labelling.unlabelled),
         )
@@ -258,6 +259,7 @@ class Evaluation:
             n_test=round(self._tests.sum(1).mean()),
             figures=measured.totals.estimates(index),
             by_class=measured.by_class(index),
+            by_condition={name: each.estimates(index) for name, each in measured.apart.items()},
             aurc=self.curve.aurc,
             thresholds=measured.thresholds(index),
             ceiling=self.ceiling,
@@ -273,7 +275,10 @@ class Evaluation:
         blocks = np.unique(self.sample.blocks[frames], return_inverse=True)[1]
         own = (self._on_device(tests[:, frames]), self._on_device(blocks))
         summaries = (batch.summary for batch in self.batches)
-        return measure(thresholds, alphas, summaries, self._test_signals, *own)
+        names, condition = self.sample.conditions(frames)
+        real = {name: self._on_device(condition == at) for at, name in enumerate(names)}
+        apart = real if len(real) > 1 else {}
+        return measure(thresholds, alphas, summaries, self._test_signals, *own, apart)
 
     def _rule(self, method: str) -> Rule:
         labelling = self.sample.scorers[0].labelling
@@ -290,13 +295,17 @@ class Evaluation:
         shots = [shot for frame in frames for shot in self.experiment.copies(frame)]
         return Batches(self._spool, shots, self._device)
 
+    @cached_property
+    def _calibrated_conditions(self) -> tuple[tuple[str, ...], np.ndarray]:
+        return self.sample.conditions(np.flatnonzero(self._calibrates.any(0)))
+
     def _by_copy(self, by_frame: np.ndarray) -> Tensor:
         """From a value for each frame to one for each row of `_calibrating`."""
         own = by_frame[..., np.flatnonzero(self._calibrates.any(0))]
         return self._on_device(own.repeat(len(self.experiment.copies(0)), -1))
 
     def _signals(self, batches: Batches, rule: Rule) -> Signals:
-        if self._shift in (Shift.NONE, Shift.ONLINE):
+        if self._shift in (Shift.NONE, Shift.ONLINE, Shift.CONDITIONS):
             return Signals(torch.zeros(len(batches), device=self._device))
         return Signals.join(
             [each.signals(rule, self._shift, self.experiment.vae) for each in batches]
@@ -314,11 +323,14 @@ class Evaluation:
         if not (batches := self._calibrating):
             raise CpvizError(f"No frame could calibrate. {' '.join(self.omissions.skipped[:1])}")
         copies, method = len(self.experiment.copies(0)), SHIFT_METHODS[self._shift]
+        condition = torch.arange(len(batches), device=self._device) % copies
+        if self._shift is Shift.CONDITIONS:
+            condition = self._on_device(self._calibrated_conditions[1])
         evidence = Evidence(
             (rule.losses(batch.summary) for batch in batches),
             self._signals(batches, rule),
             self._by_copy(self.sample.pools[0].kinship.unit),
-            torch.arange(len(batches), device=self._device) % copies,
+            condition,
         )
         tests = []
         if self.has_results and (method.uses_vae or method.uses_embedding):

@@ -60,6 +60,10 @@ class Experiment:
             raise CpvizError(f"Leave at least one kind of weather to calibrate in: {KINDS}.")
         if source.fixed and (self.weather or self.calibration_weather or shift is Shift.ADAPTIVE):
             raise CpvizError(f"Simulated weather, and so 'adaptive', is off. {source.fixed}")
+        if shift is Shift.CONDITIONS and not any(entry.condition for entry in self.data.entries):
+            raise CpvizError(
+                f"The frames of {self.data.name} name no conditions. State them in a class file."
+            )
         if SHIFT_METHODS[shift].uses_embedding and not source.embeds:
             raise CpvizError(f"'{shift}' needs embeddings, which this model does not give.")
 
@@ -87,7 +91,7 @@ class Experiment:
         """By default many, where that costs no further pass of the model, and otherwise one."""
         if self.splits is not None:
             return self.splits
-        if not self.one_pool or self.chosen_shift is not Shift.NONE:
+        if not self.one_pool or self.chosen_shift not in (Shift.NONE, Shift.CONDITIONS):
             return 1
         return max(1, min(USUAL_SPLITS, _FRAMES_IN_ALL_SPLITS // frames))
 

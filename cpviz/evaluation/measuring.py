@@ -1,6 +1,6 @@
 """Measuring every split's test frames at several α, in one pass over their summaries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,6 +21,8 @@ _LEVELS_AT_ONCE = 1 << 23
 class Measurement:
     rule: Rule
     totals: Totals
+    apart: Mapping[str, Totals]
+    """Of the coverage and its cost, in each part of the frames."""
     class_shares: Tensor
     """(alphas, classes) coverage, summed over the test frames of all splits."""
     class_frames: Tensor
@@ -50,9 +52,11 @@ def measure(
     signals: Signals,
     tests: Tensor,
     blocks: Tensor,
+    parts: Mapping[str, Tensor],
 ) -> Measurement:
     """`tests` is (splits, frames), and frames that share a number in `blocks` count as one."""
     rule, totals, start = thresholds.rule, Totals(len(tests), int(blocks.max()) + 1), 0
+    apart = {name: Totals(len(tests), int(blocks.max()) + 1) for name in parts}
     class_shares = torch.zeros(len(alphas), len(rule.classes), device=tests.device)
     class_frames, by_frame, first_levels = class_shares[0].clone(), [], []
     online = [
@@ -74,6 +78,9 @@ def measure(
             distinct, row = _distinct(levels)
             metrics, regions, covered = meter(distinct)
             totals.add(metrics, row, tested, blocks[rows], splits)
+            for name, inside in parts.items():
+                main = {each: metrics[each] for each in ("coverage", rule.cost)}
+                apart[name].add(main, row, tested & inside[rows], blocks[rows], splits)
             counted = tested[:, regions.frame].float()
             class_shares.index_add_(1, regions.of_class, (covered[row] * counted[:, None]).sum(0))
             class_frames.index_add_(0, regions.of_class, counted.sum(0))
@@ -81,7 +88,9 @@ def measure(
                 by_frame.append(metrics["coverage"].values()[row[0]].where(tested[0], torch.nan))
                 first_levels.append(levels[0][:, tested[0]].short())
     kept = (torch.cat(each, 1).cpu() for each in (by_frame, first_levels))
-    return Measurement(rule, totals, class_shares.cpu(), class_frames.cpu(), len(tests), *kept)
+    return Measurement(
+        rule, totals, apart, class_shares.cpu(), class_frames.cpu(), len(tests), *kept
+    )
 
 
 def _distinct(levels: Tensor) -> tuple[Tensor, Tensor]:

@@ -64,6 +64,8 @@ class Result:
     """By the names of `conformal.metrics.METRICS`."""
     by_class: Mapping[str, tuple[float, int]]
     """Each class's coverage as a mean over frames, and how many test frames hold it."""
+    by_condition: Mapping[str, Mapping[str, Estimate]]
+    """Coverage and its cost in each real condition, if the test frames name several."""
     aurc: float
     thresholds: Mapping[str, float]
     """Overall and by group, in the first split: an entropy or a score, at the median test frame."""
@@ -81,6 +83,11 @@ class Result:
         """The loosest, for pixel sets; else the overall one."""
         scores = list(self.thresholds.values())
         return min(scores) if self.experiment.rule.cost == "set_size" else scores[0]
+
+    @property
+    def coverage_by_condition(self) -> dict[str, float]:
+        found = self.by_condition.items()
+        return {name: each["coverage"].value for name, each in found if "coverage" in each}
 
     @property
     def cost(self) -> float:
@@ -127,6 +134,7 @@ class Result:
             "n_test": self.n_test,
             **{name: estimate.value for name, estimate in self.figures.items()},
             "coverage_by_class": {name: share for name, (share, _) in self.by_class.items()},
+            "coverage_by_condition": self.coverage_by_condition,
             "aurc": self.aurc,
             "threshold": self.threshold,
             "thresholds": dict(self.thresholds),

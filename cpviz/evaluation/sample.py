@@ -143,6 +143,12 @@ class Sample:
             [at + pool.kinship.block for at, pool in zip(starts, self.pools, strict=False)]
         )
 
+    def conditions(self, frames: Indices) -> tuple[tuple[str, ...], Indices]:
+        """The real conditions among these frames, and each frame's index into them."""
+        own = [self.entries[frame].condition or "unknown" for frame in frames.tolist()]
+        names, index = np.unique(own, return_inverse=True)
+        return tuple(names.tolist()), index
+
     def scorer_of(self, frame: int) -> Scorer:
         return self.scorers[frame >= len(self.pools[0])]
 

@@ -54,6 +54,8 @@ class Origin:
     """Classes of the data that the model lacks."""
     unlabelled: tuple[str, ...] = ()
     """Classes of the model that the data lacks."""
+    conditions: tuple[str, ...] = ()
+    """The real conditions that it holds for one by one."""
 
     def __str__(self) -> str:
         weather = f" in {self.weather}" if self.weather else ""
@@ -107,7 +109,7 @@ def promise(thresholds: Thresholds, origin: Origin, alpha: float, situation: Sit
     severity = int(weather.severity) if weather and shifted and origin.bank else 0
     unproven = reach.unproven[min(severity, len(reach.unproven) - 1)]
     standing, reason = (
-        _shortfall(thresholds, alpha, situation, reach)
+        _shortfall(thresholds, origin, alpha, situation, reach)
         or _broken_assumption(thresholds, origin, situation, reach, shifted)
         or _doubt(reach, unproven, severity)
         or _conditions(thresholds, origin, reach, weather if shifted else None)
@@ -116,7 +118,7 @@ def promise(thresholds: Thresholds, origin: Origin, alpha: float, situation: Sit
     rule, lacking = thresholds.rule, (*reach.fallback, *(unproven if holds else ()))
     return Promise(
         standing,
-        _aim(rule, alpha, lacking),
+        _aim(rule, alpha, lacking) + _in_each(origin.conditions),
         reason,
         _limits(rule, origin, lacking),
         reach.trivial or reach.trivial_splits > 0.5,
@@ -147,6 +149,10 @@ def _aim(rule: Rule, alpha: float, lacking: Sequence[Constraint]) -> str:
     return rule.aim(alpha) + (f", also for {listed(groups + classes)}" if held else "")
 
 
+def _in_each(conditions: Sequence[str]) -> str:
+    return f", in each of {listed(conditions)}" if conditions else ""
+
+
 def _limits(rule: Rule, origin: Origin, lacking: Sequence[Constraint]) -> str:
     sentences = []
     if origin.unlabelled and rule.task is not Task.CLASSIFICATION:
@@ -161,7 +167,7 @@ def _limits(rule: Rule, origin: Origin, lacking: Sequence[Constraint]) -> str:
 
 
 def _shortfall(
-    thresholds: Thresholds, alpha: float, situation: Situation, reach: Reach
+    thresholds: Thresholds, origin: Origin, alpha: float, situation: Situation, reach: Reach
 ) -> tuple[Standing, str] | None:
     rule = thresholds.rule
     ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
@@ -183,6 +189,8 @@ def _shortfall(
         holding = " with objects" * rule.has_ceiling
         if reach.unmet[0].within is not None:
             holding = f" with {_group_name(reach.unmet[-1].name)}"
+        if origin.conditions:
+            holding += f" in {origin.conditions[reach.condition]}"
         enough = reach.frames_needed and reach.frames_needed > reach.frames
         needed = f"at least {reach.frames_needed}" if enough else "more"
         return Standing.TOO_FEW, (

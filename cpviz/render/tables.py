@@ -60,7 +60,11 @@ def results_table(rows: Rows) -> pd.DataFrame:
             for name, value in row.items()
             if not isinstance(value, dict)
         }
-        for prefix, key in (("coverage of", "coverage_by_class"), ("threshold of", "thresholds")):
+        for prefix, key in (
+            ("coverage of", "coverage_by_class"),
+            ("coverage in", "coverage_by_condition"),
+            ("threshold of", "thresholds"),
+        ):
             cells |= {f"{prefix} {name}": value for name, value in row[key].items()}
         for name, interval in row["intervals"].items():
             cells |= dict(zip((f"{name}_low", f"{name}_high"), interval or (), strict=False))

@@ -170,4 +170,5 @@ SHIFT_METHODS = {
     Shift.WEIGHTED: Weighted(),
     Shift.SSCP: Sscp(),
     Shift.ONLINE: Online(),
+    Shift.CONDITIONS: ShiftMethod(),
 }

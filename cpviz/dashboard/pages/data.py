@@ -8,6 +8,7 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import FrameError
 from cpviz.dashboard.pages.data_adding import add_data, list_uploads
 from cpviz.dashboard.pages.data_classes import ask_about_labels, map_classes, offer_reset
+from cpviz.dashboard.pages.data_fitting import offer_fitting
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import sources
 from cpviz.dashboard.state.choices import Choices
@@ -37,12 +38,13 @@ def show_data(choices: Choices) -> None:
             else:
                 _recognised(dataset)
                 map_classes(choices)
+                offer_fitting(choices)
         offer_reset(choices.data)
 
 
 def _recognised(dataset: StampedDataset) -> None:
     sequences = len({entry.sequence for entry in dataset.entries} - {None})
-    caption(f"Recognised as: {dataset.layout}.")
+    caption(f"Recognised as: {dataset.layout}. {' '.join(dataset.notes)}")
     counts = {
         "Frames": len(dataset),
         "With masks": len(dataset.labelled(Task.SEGMENTATION)),

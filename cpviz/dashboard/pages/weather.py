@@ -10,6 +10,7 @@ import streamlit as st
 from cpviz.analysis.weather_grid import CELLS, WeatherGrid
 from cpviz.conformal.metrics import METRICS, percent
 from cpviz.core.choices import Shift
+from cpviz.dashboard.pages.real_weather import show_real_weather
 from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
@@ -68,6 +69,7 @@ def show_weather(choices: Choices) -> None:
         task = one_task(choices)
     if needs_labels(choices, task):
         return
+    show_real_weather(choices, task)
     plain = replace(choices, weather=None, shift=None, confidence=None, limit=limit)
     grid = _grid(experiment := plain.experiment(task))
     if experiment.rule.published:

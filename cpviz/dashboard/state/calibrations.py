@@ -49,6 +49,9 @@ def selection_for(choices: Choices, task: Task) -> Selection:
             Hosting.current().reach(file.origin.vae)
         if file.task is task:
             chosen = file
+            if file.identity.prompted and choices.source(task).identity.prompted:
+                prompts = choices.prompts[task] or file.identity.classes
+                choices = replace(choices, prompts={**choices.prompts, task: prompts})
         else:
             remarks.append(f"The file is for {file.task}.")
     elif name:

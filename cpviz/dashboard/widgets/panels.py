@@ -118,6 +118,9 @@ class OnClick:
         look = self.made or st.session_state.setdefault("cache_look", uuid.uuid4().hex)
         return self.name, self.question, look
 
+    def forget(self) -> None:
+        st.session_state.pop(f"asked-{self.name}", None)
+
     def button(self, label: str, **settings: Any) -> None:
         asked = {f"asked-{self.name}": self.question}
         st.button(label, on_click=st.session_state.update, args=(asked,), **settings)

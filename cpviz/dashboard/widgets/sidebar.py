@@ -276,13 +276,14 @@ def _prompts(task: Task, model: str, hidden: bool) -> tuple[str, ...] | None:
         _widget(st.text_area, hidden),
         f"Prompts for {task}",
         f"{MODEL_NAMES[task]}_prompts",
-        address.join_prompts(usual),
+        "",
         str,
+        placeholder=f"{address.join_prompts(usual)}; or the data's classes, if it has others",
         help="The classes to look for: with commas between them, or one a line. Put double "
         "quotes around one that holds a comma.",
     )
     prompts = address.split_prompts(text)
-    return None if prompts == usual else prompts
+    return prompts or None
 
 
 def _usual_prompts(task: Task, model: str) -> tuple[str, ...]:

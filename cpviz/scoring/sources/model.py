@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpviz.core.choices import Mode, Task
+from cpviz.core.classes import VOID, match_classes, spelling
 from cpviz.core.predictions import Prediction
 from cpviz.data.dataset import Dataset, Entry, Frame
 from cpviz.models.adapter import Adapter
 from cpviz.models.inference.modes import predict
 from cpviz.models.inference.runtime import pick_runtime
 from cpviz.models.recipe import Recipe, usual_recipe
-from cpviz.models.registry import Weights, find_weights, task_of_model
+from cpviz.models.registry import MOST_PROMPTS, Weights, find_weights, task_of_model
 from cpviz.scoring.hardware import loaded_adapter
 from cpviz.scoring.sources.source import Identity, PredictionSource
 
@@ -52,6 +53,8 @@ class ModelSource(PredictionSource):
     ) -> Self:
         """Downloads the model if it is not on disk. `like` gives the shipped head and recipe."""
         weights = find_weights(task, str(model), prompts, like.revision if like else "")
+        if prompts is None and dataset and (own := _prompts_for(weights, dataset)):
+            weights = find_weights(task, str(model), own)
         recipe = (like and like.recipe) or usual_recipe(weights.family)
         return cls(weights, recipe, mode, tiled and task is Task.DETECTION)
 
@@ -97,3 +100,18 @@ class ModelSource(PredictionSource):
     ) -> Sequence[Prediction]:
         images = [frame.image for frame in frames]
         return predict(self.adapter(), images, self.mode, seeds, self.tiled, self.recipe)
+
+
+def _prompts_for(weights: Weights, dataset: Dataset) -> list[str]:
+    """The data's classes, if the default prompts do not cover them. Those keep their wording."""
+    renames = {spelling(name): target for name, target in dataset.renames.items()}
+    wanted = (renames.get(spelling(name), name) for name in dataset.classes(weights.task))
+    names = [spelling(name) for name in wanted if name and spelling(name)]
+    matches = match_classes(names, weights.classes) if weights.open_vocabulary else []
+    lacking = {name for name, match in zip(names, matches, strict=False) if match == VOID}
+    # The defaults were chosen for KITTI, whose few trams they leave out, and for the scenes.
+    if lacking <= {"tram"} or dataset.generated:
+        return []
+    pairs = zip(names, matches, strict=True)
+    prompts = list({name if at == VOID else weights.classes[at]: 0 for name, at in pairs})
+    return prompts if len(prompts) <= MOST_PROMPTS else []
