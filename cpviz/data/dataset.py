@@ -142,4 +142,6 @@ class Dataset:
         raise CpvizError(" ".join(filter(None, (lack, *self.notes, "" if has else remedy))))
 
     def noting(self, *notes: str) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+        """With these notes too. They may quote a file's name that is no valid text."""
+        texts = (note.encode(errors="backslashreplace").decode() for note in notes)
+        return replace(self, notes=(*self.notes, *texts))

@@ -112,8 +112,9 @@ def test_labelmes_circles_and_special_labels(tmp_path):
         ("c.json", coco({"segmentation": {"counts": "a"}}), "'size' is missing"),
         ("a.json", labelme({"points": [[1]]}), "not a LabelMe file"),
         ("a.json", labelme({"shape_type": "mask", "mask": "abcd"}), "faulty mask shape"),
+        ("a.json", labelme({"shape_type": "cuboid"}), "unknown shape_type 'cuboid'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_outline_fails_its_frame(tmp_path, name, text, message):
     with pytest.raises(FrameError, match=f"{name}.*{message}"):

@@ -10,6 +10,7 @@ from typing import Any
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.boxes import Box, checked_corners
+from cpviz.data.file_entries import printable
 from cpviz.data.formats.outlines import (
     OutlineSource,
     Pixels,
@@ -97,7 +98,7 @@ def _name(category: Mapping[str, Any], file: Path) -> str:
     name = category["name"]
     if not isinstance(name, str | int) or not str(name).strip():
         raise CpvizError(f"In {file}, the category {category['id']} has no name. Give it one.")
-    return str(name).strip()
+    return printable(str(name).strip())
 
 
 def _labels(

@@ -16,6 +16,7 @@ import PIL.Image
 from cpviz.core.classes import VOID
 from cpviz.core.errors import FrameError
 from cpviz.data.boxes import Box
+from cpviz.data.file_entries import printable
 from cpviz.data.formats.outlines import (
     OutlineSource,
     Pixels,
@@ -26,9 +27,11 @@ from cpviz.data.formats.outlines import (
 )
 from cpviz.data.io.images import Size, check_size
 from cpviz.data.io.label_text import file_start, json_form, read_json, to_numbers
+from cpviz.data.io.limits import MAX_PIXELS
 
 _IGNORED, _BACKGROUND = "__ignore__", "_background_"
 _WITH_AREA = ("polygon", "rectangle", "oriented_rectangle", "rotation", "circle", "mask")
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _FILES_GLANCED_AT = 5
 
 
@@ -46,7 +49,7 @@ class _Shape:
         if self.kind != "circle":
             return self.points
         centre, turns = self.points[:2], np.linspace(0, 2 * np.pi, 64, endpoint=False)
-        radius = math.dist(centre, self.points[2:4])
+        radius = min(math.dist(centre, self.points[2:4]), MAX_PIXELS)
         return (centre + radius * np.stack([np.cos(turns), np.sin(turns)], 1)).ravel().tolist()
 
 
@@ -57,7 +60,7 @@ def _read(path: Path) -> tuple[list[float], list[_Shape]]:
         size = [document.get("imageWidth") or 0, document.get("imageHeight") or 0]
         shapes = [
             _Shape(
-                shape["label"].strip(),
+                printable(shape["label"].strip()),
                 shape.get("shape_type") or "polygon",
                 to_numbers([number for x, y in shape["points"] for number in (x, y)], str(path)),
                 None if shape.get("group_id") is None else str(shape["group_id"]),
@@ -65,6 +68,9 @@ def _read(path: Path) -> tuple[list[float], list[_Shape]]:
             )
             for shape in document["shapes"]
         ]
+    for shape in shapes:
+        if shape.kind not in (*_WITH_AREA, *_WITHOUT_AREA):
+            raise FrameError(f"{path} has the unknown shape_type {shape.kind!r}. Draw a polygon.")
     return to_numbers(size, str(path)), shapes
 
 
