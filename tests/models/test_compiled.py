@@ -55,11 +55,14 @@ def test_frames_of_many_sizes_share_two_graphs_a_stage(tmp_path, compiling):
     assert len(compiling) == 2 * 4
 
 
-def test_a_second_load_compiles_nothing_unless_the_cache_is_damaged(tmp_path, compiling):
+def test_a_second_load_compiles_nothing_unless_the_cache_is_damaged(
+    tmp_path, compiling, monkeypatch
+):
+    monkeypatch.setattr(compiled, "lanes", lambda: 2)
     weights = tiny_weights(tmp_path / "model", "owlvit")
 
     def run():
-        return outputs_of(load_adapter(weights, COMPILED, PLAIN), tiny.picture())
+        return outputs_of(load_adapter(weights, COMPILED, PLAIN), *[tiny.picture()] * 3)
 
     first = run()
     torch.testing.assert_close(run(), first, atol=0, rtol=0)

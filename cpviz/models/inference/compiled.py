@@ -96,20 +96,20 @@ def compiled(
     def compile_and_check() -> bytes:
         try:
             model = core.compile_model(build(), "CPU", _settings(dtype))
-            graph = _Graph(model, dtype)
+            graph = _Graph(content := model.export_model().getvalue(), dtype, model)
             for inputs in trials:
                 _require_agreement(graph(*inputs), reference(*inputs), tolerance)
         except Exception as error:  # PyTorch takes over, and reports a fault of the model's own.
             _log.info("PyTorch runs %s, since OpenVINO cannot: %s", identity, error)
             return b""
         made.append(graph)
-        return model.export_model().getvalue()
+        return content
 
     machine = core.get_property("CPU", "FULL_DEVICE_NAME"), cpu_capabilities()
     content = cached((identity, dtype, openvino().__version__, machine), compile_and_check)
     if made or not content:
         return made[0] if made else None
-    return _Graph(core.import_model(content, "CPU", _settings(dtype)), dtype)
+    return _Graph(content, dtype)
 
 
 def _settings(dtype: torch.dtype) -> dict[str, Any]:
@@ -132,9 +132,9 @@ def _require_agreement(found: Sequence[Tensor], wanted: Sequence[Tensor], tolera
 class _Graph:
     """Runs one picture on all cores, or several side by side, which wastes less time waiting."""
 
-    def __init__(self, model: Any, dtype: torch.dtype) -> None:
-        self._model, self._dtype = model, dtype
-        self._requests: dict[int, list[Any]] = {}
+    def __init__(self, content: bytes, dtype: torch.dtype, model: Any = None) -> None:
+        self._content, self._dtype = content, dtype
+        self._requests = {1: [model.create_infer_request()]} if model else {}
         self._lock = threading.Lock()
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
@@ -151,10 +151,8 @@ class _Graph:
     def _run(self, pictures: Sequence[Any]) -> list[Any]:
         count = len(pictures)
         if count not in self._requests:
-            model = self._model
-            if count > 1:
-                settings = _settings(self._dtype) | {"NUM_STREAMS": count}
-                model = _core().import_model(model.export_model(), "CPU", settings)
+            settings = _settings(self._dtype) | {"NUM_STREAMS": count}
+            model = _core().import_model(self._content, "CPU", settings)
             self._requests[count] = [model.create_infer_request() for _ in pictures]
         requests = self._requests[count]
         if count == 1:
