@@ -19,6 +19,11 @@ def test_shipped_head_carries_its_classes_frames_and_credit():
     assert head.licence == "CC BY-NC-SA 3.0"
 
 
+def test_the_shipped_heads_leave_the_same_frames_to_test():
+    first = load_head(SHIPPED_HEAD.with_stem("dinov2-head-1"))
+    np.testing.assert_array_equal(load_head(SHIPPED_HEAD).fitted_on, first.fitted_on)
+
+
 def test_a_head_survives_its_file(tmp_path):
     classes = ("Straße", *CITYSCAPES[1:])
     head = dataclasses.replace(load_head(SHIPPED_HEAD), classes=classes, backbone="mine/dinov2")

@@ -4,20 +4,30 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.data.signature import image_signature
 from cpviz.models.adapter import Runtime
 from cpviz.models.adapters.dinov2 import Dinov2Segmenter
-from cpviz.models.adapters.dinov2_encoder import Dinov2Encoder
+from cpviz.models.adapters.dinov2_encoder import PATCH, Dinov2Encoder
+from cpviz.models.training import head_views
 from cpviz.models.training.head import load_head
-from cpviz.models.training.head_training import fit_head, train_network
-from cpviz.models.training.head_views import count_views, encode_views
+from cpviz.models.training.head_network import CELLS
+from cpviz.models.training.head_training import (
+    _crop,
+    _draw_crops,
+    _patches_with,
+    fit_head,
+    train_network,
+)
+from cpviz.models.training.head_views import View, count_views, encode_views
 from tests.models.real import EXACT, as_batch
 from tests.models.tiny import save_dinov2
 
 CLASSES = ("grass", "water", "car")
+WITH_PEOPLE = ("grass", "water", "Pedestrian")
 COLOURS = np.array([(40, 180, 40), (40, 60, 200), (210, 40, 40)], np.uint8)
 
 
@@ -65,13 +75,14 @@ def test_a_head_learns_from_frames_of_mixed_sizes(backbone, runtime):
     assert {total for _, total in progress} == {progress[-1][0]}
 
 
-def test_the_seed_alone_decides_the_head(backbone):
+@pytest.mark.parametrize("classes", [("a", "b", "c"), WITH_PEOPLE])
+def test_the_seed_alone_decides_the_head(backbone, classes):
     image, mask = scene(60, 80, 0)
-    encoder, no_road_users = Dinov2Encoder(Path(backbone), EXACT), ("a", "b", "c")
+    encoder = Dinov2Encoder(Path(backbone), EXACT)
 
     def weights(seed):
-        views = list(encode_views([image], [mask], encoder, np.random.default_rng(seed)))
-        network = train_network(views, no_road_users, EXACT, 3, seed, lambda done: None)
+        views = list(encode_views([image], [mask], classes, encoder, np.random.default_rng(seed)))
+        network = train_network(views, classes, EXACT, 3, seed, lambda done: None)
         return network.classify.weight
 
     before = torch.get_rng_state()
@@ -80,19 +91,50 @@ def test_the_seed_alone_decides_the_head(backbone):
     assert torch.equal(before, torch.get_rng_state())
 
 
-def test_views_keep_labels_on_their_pixels(backbone):
-    image, mask = scene(150, 200, 0)
+def views_of(backbone, image, mask, classes):
     encoder = Dinov2Encoder(Path(backbone), EXACT)
-    views = list(encode_views([image], [mask], encoder, np.random.default_rng(0)))
-    assert len(views) == 5
+    return list(encode_views([image], [mask], classes, encoder, np.random.default_rng(0)))
+
+
+def test_views_keep_labels_on_their_pixels(backbone, monkeypatch):
+    weathers = []
+
+    def note_weather(image, weather, seed):
+        weathers.append(weather)
+        return image
+
+    monkeypatch.setattr(head_views, "apply_weather", note_weather)
+    views = views_of(backbone, *scene(150, 200, 0), CLASSES)
+    assert (len(views), len(weathers)) == (8, 2)
     for view in views:
         strongest_channel = view.pixels[::2, ::2].argmax(-1)
         by_colour = torch.tensor([2, 0, 1])[strongest_channel]
         assert (by_colour == view.labels)[view.labels != VOID].float().mean() > 0.98
 
 
+@pytest.mark.parametrize(("classes", "crowded"), [(CLASSES, 0), (WITH_PEOPLE, 5)])
+def test_only_people_are_pasted_and_some_views_stay_plain(backbone, classes, crowded):
+    mask = np.zeros((100, 300), np.int16)
+    mask[40:60, 145:155] = 2
+    views = views_of(backbone, COLOURS[mask], mask, classes)
+    counts = [ndimage.label(view.labels == 2)[1] for view in views]
+    assert (sum(count > 1 for count in counts), counts.count(1)) == (crowded, 8 - crowded)
+
+
+def test_some_crops_of_every_step_show_a_lone_person():
+    labels = torch.zeros(18 * CELLS, 60 * CELLS, dtype=torch.int16)
+    empty = View(torch.zeros(18, 60, 1), torch.zeros(18 * PATCH, 60 * PATCH, 3), labels)
+    peopled = empty._replace(labels=labels.clone())
+    peopled.labels[17 * CELLS, 31 * CELLS - 1] = 2
+    views, rng = [empty] * 9 + [peopled], np.random.default_rng(0)
+    spots = [_patches_with([2], view) for view in views]
+    for _ in range(20):
+        crops = [_crop(views[index], corner) for index, corner in _draw_crops(views, spots, rng)]
+        assert 3 <= sum((crop.labels == 2).any() for crop in crops) < len(crops) / 2
+
+
 def test_memory_stops_growing_with_frames():
-    assert count_views(60) == count_views(100_000) > count_views(40)
+    assert count_views(38) == count_views(100_000) > count_views(37)
 
 
 @pytest.mark.parametrize(

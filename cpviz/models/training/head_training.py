@@ -1,6 +1,6 @@
 """Fitting a head to labelled frames. The shipped head comes from this same code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cpviz.core.classes import VOID, is_dynamic
+from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Image
 from cpviz.models.adapter import Runtime
@@ -16,20 +16,22 @@ from cpviz.models.adapters.dinov2_encoder import PATCH, Dinov2Encoder
 from cpviz.models.checkpoints import locate
 from cpviz.models.inference.dropout import drop
 from cpviz.models.training.head import DEFAULT_BACKBONE, Head
+from cpviz.models.training.head_loss import GroupLoss, classes_in
 from cpviz.models.training.head_network import CELLS, HeadNetwork
-from cpviz.models.training.head_views import Mask, View, count_views, encode_views
+from cpviz.models.training.head_pasting import Mask
+from cpviz.models.training.head_views import View, count_views, encode_views
 
-_STEPS_PER_VIEW = 5
-_ENCODING_COST = 15  # in steps, for a progress bar that moves evenly
+_STEPS_PER_VIEW = 4
+_STEPS_PER_VIEW_WITH_PEOPLE = 13
+_ENCODING_COST = 8  # in steps, for a progress bar that moves evenly
 _FEWEST_STEPS = 100
-_CROPS_PER_STEP = 8
-_CROP = 10  # patches a side
+_CROPS_PER_STEP = 16
+_CROPS_ON_PEOPLE = 3
+_CROP = 8  # patches a side
 _LEARNING_RATE = 4e-3
-_WEIGHT_DECAY = 0.1
-_FEATURE_DROPOUT = 0.3
-_BALANCE = 0.3
-_SMOOTHING = 0.03
-_FLOOR = 1e-8
+_WEIGHT_DECAY = 0.5
+_FEATURE_DROPOUT = 0.5
+_PEOPLE_DISCOUNT = 1.0  # in logits
 
 
 def fit_head(
@@ -46,7 +48,7 @@ def fit_head(
     """Fit a head to frames of any sizes. A mask holds indices into `classes`, or VOID.
 
     Frames are read one at a time, so the sequences may load them on demand. Time and memory stop
-    growing at 60 frames; of more than 300, a random 300 are used.
+    growing at 38 frames; of more than 300, a random 300 are used.
     """
     if len(classes) < 2:
         raise CpvizError("A head needs at least two classes. Label the background as a class too.")
@@ -55,11 +57,12 @@ def fit_head(
     encoder = Dinov2Encoder(locate(backbone).folder, runtime)
     rng = np.random.default_rng(seed)
     n_views = count_views(len(images))
-    steps = max(n_views * _STEPS_PER_VIEW, _FEWEST_STEPS)
+    per_view = _STEPS_PER_VIEW_WITH_PEOPLE if classes_in("people", classes) else _STEPS_PER_VIEW
+    steps = max(n_views * per_view, _FEWEST_STEPS)
     encoding = n_views * _ENCODING_COST
     total = encoding + steps
     views: list[View] = []
-    for view in encode_views(images, masks, encoder, rng):
+    for view in encode_views(images, masks, classes, encoder, rng):
         views.append(view)
         on_progress(len(views) * _ENCODING_COST, total)
     network = train_network(
@@ -81,8 +84,9 @@ def train_network(
         raise CpvizError("No pixel of these masks has a class. Check the masks and the class list.")
     device = runtime.device
     network = _new_network(views, len(classes), seed).to(device)
-    dynamic = torch.tensor([is_dynamic(name) for name in classes], device=device)
-    weights = torch.stack([_class_weights(view.labels.to(device), dynamic) for view in views])
+    loss_of, people = GroupLoss(classes, device), classes_in("people", classes)
+    weights = torch.stack([loss_of.class_weights(view.labels) for view in views])
+    spots = [_patches_with(people, view) for view in views]
     decayed = [tensor for tensor in network.parameters() if tensor.ndim > 1]
     biases = [tensor for tensor in network.parameters() if tensor.ndim == 1]
     optimiser = torch.optim.AdamW(
@@ -93,15 +97,15 @@ def train_network(
     rng, noise = np.random.default_rng(seed), torch.Generator(device).manual_seed(seed)
 
     for step in range(1, steps + 1):
-        chosen = rng.integers(len(views), size=_CROPS_PER_STEP).tolist()
-        crops = zip(*(_crop(views[index], rng) for index in chosen), strict=True)
+        chosen, corners = zip(*_draw_crops(views, spots, rng), strict=True)
+        crops = zip(*map(_crop, (views[index] for index in chosen), corners), strict=True)
         patches, pixels, labels = (torch.stack(parts).to(device) for parts in crops)
         # Whole features are dropped to their mean, which is far cheaper than a draw a patch.
         kept = drop(torch.ones_like(patches[:, :1, :1]), _FEATURE_DROPOUT, noise)
         patches = torch.lerp(network.mean, patches.float(), kept.float())
         with torch.autocast(device.type, torch.bfloat16, enabled=runtime.dtype == torch.bfloat16):
             given = network.prepare(patches, pixels.permute(0, 3, 1, 2).float())
-        loss = _loss(network(given, noise), labels.long(), weights[chosen], dynamic)
+        loss = loss_of(network(given, noise), labels.long(), weights[list(chosen)])
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
@@ -109,7 +113,10 @@ def train_network(
         schedule.step()
         on_step(step)
     optimiser.zero_grad()
-    return network.cpu().requires_grad_(False)
+    network.cpu().requires_grad_(False)
+    # Fitting made people far more common than they are. Sets do not mind, but the top class does.
+    network.classify.bias[people] -= _PEOPLE_DISCOUNT
+    return network
 
 
 def _new_network(views: Sequence[View], n_classes: int, seed: int) -> HeadNetwork:
@@ -122,19 +129,32 @@ def _new_network(views: Sequence[View], n_classes: int, seed: int) -> HeadNetwor
     return network
 
 
-def _class_weights(labels: Tensor, dynamic: Tensor) -> Tensor:
-    """Coverage is judged frame by frame and group by group, so a lone far car must weigh more."""
-    share = dynamic[labels[labels != VOID].long()].float().mean()
-    return torch.where(dynamic, share, 1 - share).clamp_min(1e-3) ** -_BALANCE
+def _patches_with(classes: Sequence[int], view: View) -> NDArray[np.intp]:
+    """(n, 2) rows and columns."""
+    cells = np.isin(view.labels.numpy(), classes)
+    return np.argwhere(cells.reshape(len(view.patches), CELLS, -1, CELLS).any((1, 3)))
 
 
-def _crop(view: View, rng: np.random.Generator) -> View:
-    """A random square, padded with unjudged patches where the view is smaller."""
-    # Draws beyond the border are moved onto it, or the outer patches would hardly be seen.
-    top, left = (
-        int(np.clip(rng.integers(-2, max(side - _CROP, 0) + 3), 0, max(side - _CROP, 0)))
-        for side in view.patches.shape[:2]
-    )
+def _draw_crops(
+    views: Sequence[View], spots: Sequence[NDArray[np.intp]], rng: np.random.Generator
+) -> Iterator[tuple[int, list[int]]]:
+    """One step's views and top left corners. The first few hold one of their view's `spots`."""
+    spotted = np.flatnonzero([len(each) for each in spots])
+    for number in range(_CROPS_PER_STEP):
+        on_spot = number < _CROPS_ON_PEOPLE and len(spotted)
+        index = int(rng.choice(spotted) if on_spot else rng.integers(len(views)))
+        last = np.maximum(np.array(views[index].patches.shape[:2]) - _CROP, 0)
+        if on_spot:
+            corner = rng.choice(spots[index]) - rng.integers(1, _CROP - 1, 2)
+        else:
+            # Draws beyond the border are moved onto it, or the outer patches would hardly be seen.
+            corner = rng.integers(-2, last + 3)
+        yield index, corner.clip(0, last).tolist()
+
+
+def _crop(view: View, corner: Sequence[int]) -> View:
+    """A square, padded with unjudged patches where the view is smaller."""
+    top, left = corner
 
     def cut(tensor: Tensor, unit: int, fill: int) -> Tensor:
         side = _CROP * unit
@@ -143,16 +163,3 @@ def _crop(view: View, rng: np.random.Generator) -> View:
         return F.pad(part, padding, value=fill) if any(padding) else part
 
     return View(cut(view.patches, 1, 0), cut(view.pixels, PATCH, 0), cut(view.labels, CELLS, VOID))
-
-
-def _loss(probabilities: Tensor, labels: Tensor, class_weights: Tensor, dynamic: Tensor) -> Tensor:
-    """Weighted cross-entropy, with labels smoothed among the road users.
-
-    A few dozen frames show hardly any trucks or riders. Smoothing keeps such classes plausible on
-    any road user, so prediction sets reach them without a threshold so low that it floods the rest.
-    """
-    probabilities, truth = probabilities.flatten(2), labels.clamp_min(0).flatten(1)
-    losses = -(probabilities.gather(1, truth[:, None])[:, 0] + _FLOOR).log()
-    if dynamic.any():
-        losses -= _SMOOTHING * dynamic[truth] * (probabilities[:, dynamic] + _FLOOR).log().mean(1)
-    return (losses * class_weights.gather(1, truth) * (labels != VOID).flatten(1)).mean()

@@ -6,17 +6,21 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
 from cpviz.data.dataset import Image
 from cpviz.models.adapters.dinov2_encoder import Dinov2Encoder, patch_grid, to_pixels
+from cpviz.models.training.head_loss import classes_in
 from cpviz.models.training.head_network import CELLS
-
-Mask = NDArray[np.int16]
+from cpviz.models.training.head_pasting import Mask, cut_out, paste
+from cpviz.weather import KINDS, Weather, apply_weather
 
 # Zoom and mirroring. Zooming out teaches far objects; zooming in teaches edges.
 _VARIANTS = ((1.0, False), (1.05, True), (0.7, True), (1.4, False), (0.8, False))
+# People pasted for each square of the frame, and weather. Plain views keep empty streets known.
+_PLAIN, _CROWDED, _IN_WEATHER = (0, False), (12, False), (5, True)
+_TREATMENTS = (_PLAIN, _CROWDED, _IN_WEATHER, _PLAIN, _CROWDED, _PLAIN, _IN_WEATHER, _CROWDED)
+_SEVERITIES = (1, 4)
 _MOST_VIEWS = 300  # About 1.3 GB with DINOv2-small.
 _JITTER = 0.2
 
@@ -30,19 +34,32 @@ class View(NamedTuple):
 
 
 def count_views(n_frames: int) -> int:
-    return min(n_frames * len(_VARIANTS), _MOST_VIEWS)
+    return min(n_frames * len(_TREATMENTS), _MOST_VIEWS)
 
 
 def encode_views(
-    images: Sequence[Image], masks: Sequence[Mask], encoder: Dinov2Encoder, rng: np.random.Generator
+    images: Sequence[Image],
+    masks: Sequence[Mask],
+    classes: Sequence[str],
+    encoder: Dinov2Encoder,
+    rng: np.random.Generator,
 ) -> Iterator[View]:
     """Every frame gives one view before any gives a second."""
-    order = rng.permutation(len(images)).tolist()
+    order = rng.permutation(len(images))[:_MOST_VIEWS].tolist()
+    people = classes_in("people", classes)
+    road_users = people + classes_in("vehicles", classes)
+    cutouts = [each for frame in order for each in cut_out(images[frame], masks[frame], people)]
     for number in range(count_views(len(images))):
         lap, place = divmod(number, len(images))
         zoom, mirrored = _VARIANTS[(lap + place) % len(_VARIANTS)]
-        frame = order[place]
-        yield _encode_view(images[frame], masks[frame], zoom, mirrored, encoder, rng)
+        density, in_weather = _TREATMENTS[(lap + place) % len(_TREATMENTS)]
+        image, mask = images[order[place]], masks[order[place]]
+        count = round(density * mask.shape[1] / mask.shape[0])
+        image, mask = paste(image, mask, cutouts, count, road_users, rng)
+        if in_weather:
+            weather = Weather(KINDS[rng.integers(len(KINDS))], rng.uniform(*_SEVERITIES))
+            image = apply_weather(image, weather, int(rng.integers(2**32)))
+        yield _encode_view(image, mask, zoom, mirrored, encoder, rng)
 
 
 def _encode_view(
