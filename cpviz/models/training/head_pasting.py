@@ -88,7 +88,7 @@ def _paste_one(
 
 def _varied(
     cutout: Cutout, frame_hw: tuple[int, ...], rng: np.random.Generator
-) -> tuple[NDArray[np.float32], NDArray[np.float32], Mask]:
+) -> tuple[NDArray[np.floating], NDArray[np.floating], Mask]:
     """Colours, opacity and labels at a random size that fits the frame."""
     inside = cutout.inside.copy()
     if rng.random() < 0.3:
