@@ -144,7 +144,7 @@ class Result:
             "confidence": experiment.confidence,
             "data": experiment.data.name,
             "test_data": experiment.test_data.name if experiment.test_data else None,
-            "tiled": model.tiled or not experiment.rule.has_ceiling,
+            "tiled": (model.tiled or not experiment.rule.has_ceiling) if model.recipe else None,
             "vae": Path(experiment.vae).stem if uses_vae else None,
             "bank": list(experiment.bank) if experiment.chosen_shift is Shift.ADAPTIVE else [],
             "guaranteed": self.promise.holds,

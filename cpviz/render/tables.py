@@ -143,7 +143,7 @@ def _prepared(rows: Rows) -> pd.DataFrame:
             variant += ", kind left out"
         return {
             _CONDITION: row["test_data"] or row["weather"],
-            "rule": row["method"] + ("" if row["tiled"] else ", no tiles"),
+            "rule": row["method"] + ", no tiles" * (row["tiled"] is False),
             "α": f"{row['alpha']:g}",
             "target": f"{100 * (1 - row['alpha']):g}%",
             "variant": variant,

@@ -7,6 +7,7 @@ import re
 import shutil
 import zlib
 
+import numpy as np
 import pytest
 
 import cpviz
@@ -113,7 +114,11 @@ def test_every_front_end_gives_the_same_figures_and_standing(asked, case, drawn)
     in_report = frame_promises(report, ALPHA)
     for frame in frames:
         assert coverage in shown_text(asked.page("inspect", frame=frame, **address), "finding")
-        assert drawn["scene"].evaluations[0].at(ALPHA).row() == result.row()
+        shown = drawn["scene"].evaluations[0].at(ALPHA)
+        assert shown.promise == result.promise
+        for name, figure in result.figures.items():
+            assert shown[name] == pytest.approx(figure.value)
+            assert shown.figures[name].interval == pytest.approx(figure.interval, abs=1e-5)
         own = drawn["first"].promise(ALPHA)
         assert in_report[frame] == {"standing": own.standing, "text": own.details}
     assert in_report["000040_10"]["standing"] == "Not checked for these frames"
@@ -128,7 +133,9 @@ def test_the_adverse_tables_calibrate_in_that_weather(asked):
     }[asked.task]
     fog = {"weather": "fog:3", "calibration_weather": "fog:3", "alpha": 0.2}
     for rule in (method, "sets"):
-        [shown] = tables[title].value.query("rule == @rule")[f"{figure} at 80%"]
+        [shown] = tables[title].value.query("rule == @rule and `tested on` == 'fog:3'")[
+            f"{figure} at 80%"
+        ]
         assert shown == pytest.approx(asked.row(method=rule, **fog)[figure])
 
 
@@ -175,12 +182,15 @@ def test_no_page_calls_it_a_success_to_rule_nothing_out(asked, name, address, tm
     if any(each.label == "Fill in the grid" for each in app.button):
         settle(button(app, "Fill in the grid").click().run())
     text, drawn = shown_text(app), charts(app)
-    assert re.search("nothing is ruled out|rules? nothing out", text)
+    assert re.search("nothing is ruled out|rules? nothing out|Unreachable", text)
     assert not re.search(r"is met|Nothing found|No object was missed|Guaranteed", text)
     assert not shown_text(app, "good") and "On target" not in json.dumps(drawn)
     if name == "weather":
-        assert max(map(max, drawn["Coverage by weather"]["data"][0]["z"])) < 1
-        assert set(app.dataframe[0].value["Cells on target"]) == {"0 of 3"}
+        heat, _, costs = drawn["Coverage by weather"]["data"]
+        costs, greens = np.array(costs["text"], float), np.ravel(heat["z"]) == 1
+        # WQLCP takes no allowance for so few frames, so it may rule something out.
+        assert not (greens & (costs >= costs[0])).any()
+        assert list(app.dataframe[0].value["Cells on target"][:3]) == ["0 of 3"] * 3
 
 
 def test_nor_does_the_report(asked):

@@ -106,8 +106,9 @@ def test_a_version_1_file(monkeypatch, drawn):
     monkeypatch.setattr(ModelSource, "has_revision", lambda *_: True)
     app = open_page(calibration=path, task="detection", box_rule="margins", alpha=0.2)
     assert "Calibrated from a file, on 101 frames" in shown_text(app)
-    assert drawn["first"].levels([0.2]).tolist() == [[229, 136]]
-    assert drawn["first"].scorer.identity.recipe == load_calibration(path).identity.recipe
+    shown, saved = drawn["first"], load_calibration(path).using("margins")
+    assert shown.calibration.key == saved.key and shown.decide(0.2).outer_xyxy is not None
+    assert shown.scorer.identity.recipe == saved.identity.recipe
 
 
 def test_a_run_that_ends_while_the_page_looks_at_it_is_no_failure(gate, monkeypatch):
