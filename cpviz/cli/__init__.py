@@ -7,7 +7,7 @@ from typing import cast
 import typer
 
 from cpviz.cli import calibrate, dashboard, download, evaluate, fit, predict, report, sweep
-from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory
+from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory, quoted
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.callback(invoke_without_command=True)(dashboard.dashboard)
@@ -28,8 +28,11 @@ def main() -> None:
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         app(prog_name="cpviz")
-    except (CpvizError, OSError) as error:
+    except CpvizError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        cause = f"{error.strerror}: {quoted(error.filename, 200)}" if error.filename else error
+        sys.exit(f"Error: {cause}")
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise

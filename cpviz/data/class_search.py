@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import ASSETS
 from cpviz.data.class_file import ClassFile, read_class_file
 from cpviz.data.io.folders import Folder
@@ -76,7 +76,10 @@ def named_class_file(name: Path | str) -> Path:
     path = Path(name)
     shipped = SHIPPED / f"{path.name.lower().removesuffix('.toml')}.toml"
     is_short = path.parent in (Path(), Path("assets/classes"))
-    return shipped if is_short and not path.is_file() and shipped.is_file() else path
+    try:
+        return shipped if not path.is_file() and is_short and shipped.is_file() else path
+    except OSError as error:
+        raise CpvizError(f"Cannot read {quoted(name, 200)}: {error.strerror}.") from error
 
 
 def usual_class_files(folders: Sequence[Folder], *, lists: bool) -> list[Path]:

@@ -75,7 +75,7 @@ def on_disk(name: str | Path) -> Path | None:
     except RuntimeError:  # "~name", where there is no such user
         return None
     except OSError as error:
-        raise CpvizError(f"Cannot read {name}: {error.strerror}.") from error
+        raise CpvizError(f"Cannot read {quoted(name, 200)}: {error.strerror}.") from error
 
 
 def locate(name: str) -> Checkpoint:

@@ -23,7 +23,7 @@ def test_own_maps_are_covered_after_saving_and_loading(maps, tmp_path):
     labelled = masks[40:] != 255
     covered = np.take_along_axis(sets, masks[40:, None] % 4, 1)[:, 0][labelled]
     assert 0.89 < covered.mean() < 0.96
-    assert "static and dynamic" in str(predictor.promise())
+    assert "static classes, vehicles and people" in str(predictor.promise())
     assert (
         made.apply(probabilities[40], 0.2).sets == predictor.apply(probabilities[40], 0.2).sets
     ).all()

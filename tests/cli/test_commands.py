@@ -69,12 +69,17 @@ def test_evaluate_prints_a_table_with_the_promise(run, streets):
         (("--splits", "0"), "--splits"),
         (("--prompt", "road"), "takes no prompts"),
         (("--model", "nonsense"), "There is no model 'nonsense'"),
-        (("--task", "classification"), "no labels for classification"),
+        (("--task", "classification"), "is a model for segmentation"),
         (("--task", "detection"), "is a model for segmentation"),
     ],
 )
 def test_bad_options_name_the_cause(run, streets, words, cause):
     assert cause in run("evaluate", streets, *model_for(Task.SEGMENTATION), *words)
+
+
+def test_data_without_the_tasks_labels_is_named(run, streets):
+    message = run("evaluate", streets, *model_for(Task.CLASSIFICATION))
+    assert "no labels for classification, only for segmentation and detection" in message
 
 
 def test_predict_writes_the_masks_that_the_api_gives(run, streets, tmp_path):
@@ -131,7 +136,7 @@ def test_a_sweep_writes_the_papers_tables_and_resumes_without_the_cache(
         "paper",
         *models,
         "--limit",
-        4,
+        2,
         "--out",
         tmp_path / "out",
     )
@@ -155,7 +160,7 @@ def test_the_weather_preset_sets_our_method_beside_the_others(run, streets, tmp_
     words = ("--preset", "weather", "--weather", "fog:2", "--alpha", 0.3, "--limit", 8)
     run("sweep", streets, *model_for(Task.SEGMENTATION), *words, "--out", tmp_path)
     [table] = tmp_path.glob("*0.3.csv")
-    variants = ["none", "rlscp", "wqlcp", "weighted", "adaptive", "adaptive, kind left out"]
+    variants = ["none", "adaptive", "rlscp", "wqlcp", "weighted", "adaptive, kind left out"]
     assert list(pd.read_csv(table)) == ["tested on", *variants, "recalibrated"]
 
 

@@ -14,7 +14,8 @@ import torch
 from cpviz.core.choices import Task
 from tests.streets import tiny_model, write_streets
 
-# Each child dies between writing a file and putting it in place. Forking spares an import of torch.
+# Each child dies halfway through a cache entry, or before a file is put in place.
+# Forking spares an import of torch.
 KILLED_COMMANDS = """
 import itertools, json, os, pathlib, signal, sys
 import cpviz.api.datasets
@@ -29,6 +30,14 @@ for words, cache, pattern, spared in json.loads(sys.argv[1]):
                 os.kill(os.getpid(), signal.SIGKILL)
             return put_in_place(scratch, path)
 
+        def die_writing(path, content):
+            dies = path.match(pattern) and next(written) == spared
+            write(path, content[:20] if dies else content)
+            if dies:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        if pattern.startswith("predictions"):
+            write, pathlib.Path.write_bytes = pathlib.Path.write_bytes, die_writing
         pathlib.Path.replace, sys.argv[1:], os.environ["CPVIZ_CACHE"] = die, words, cache
         main()
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
@@ -56,7 +65,7 @@ def test_killed_commands_resume_and_spare_what_was_saved(
     run(*predict, tmp_path / "all")
 
     killed = [
-        ([*sweep, "--out", str(tmp_path / "resumed")], cache, "records/*/*", 8),
+        ([*sweep, "--out", str(tmp_path / "resumed")], cache, "predictions/*/*", 8),
         ([*calibrate, "--limit", "3"], cache, saved.name, 0),
         ([*predict, str(tmp_path / "some")], cache, "masks/*", 2),
     ]

@@ -96,8 +96,11 @@ def _claimed(folder: Path, run: str) -> Iterator[None]:
             marker.unlink()
         finally:
             (folder / _LOCK).unlink(missing_ok=True)
-            if list(folder.iterdir()) == [marker]:
+            # A run that wrote nothing leaves the folder free for another command.
+            if [each for each in folder.rglob("*") if not each.is_dir()] == [marker]:
                 marker.unlink()
+                for each in sorted(folder.rglob("*"), reverse=True):
+                    each.rmdir()
 
 
 def _stems(dataset: Dataset) -> list[str]:
