@@ -132,6 +132,8 @@ class Scorer:
                 yield index, found
             else:
                 missing.append((index, shot))
+        # Files are quicker to read than to send.
+        cluster = None if self.source.fixed else cluster
         results = self._compute(missing) if cluster is None else self._compute_on(cluster, missing)
         for (index, _), (_, result) in zip(missing, results, strict=True):
             yield index, result

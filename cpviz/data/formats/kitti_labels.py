@@ -72,7 +72,7 @@ class KittiSource(BoxSource):
         return least_height(self.rules.difficulty)
 
 
-def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float, float]:
+def parse_row(row: Row, leading: int = 0) -> tuple[str, Corners, float, float, float]:
     """Type, corners, occlusion, truncation and distance, after `leading` other columns."""
     place, fields = row
     columns = leading + _COLUMNS
@@ -91,7 +91,7 @@ def _parse(row: Row, leading: int = 0) -> tuple[str, Corners, float, float, floa
 def has_kitti_rows(paths: Iterable[Path]) -> bool:
     for row in readable_rows(paths):
         with suppress(FrameError):
-            _parse(row)
+            parse_row(row)
             return True
     return False
 
@@ -103,7 +103,7 @@ class ObjectLabels(KittiSource):
 
     def read(self, size_wh: Size) -> Iterator[Box]:
         for row in split_rows(read_text(self.path), self.path):
-            yield self.rules.box(*_parse(row), place=row[0])
+            yield self.rules.box(*parse_row(row), place=row[0])
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class TrackingLabels(KittiSource):
 
     def read(self, size_wh: Size) -> Iterator[Box]:
         for row in _rows_by_frame(read_text(self.path), self.path).get(self.frame, ()):
-            kind, xyxy, occlusion, grade, metres = _parse(row, leading=2)
+            kind, xyxy, occlusion, grade, metres = parse_row(row, leading=2)
             # Tracking calls a seated person so. In other tools' KITTI rows it is anyone.
             if spelling(kind) == "person" and "person" not in map(spelling, self.rules.classes):
                 kind = "Person_sitting"

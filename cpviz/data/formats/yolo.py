@@ -70,7 +70,7 @@ class YoloLabels(OutlineSource):
         class_of_id: dict[float, int] = dict(self.legend.class_of_value)
         for place, fields in split_rows(read_text(self.path), self.path):
             label_id, *numbers = to_numbers(fields, place)
-            shares = _point_shares(numbers, place)
+            shares = point_shares(numbers, place)
             if label_id not in class_of_id:
                 raise FrameError(f"{place}: the class list has no id {label_id:g}. Add it.")
             pixels = [share * size_wh[at % 2] for at, share in enumerate(shares)]
@@ -80,7 +80,7 @@ class YoloLabels(OutlineSource):
                 yield Box.around(pixels, class_of_id[label_id]), pixels
 
 
-def _point_shares(numbers: list[float], place: str) -> list[float]:
+def point_shares(numbers: list[float], place: str) -> list[float]:
     """Two corners from a centre and a size, with or without a score, or a polygon's points."""
     is_box = len(numbers) in _BOX_COLUMNS
     if not is_box and (len(numbers) < 6 or len(numbers) % 2):

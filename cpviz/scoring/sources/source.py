@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,8 @@ class Identity:
     """None where outputs are used as they are given."""
     subset: tuple[int, ...] | None = None
     """Which of the model's classes `classes` are, if not all."""
+    class_ids: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """What its files call each class, so that later files need no class list."""
 
 
 class PredictionSource(ABC):
@@ -60,6 +62,11 @@ class PredictionSource(ABC):
     @abstractmethod
     def open(cls, task: Task, model: Any, dataset: Dataset) -> Self:
         """Raises a CpvizError that names the fault. It is called often, so keep what is slow."""
+
+    @classmethod
+    def reopen(cls, like: Identity, model: Any, dataset: Dataset) -> Self:
+        """For a calibration, which may supply what `model` leaves unsaid."""
+        return cls.open(like.task, model, dataset)
 
     @property
     @abstractmethod

@@ -1,0 +1,1 @@
+"""What the sources for predictions from outside cpviz share."""
