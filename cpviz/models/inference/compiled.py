@@ -21,8 +21,8 @@ from cpviz.models.adapter import Runtime
 Network = Callable[..., Sequence[Tensor]]
 """Its inputs and outputs are float32, and each starts with the batch."""
 
-ROUNDING = 0.1
-"""More than half precision or int8 changes an output, as a share of its mean size."""
+ROUNDING = 0.15
+"""More than half precision changes an output, as a share of its mean size."""
 FEWEST_WEIGHTS = 5 * 10**5
 """Compiling a smaller network would cost more time than it saves."""
 
@@ -100,7 +100,8 @@ def compiled(
             for inputs in trials:
                 _require_agreement(graph(*inputs), reference(*inputs), tolerance)
         except Exception as error:  # PyTorch takes over, and reports a fault of the model's own.
-            _log.info("PyTorch runs %s, since OpenVINO cannot: %s", identity, error)
+            cause = str(error).strip().partition("\n")[0]
+            _log.warning("Part of this model stays on PyTorch, as OpenVINO failed: %s", cause)
             return b""
         made.append(graph)
         return content

@@ -22,13 +22,21 @@ from cpviz.models.adapters.transformer.int8 import Ranges, load_ranges, ranges_f
 from cpviz.models.adapters.transformer.layers import TorchLayers, Tower
 from cpviz.models.adapters.transformer.token_merging import Groups
 from cpviz.models.checkpoints import Checkpoint, weight_files
-from cpviz.models.inference.compiled import Network, compiled, cpu_capabilities, worth_compiling
+from cpviz.models.inference.compiled import (
+    ROUNDING,
+    Network,
+    compiled,
+    cpu_capabilities,
+    worth_compiling,
+)
 from cpviz.models.recipe import Recipe
 
 _TOKEN_STEP = 64
 _FEWEST_TOKENS = 384
 _ABSENT = -1e4
 """The log size of a token that stands for nothing."""
+_INT8_ROUNDING = 0.4
+"""A blank picture lies outside the ranges, and moves by 0.2. A wrong graph moves by far more."""
 _FAST_INT8_MACHINES = ("x86_64", "AMD64")
 
 
@@ -128,6 +136,7 @@ class _CompiledLayers:
             torch.float32 if ranges else dtype,
             lambda *inputs: self._in_pytorch()(*inputs),
             [trial],
+            _INT8_ROUNDING if ranges else ROUNDING,
         )
         return graph or self._in_pytorch()
 

@@ -27,7 +27,7 @@ class Range(NamedTuple):
 
 
 Ranges = dict[str, Range]
-"""By a layer's number and its part, such as "3.widen"."""
+"""By a layer's number and its part, such as "3.widen". A part without one stays float32."""
 
 
 def ranges_file(revision: str) -> Path:
