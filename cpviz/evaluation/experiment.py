@@ -111,8 +111,4 @@ class Experiment:
 
     def require_labels(self) -> None:
         for dataset in filter(None, (self.data, self.test_data)):
-            if not any(self.task in entry.labelled for entry in dataset.entries):
-                has = [str(other) for other in Task if dataset.labelled(other)]
-                rest = f", only for {' and '.join(has)}." if has else f". {_WITHOUT_LABELS}"
-                notes = "".join(f" {note}" for note in dataset.notes)
-                raise CpvizError(f"{dataset.name} has no labels for {self.task}{rest}{notes}")
+            dataset.require(self.task, _WITHOUT_LABELS)
