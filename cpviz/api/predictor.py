@@ -30,7 +30,8 @@ from cpviz.evaluation.calibration_file import load_calibration, save_calibration
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.sample import signature_of
 from cpviz.evaluation.verdicts import Promise
-from cpviz.scoring.scorer import READERS, Shot
+from cpviz.scoring.job import READERS
+from cpviz.scoring.scorer import Shot
 
 if TYPE_CHECKING:
     import supervision as sv
@@ -82,7 +83,7 @@ class Predictor:
         scorer = self.calibration.scorer(replace(dataset, renames={}, dynamic=None), self.model)
 
         def inspect_one(place: int) -> Inspection:
-            scored = scorer.scored(Shot(dataset.entries[place]), place=place)
+            scored = scorer.scored(Shot(dataset.entries[place]), job_size=len(dataset))
             return Inspection.of(scored, self.calibration)
 
         with ThreadPoolExecutor(READERS) as readers:

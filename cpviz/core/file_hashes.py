@@ -30,7 +30,7 @@ def file_hash(path: Path) -> str:
     return _remembered(os.fspath(path), stamp) if settled else _read_hash(path)
 
 
-@functools.lru_cache(maxsize=1 << 15)
+@functools.lru_cache(maxsize=1 << 19)
 def _remembered(path: str, stamp: tuple[int, ...]) -> str:
     if stamp[1] < _REMEMBERED_ON_DISK_BYTES:
         return _read_hash(Path(path))

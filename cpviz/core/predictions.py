@@ -1,5 +1,6 @@
 """What a model says about one frame."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,29 +8,38 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-_VALUES_A_BAND = 1 << 21
+_VALUES_A_BAND = 1 << 18
+"""Of each frame. So many stay in a CPU's cache across the passes over them."""
 _VALUES_A_BAND_ON_A_GPU = 1 << 28
+_FEWEST_ROWS = 8
 
 
 def bands(maps: Tensor, size_hw: tuple[int, ...]) -> Iterator[tuple[slice, Tensor]]:
-    """(..., h, w) maps, enlarged bilinearly a few rows at a time, so that memory stays small."""
+    """(..., classes, h, w) maps, resized bilinearly a few rows at a time, to save memory."""
     *leading, own_height, own_width = maps.shape
     height, width = size_hw
-    most = _VALUES_A_BAND if maps.is_cpu else _VALUES_A_BAND_ON_A_GPU
-    step = max(1, most // (maps.numel() // (own_height * own_width) * width))
-    centres = (torch.arange(height, device=maps.device) + 0.5) * (own_height / height) - 0.5
+    # A CPU's bands do not depend on the batch, and so neither does any rounding.
+    most = _VALUES_A_BAND if maps.is_cpu else _VALUES_A_BAND_ON_A_GPU // math.prod(leading[:-1])
+    step = max(_FEWEST_ROWS, most // (leading[-1] * width))
+    place = ((torch.arange(height) + 0.5) * (own_height / height) - 0.5).clamp_(min=0)
+    above = place.long()
+    below = (above + 1).clamp_(max=own_height - 1) if own_height != height else above
+    planes = torch.arange(math.prod(leading))[:, None]
     for rows in (slice(start, start + step) for start in range(0, height, step)):
-        if own_height == height:
-            band = maps[..., rows, :]
-        else:
-            place = centres[rows].clamp(min=0)
-            above, below = place.long(), (place.long() + 1).clamp_(max=own_height - 1)
-            band = maps.index_select(-2, above)
-            band.lerp_(maps.index_select(-2, below), place.frac()[:, None])
+        first, stop = int(above[rows][0]), int(below[rows][-1]) + 1
+        lines = maps[..., first:stop, :].float().reshape(-1, own_width)
+        # Sideways is the slower step, so it comes while there are few rows.
         if own_width != width:
-            lines = interpolate(band.reshape(1, -1, own_width), width, mode="linear")
-            band = lines.view(*leading, -1, width)
-        yield rows, band
+            lines = interpolate(lines[None], width, mode="linear")[0]
+        if own_height != height:
+            starts = planes * (stop - first) - first
+            upper, lower = (
+                lines.index_select(0, (starts + each[rows]).flatten().to(maps.device))
+                for each in (above, below)
+            )
+            weight = place[rows].frac().repeat(len(planes))[:, None]
+            lines = upper.lerp_(lower, weight.to(maps.device))
+        yield rows, lines.view(*leading, -1, width)
 
 
 @dataclass(frozen=True)

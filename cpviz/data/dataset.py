@@ -78,6 +78,10 @@ class Entry(ABC):
         """As `fingerprint`, of the picture alone: editing a label leaves it as it is."""
         return self.fingerprint()
 
+    def for_task(self, task: Task) -> "Entry":
+        """The same frame, perhaps without the labels of other tasks, which take time to read."""
+        return self
+
 
 @dataclass(frozen=True)
 class CocoIds:

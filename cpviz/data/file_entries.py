@@ -47,6 +47,11 @@ class FileEntry(Entry):
         """The picture without its labels."""
         return replace(self, labelled=frozenset(), files=FrameFiles(self.files.image))
 
+    def for_task(self, task: Task) -> "FileEntry":
+        mask = self.files.mask if task is Task.SEGMENTATION else None
+        boxes = self.files.boxes if task is Task.DETECTION else None
+        return replace(self, files=replace(self.files, mask=mask, boxes=boxes))
+
     def load(self) -> Frame:
         image, original_wh = read_image(self.files.image)
         working_wh = image.shape[1], image.shape[0]

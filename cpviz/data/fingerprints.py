@@ -1,6 +1,8 @@
 """Hashes of content, equal on every machine and under every path."""
 
 import dataclasses
+import functools
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,11 +45,30 @@ def _parts(value: object) -> Iterator[str]:
             if field.compare:
                 yield from _parts(getattr(value, field.name))
     elif isinstance(value, tuple):
-        yield f"({len(value)}"
-        for item in value:
-            yield from _parts(item)
+        # Each frame repeats its legend, which would cost more than its files.
+        text = _plain_text(value)
+        yield _remembered_items(text, value) if text else _items(value)
     else:
         yield ascii(value)
+
+
+def _items(values: tuple[object, ...]) -> str:
+    return "\0".join([f"({len(values)}", *(part for item in values for part in _parts(item))])
+
+
+@functools.lru_cache(maxsize=256)
+def _remembered_items(text: str, values: tuple[object, ...]) -> str:
+    """`text` tells apart what is equal as a key, such as 1 and 1.0."""
+    return _items(values)
+
+
+def _plain_text(values: tuple[object, ...]) -> str:
+    """Empty unless they are all numbers, texts and tuples of those."""
+    try:
+        hash(values)
+        return json.dumps(values)
+    except TypeError:
+        return ""
 
 
 def _file_hash(path: Path) -> str:

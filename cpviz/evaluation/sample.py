@@ -1,5 +1,6 @@
 """The frames that an experiment uses, and their splits."""
 
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,11 +16,12 @@ from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Dataset, Entry
 from cpviz.data.kinship import GAP, Indices, Kinship, Split
-from cpviz.data.signature import image_signature, same_picture
+from cpviz.data.signature import among, image_signature
 from cpviz.evaluation.experiment import Experiment
 from cpviz.models.training.vae import load_vae
+from cpviz.scoring.job import READERS
 from cpviz.scoring.labelling import imagenet_subset
-from cpviz.scoring.scorer import READERS, Scorer
+from cpviz.scoring.scorer import Scorer
 from cpviz.scoring.stamps import read_steadily
 from cpviz.scoring.store import store
 from cpviz.weather import Weather
@@ -49,13 +51,28 @@ class Pool:
         return Kinship.of_frames(self.entries, self.signatures)
 
 
-def signature_of(entry: Entry) -> Signatures:
+def signature_of(entry: Entry, job_size: int = 1) -> Signatures:
     """Raises a FrameError if the picture or its labels cannot be read."""
-    if (stored := store("signatures").get(entry.fingerprint())) is not None:
-        return np.frombuffer(stored, np.uint8)
-    key, frame = read_steadily(entry, lambda: (entry.fingerprint(), entry.load()))
-    store("signatures").put(key, (signature := image_signature(frame.image)).tobytes())
-    return signature
+
+    def read() -> tuple[str, bytes, bool]:
+        if stored := store("signatures").get(key := entry.fingerprint()):
+            return key, stored, False
+        return key, image_signature(entry.load().image).tobytes(), True
+
+    key, signature, is_new = read_steadily(entry, read)
+    if is_new:
+        store("signatures").put(key, signature, job_size)
+    return np.frombuffer(signature, np.uint8)
+
+
+def _signatures(entries: Sequence[Entry], job_size: int) -> Iterator[Signatures | FrameError]:
+    def read(start: int) -> list[Signatures | FrameError]:
+        some = entries[start : start + _FRAMES_AT_ONCE]
+        return [surviving(partial(signature_of, job_size=job_size), entry) for entry in some]
+
+    with ThreadPoolExecutor(READERS) as readers:
+        starts = range(0, len(entries), _FRAMES_AT_ONCE)
+        yield from chain.from_iterable(map_ahead(readers, read, starts, READERS))
 
 
 def gather_pool(
@@ -70,23 +87,19 @@ def gather_pool(
         # Class folders are listed class by class, so the first ones would be no sample.
         listed = tuple(listed[at] for at in np.random.default_rng(0).permutation(len(listed)))
     usable: list[tuple[Entry, Signatures]] = []
-    seen_elsewhere, unreadable = [], []
-
-    def read(start: int) -> list[Signatures | FrameError]:
-        return [*map(partial(surviving, signature_of), listed[start : start + _FRAMES_AT_ONCE])]
-
-    with ThreadPoolExecutor(READERS) as readers:
-        chunks = map_ahead(readers, read, range(0, len(listed), _FRAMES_AT_ONCE), READERS - 1)
-        for done, (entry, found) in enumerate(zip(listed, chain.from_iterable(chunks)), 1):  # noqa: B905
+    seen_elsewhere: list[tuple[Entry, Signatures]] = []
+    unreadable, done, wanted = [], 0, min(limit or len(listed), len(listed))
+    while some := listed[done : done + wanted - len(usable)]:
+        readable = []
+        for entry, found in zip(some, _signatures(some, wanted), strict=True):
             if isinstance(found, FrameError):
                 unreadable.append(str(found))
-            elif len(used) and same_picture(found, used).any():
-                seen_elsewhere.append((entry, found))
             else:
-                usable.append((entry, found))
-            if len(usable) == limit:
-                break
-            progress("Reading frames", done, len(listed))
+                readable.append((entry, found))
+            progress("Reading frames", done := done + 1, len(listed))
+        seen = among(np.array([each for _, each in readable], np.uint8), used)
+        for each, is_seen in zip(readable, seen, strict=True):
+            (seen_elsewhere if is_seen else usable).append(each)
     near = {
         (entry.sequence, entry.position + step)
         for entry, _ in seen_elsewhere

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from cpviz.core.predictions import BoxPrediction, PixelPrediction, Prediction
 
-_WIDEST_GAP = 18.0
-"""In nats below the top class. The grid of thresholds ends at 16."""
-_ODDS_OF_CODE = (-_WIDEST_GAP * (torch.arange(256) / 255).square()).exp()
+_TOP_CODE = 128
+"""Part of `Recipe.compact`, so it must never change."""
 
 
 def pack(tensors: Mapping[str, Tensor]) -> bytes:
@@ -20,22 +19,25 @@ def pack(tensors: Mapping[str, Tensor]) -> bytes:
     return zstandard.compress(safetensors.numpy.save(arrays), 1)
 
 
-def unpack(content: bytes) -> dict[str, Tensor]:
-    arrays = safetensors.numpy.load(zstandard.decompress(content))
-    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+def unpack(*contents: bytes) -> dict[str, Tensor]:
+    """The tensors of several are joined along their first axis."""
+    decompress = zstandard.ZstdDecompressor().decompress
+    first, *others = (safetensors.numpy.load(decompress(content)) for content in contents)
+    if others:
+        first = {name: np.concatenate([each[name] for each in (first, *others)]) for name in first}
+    return {name: torch.from_numpy(array) for name, array in first.items()}
 
 
 def pack_prediction(prediction: Prediction, compact: bool) -> tuple[bytes, Prediction]:
     """Also gives the prediction as it will be read back, which is the one to use."""
     if not (compact and isinstance(prediction, PixelPrediction)):
         return pack(vars(prediction)), prediction
-    # A byte for each class's distance from the top one, in finer steps where it is a near rival.
-    logs = prediction.probabilities.clamp(min=1e-30).log_()
-    gaps = logs.sub_(logs.amax(0)).div_(-_WIDEST_GAP)
-    codes = gaps.clamp_(max=1).sqrt_().mul_(255).round_().byte()
+    # A fourth root keeps near rivals to within 2%, and spends few bits on hopeless classes.
+    odds = prediction.probabilities / prediction.probabilities.amax(0)
+    codes = odds.sqrt_().sqrt_().mul_(_TOP_CODE).round_().clamp_(min=1).contiguous()
     # Differences between rows, which wrap around, compress to a third.
-    steps = codes.diff(dim=1, prepend=torch.zeros_like(codes[:, :1]))
-    content = pack({"steps": steps, "embedding": prediction.embedding})
+    steps = np.diff(codes.short().byte().cpu().numpy(), axis=1, prepend=np.uint8(0))
+    content = pack({"steps": torch.from_numpy(steps), "embedding": prediction.embedding})
     return content, PixelPrediction(_probabilities(codes), prediction.embedding)
 
 
@@ -43,11 +45,11 @@ def unpack_prediction(content: bytes) -> Prediction:
     tensors = unpack(content)
     if "steps" in tensors:
         codes = torch.from_numpy(tensors["steps"].numpy().cumsum(1, np.uint8))
-        return PixelPrediction(_probabilities(codes), tensors["embedding"])
+        return PixelPrediction(_probabilities(codes.float()), tensors["embedding"])
     return BoxPrediction(**tensors) if "xyxy" in tensors else PixelPrediction(**tensors)
 
 
 def _probabilities(codes: Tensor) -> Tensor:
-    table = _ODDS_OF_CODE.to(codes.device)
-    odds = table.index_select(0, codes.flatten().int()).view(codes.shape)
+    """Overwrites `codes`."""
+    odds = codes.square_().square_()
     return odds.div_(odds.sum(0))

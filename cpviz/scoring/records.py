@@ -75,13 +75,16 @@ class Record:
 
     def to_bytes(self) -> bytes:
         own = {"embedding": self.embedding, "thumbnail": self.thumbnail}
-        return pack({**self.summary.columns, **own, "classes": torch.tensor(self.summary.classes)})
+        return pack(
+            {**self.summary.columns, **own, "classes": torch.tensor([self.summary.classes])}
+        )
 
     @staticmethod
-    def from_bytes(content: bytes) -> "Record":
-        tensors = unpack(content)
+    def from_bytes(*contents: bytes) -> "Record":
+        """Several are joined."""
+        tensors = unpack(*contents)
         embedding, picture, classes = map(tensors.pop, ("embedding", "thumbnail", "classes"))
-        return Record(Summary(len(embedding), int(classes), tensors), embedding, picture)
+        return Record(Summary(len(embedding), int(classes[0]), tensors), embedding, picture)
 
 
 class Spool:
@@ -106,12 +109,15 @@ class Spool:
                     "Make room there, or set TMPDIR."
                 ) from error
 
-    def record(self, key: Hashable) -> Record:
+    def record(self, *keys: Hashable) -> Record:
+        """Several are joined."""
+        return Record.from_bytes(*map(self._content, keys))
+
+    def _content(self, key: Hashable) -> bytes:
         start, length = self._places[key]
         with self._lock:
             self._file.seek(start)
-            content = self._file.read(length)
-        return Record.from_bytes(content)
+            return self._file.read(length)
 
 
 @dataclass(frozen=True)
@@ -139,7 +145,7 @@ class Batches:
 
     def _read(self) -> Iterator[Record]:
         for start in range(0, len(self), BATCH):
-            joined = Record.join([*map(self.spool.record, self.keys[start : start + BATCH])])
+            joined = self.spool.record(*self.keys[start : start + BATCH])
             yield replace(joined, summary=joined.summary.to(self.device))
 
 

@@ -51,19 +51,12 @@ def summarise_pixels(
     (frames, height, width), classes = truth.shape, probabilities.shape[1]
     probe_pixels = min(probe_pixels, max(_FEWEST_PROBE_PIXELS, _MOST_PROBE_VALUES // classes))
     lattice = _lattice(height, width, probe_pixels)
-    read = []
-    for rows, band in bands(probabilities, (height, width)):
-        first, last = rows.start * width, rows.stop * width
-        own = (lattice[(lattice >= first) & (lattice < last)] - first).to(truth.device)
-        flat, true_class = band.flatten(2), truth[:, rows].flatten(1).clamp(min=0).long()
-        entropy = pixel_entropy(flat) if with_entropy else flat.new_zeros(true_class.shape)
-        of_truth = flat.gather(1, true_class[:, None])[:, 0]
-        read.append((top_class(flat), entropy, of_truth, flat[:, :, own].transpose(1, 2)))
-    top, entropy, of_truth, probed = (torch.cat(each, 1) for each in zip(*read, strict=True))
-    truth, lattice, probed = truth.flatten(1), lattice.to(truth.device), probed.flatten(0, 1)
-    level = entropy_level(entropy, classes)
+    top, level, of_truth, entropy, probed = _read_pixels(
+        probabilities, truth, lattice, with_entropy
+    )
+    truth, lattice = truth.flatten(1), lattice.to(truth.device)
     every_frame = torch.arange(frames, device=truth.device)[:, None]
-    wrong = top.to(truth.dtype) != truth
+    wrong = top != truth
     frame, pixel = (wrong & (truth != VOID)).nonzero(as_tuple=True)
     true_class = truth[frame, pixel].long()
 
@@ -74,7 +67,7 @@ def summarise_pixels(
         **tally("right", every_frame, top.masked_fill(wrong, classes), level),
         **tally("wrong", frame, true_class, level[frame, pixel]),
         **tally("confusion", frame, true_class, top[frame, pixel]),
-        "frame.entropy": entropy.mean(1),
+        "frame.entropy": entropy.sum(1) / (height * width),
     }
     columns["probe.rows"] = torch.full((frames,), len(lattice), device=truth.device)
     columns["probe.truth"] = truth[:, lattice].flatten().short()
@@ -82,13 +75,49 @@ def summarise_pixels(
     for score in scores:
         if score is Score.LAC:
             entry = probability_level(of_truth[frame, pixel]).clamp_(min=1)
+            # As `class_levels`, with the top class that is already known.
+            levels = probability_level(probed, torch.int16).clamp_(min=1)
+            levels = levels.scatter_(1, top[:, None, lattice].long(), 0).mT
         else:
             # Ranked scores serve classified images, which are never enlarged.
             entry = class_levels(probabilities.flatten(2)[frame, :, pixel], score)
             entry = entry.gather(1, true_class[:, None])[:, 0]
+            levels = class_levels(probed.mT.contiguous(), score).short()
         columns |= tally(score, frame, true_class, entry)
-        columns[f"probe.{score}"] = class_levels(probed, score).short()
+        columns[f"probe.{score}"] = levels.flatten(0, 1)
     return Summary(frames, classes, columns)
+
+
+class _Pixels(NamedTuple):
+    """What is read off the enlarged maps. The first three are (frames, pixels)."""
+
+    top: Tensor
+    entropy_level: Tensor
+    of_truth: Tensor
+    """The probability of the true class."""
+    entropy: Tensor
+    """(frames, rows) summed along each row."""
+    probed: Tensor
+    """(frames, classes, probe pixels) probabilities."""
+
+
+def _read_pixels(maps: Tensor, truth: Tensor, lattice: Tensor, with_entropy: bool) -> _Pixels:
+    (frames, classes), width, read = maps.shape[:2], truth.shape[2], []
+    for rows, band in bands(maps, truth.shape[1:]):
+        first, last = rows.start * width, rows.stop * width
+        own = (lattice[(lattice >= first) & (lattice < last)] - first).to(truth.device)
+        flat, true_class = band.flatten(2), truth[:, rows].flatten(1).clamp(min=0).long()
+        entropy = pixel_entropy(flat) if with_entropy else flat.new_zeros(true_class.shape)
+        read.append(
+            _Pixels(
+                top_class(flat, torch.int16),
+                entropy_level(entropy, classes, torch.int16),
+                flat.gather(1, true_class[:, None])[:, 0],
+                entropy.view(frames, -1, width).sum(2),
+                flat.gather(2, own.expand(frames, classes, -1)),
+            )
+        )
+    return _Pixels(*(torch.cat(each, -1) for each in zip(*read, strict=True)))
 
 
 def read_tally(summary: Summary, table: str) -> Tally:
@@ -106,9 +135,11 @@ def _tally(
     """Count equal (frame, class, value) triples. The class `classes` marks a pixel to leave out."""
     width = _code_width(classes)
     span = (classes + 1) * width
-    codes = value.add(true_class, alpha=width).add_(frame * span).flatten()
+    kind = torch.int32 if frames * span < 1 << 31 else torch.int64
+    codes = true_class.to(kind) * width
+    codes = codes.add_(value.to(kind)).add_(frame.to(kind) * span).flatten()
     # Counting into bins wins for many pixels, and sorting for many classes.
-    if frames * span < 8 * len(codes):
+    if frames * span < 32 * len(codes):
         counts = torch.bincount(codes)
         codes = counts.nonzero()[:, 0]
         counts = counts[codes]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from enum import StrEnum
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,37 +51,51 @@ def _ranked_levels(probabilities: Tensor, score: Score) -> Tensor:
     return torch.empty_like(levels).scatter_(-1, order, levels)
 
 
-# A block of this many values stays in a CPU's cache across the passes over it.
 _CPU_BLOCK = 1 << 18
+"""So many values stay in a CPU's cache across the passes over them."""
 
 
 def _blockwise(work: Callable[[Tensor], Tensor], probabilities: Tensor) -> Tensor:
-    frames, classes, _ = probabilities.shape
-    step = max(1, _CPU_BLOCK // (frames * classes))
-    return torch.cat([work(block) for block in probabilities.split(step, dim=2)], 1)
+    """Where a frame is cut does not depend on its batch, and so neither does any rounding."""
+    if probabilities.numel() <= _CPU_BLOCK:
+        return work(probabilities)
+    _, classes, pixels = probabilities.shape
+    step = max(1, _CPU_BLOCK // classes)
+    return torch.cat(
+        [
+            torch.cat([work(block) for block in some.split(step, dim=2)], 1)
+            for some in probabilities.split(max(1, step // max(1, pixels)))
+        ]
+    )
 
 
 def pixel_entropy(probabilities: Tensor) -> Tensor:
     """(frames, pixels) nats, from (frames, classes, pixels)."""
     if not probabilities.is_cpu:
         return torch.special.entr(probabilities).sum(1)
-    return _blockwise(lambda p: p.clamp(min=1e-30).log_().mul_(p).sum(1), probabilities).neg_()
+
+    def negative_entropy(block: Tensor) -> Tensor:
+        logs = block.clamp(min=1e-30)
+        np.log(logs.numpy(), out=logs.numpy())  # Twice as quick as torch's.
+        return logs.mul_(block).sum(1)
+
+    return _blockwise(negative_entropy, probabilities).neg_()
 
 
-def top_class(probabilities: Tensor) -> Tensor:
+def top_class(probabilities: Tensor, dtype: torch.dtype = torch.int64) -> Tensor:
     """argmax(1) of (frames, classes, pixels), which torch does not vectorise on a CPU."""
     classes = probabilities.shape[1]
     if not probabilities.is_cpu:
-        return probabilities.argmax(1)
+        return probabilities.argmax(1).to(dtype)
     if probabilities.stride(1) == 1:
-        return torch.from_numpy(probabilities.movedim(1, 2).numpy().argmax(2))
+        return torch.from_numpy(probabilities.movedim(1, 2).numpy().argmax(2)).to(dtype)
     countdown = torch.arange(classes, 0, -1, dtype=probabilities.dtype)[:, None]
 
     def first_largest(block: Tensor) -> Tensor:
         is_top = torch.ge(block, block.amax(1, keepdim=True), out=torch.empty(block.shape))
         return is_top.mul_(countdown).amax(1)
 
-    return (classes - _blockwise(first_largest, probabilities)).long()
+    return (classes - _blockwise(first_largest, probabilities)).to(dtype)
 
 
 def top_and_entropy(probabilities: Tensor) -> tuple[Tensor, Tensor]:
