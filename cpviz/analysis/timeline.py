@@ -74,7 +74,7 @@ class Drive:
         for index in range(0 if self.online else start, stop):
             shot = self.shot(index)
             try:
-                found = [each.scored(shot, urgent=False, place=index) for each, _ in self.models]
+                found = [each.scored(shot, urgent=False, job_size=stop) for each, _ in self.models]
             except FrameError as error:
                 yield index, error.with_traceback(None)
                 continue

@@ -47,7 +47,7 @@ class Store:
         A large job gets only the room that is free or stale. It would otherwise push out all other
         work, and then each of its own entries just before their reuse.
         """
-        size = len(content) + _DISK_BLOCK
+        size = _CHECKSUM_BYTES + len(content) + _DISK_BLOCK
         if not self._reserve(size, is_large=job_size * size > _SHARE_OF_A_LARGE_JOB * self.limit):
             return
         with suppress(OSError):

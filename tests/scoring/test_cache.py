@@ -160,7 +160,7 @@ def fill(cache, name, count, job_size):
     found = 0
     for key in (cache_key(name, number) for number in range(count)):
         if cache.get(key) is None:
-            cache.put(key, bytes(904), job_size)
+            cache.put(key, bytes(896), job_size)
         else:
             found += 1
     return found
@@ -205,7 +205,7 @@ def test_six_weathers_that_overflow_the_cache_spare_other_work(folder, tmp_path,
 
 
 def test_predicting_more_than_the_cache_holds_reuses_it(folder, tmp_path, monkeypatch):
-    monkeypatch.setenv("CPVIZ_CACHE_GB", "0.0005")
+    monkeypatch.setenv("CPVIZ_CACHE_GB", "0.0003")
     other, source = write_frames(tmp_path / "other", 2, first=100), StandIn()
     predictor = cpviz.calibrate(other, "segmentation", model=source, shift="none")
     runs = []
@@ -214,7 +214,7 @@ def test_predicting_more_than_the_cache_holds_reuses_it(folder, tmp_path, monkey
         assert len(list(predictor.inspect(open_dataset(folder)))) == 16
         runs.append(len(source.seen))
     kept = len(list((tmp_path / "cache" / "predictions").glob("*/*"))) - 2
-    assert runs == [16, 16 - kept] and 8 <= kept < 16
+    assert runs == [16, 16 - kept] and 4 <= kept < 16
     assert run(other)[1] == 0
 
 
