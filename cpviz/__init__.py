@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cpviz.api.outputs import PixelSets
     from cpviz.api.own_outputs import calibrate_boxes, calibrate_probabilities
     from cpviz.api.predictor import Predictor, load
+    from cpviz.api.show import show
     from cpviz.core.errors import CpvizError
 
 __all__ = [
@@ -19,10 +20,12 @@ __all__ = [
     "calibrate_probabilities",
     "evaluate",
     "load",
+    "show",
 ]
 _HOMES = {
     "CpvizError": "core.errors",
     "PixelSets": "api.outputs",
+    "show": "api.show",
     **dict.fromkeys(("Predictor", "load"), "api.predictor"),
     **dict.fromkeys(("calibrate", "evaluate"), "api.datasets"),
     **dict.fromkeys(("calibrate_boxes", "calibrate_probabilities"), "api.own_outputs"),

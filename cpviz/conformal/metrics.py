@@ -44,6 +44,7 @@ METRICS = {
         "False boxes", "Retained boxes in a frame that match no object.", False, "{:.3g}"
     ),
     "precision": Metric("Precision", "The share of judged boxes that match an object.", True),
+    "recall": Metric("Recall", "The share of objects with a box of their own, as in COCO.", True),
     "risk": Metric("Risk", "The share of errors among what is kept.", False),
     "margin": Metric("Margin", "How far each side is moved out, as a share of the box.", False),
 }
@@ -130,7 +131,7 @@ def _interval(name: str, value: float, top: Tensor, bottom: Tensor) -> tuple[flo
     blocks = int((bottom > 0).sum())
     if blocks < 2:
         return None
-    if name.startswith(("coverage", "precision")) and value in (0, 1):
+    if name.startswith(("coverage", "precision", "recall")) and value in (0, 1):
         # Frames that all agree show no spread, so fall back on the exact bound for such a run.
         unseen = 1 - 0.025 ** (1 / blocks)
         return (1 - unseen, 1.0) if value else (0.0, unseen)

@@ -45,7 +45,7 @@ def test_a_class_set_covers_what_the_top_class_misses():
     assert measured(for_boxes(BoxSets, 2), summary, 0.25) == pytest.approx(
         dict.fromkeys(("coverage", "coverage_pooled", "coverage_vehicles"), 1)
         | {"boxes_per_frame": 5, "false_boxes_per_frame": 2, "set_size": 1.2}
-        | {"precision": 1 / 3, "risk": 2 / 3}
+        | {"precision": 1 / 3, "recall": 1 / 2, "risk": 2 / 3}
     )
     assert measured(for_boxes(BestMatch, 2), summary, 0.25)["coverage"] == 0.5
     decision = for_boxes(BoxSets, 2).decide(XYXY, SCORES, probability_level(torch.tensor([0.25])))

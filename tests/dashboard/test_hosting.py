@@ -36,7 +36,7 @@ def test_only_listed_paths_open(street, tmp_path, monkeypatch):
         assert "does not offer" in shown_text(open_page(calibration=other), "error")
     app = open_page("data", data=offered / "000000_10.png")
     assert app.metric[0].value == "1"
-    assert [tab.label for tab in app.tabs] == ["Upload", "Calibration"]
+    assert [tab.label for tab in app.tabs] == ["Upload", "Model", "Calibration"]
 
 
 @pytest.mark.usefixtures("shared")

@@ -53,6 +53,14 @@ def test_recall_is_pycocotools_at_the_same_threshold(coco_folder, tmp_path, alph
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
+    coco_folder = shutil.copytree(coco_folder, tmp_path / "data")
+    document = json.loads((coco_folder / "annotations.json").read_text())
+    # One box then fits two objects, and may count for only one.
+    document["annotations"] += [
+        row | {"id": 1000 + row["id"], "bbox": [row["bbox"][0] + 6, *row["bbox"][1:]]}
+        for row in document["annotations"][::4]
+    ]
+    (coco_folder / "annotations.json").write_text(json.dumps(document))
     rows = made.results(range(38), 500, 7)
     predictor = cpviz.calibrate(
         coco_folder, "detection", model=made.write_results(tmp_path, rows, None), alpha=alpha
@@ -60,7 +68,7 @@ def test_recall_is_pycocotools_at_the_same_threshold(coco_folder, tmp_path, alph
     hit = np.zeros(2)
     for frame in predictor.inspect(open_dataset(coco_folder)):
         objects = len(frame.frame.objects)
-        hit += float(frame.metrics([alpha])["coverage"]) * objects, objects
+        hit += float(frame.metrics([alpha])["recall"]) * objects, objects
     kept = [row for row in rows if row["score"] >= threshold(predictor, row["category_id"] - 7)]
     labels = COCO(str(coco_folder / "annotations.json"))
     judge = COCOeval(labels, labels.loadRes(kept), "bbox")

@@ -103,6 +103,7 @@ class BoxSets(Rule):
                 "false_boxes_per_frame": Ratio(false, judged),
                 "set_size": Ratio(labels, boxes),
                 "precision": Ratio(right, right + false),
+                "recall": Ratio(right, summary["object.rows"].float().expand_as(right)),
                 "risk": Ratio(false, right + false),
             }
             return self._measured(frames, regions, hits, costs)

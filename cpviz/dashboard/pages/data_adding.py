@@ -1,4 +1,4 @@
-"""Bringing data in: a folder, an upload, KITTI, or a saved calibration."""
+"""Bringing data in: a folder, an upload, KITTI, a model, or a saved calibration."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,6 +27,7 @@ def add_data() -> None:
         "Folder": _folder,
         "Upload": _upload,
         "KITTI": _kitti,
+        "Model": _model,
         "Calibration": _calibration,
     }
     if Hosting.current().shared:
@@ -98,16 +99,35 @@ def _empty_uploaders() -> None:
 
 
 def _upload() -> None:
-    files = _uploader(
-        "Pictures, a video or a zip",
-        "files",
-        accept_multiple_files=True,
-        help="A zip may hold a whole dataset with its labels.",
-    ) + _uploader(
+    about = "A zip may hold a whole dataset with its labels."
+    if files := _sent("", "Pictures, a video or a zip", about, "Open the upload"):
+        source = uploading.keep_frames(files)
+        _empty_uploaders()
+        _choose(source)
+
+
+def _model() -> None:
+    caption(
+        "Your own model, for the chosen data: a COCO results file, YOLO or KITTI rows with scores, "
+        ".npy or .npz scores, or an ONNX file with its .toml settings. Add its classes.txt."
+    )
+    about = "A zip may hold a folder of predictions."
+    if files := _sent("model-", "Predictions, an ONNX file or a zip", about, "Use the model"):
+        source = uploading.keep_model(files)
+        task = sources.task_of_upload(source)
+        assert task is not None
+        _empty_uploaders()
+        name = MODEL_NAMES[task]
+        go_to("inspect", task=task, **{name: source, f"{name}_prompts": None})
+
+
+def _sent(prefix: str, label: str, about: str, action: str) -> list[tuple[str, bytes]]:
+    """Files or a folder, once the button is pressed."""
+    files = _uploader(label, f"{prefix}files", accept_multiple_files=True, help=about) + _uploader(
         "Or a whole folder",
-        "folder",
+        f"{prefix}folder",
         accept_multiple_files="directory",
-        help="With its subfolders, so that labels come along.",
+        help="With its subfolders.",
     )
     caption(
         f"Up to {allowance_mib(Hosting.current().shared):,} MB at a time, in all your tabs. Only "
@@ -120,11 +140,14 @@ def _upload() -> None:
             "when the server is less busy.",
             "warning",
         )
-        st.button("Start again", on_click=_empty_uploaders, help="Empty the lists of files.")
-    if st.button("Open the upload", type="primary", disabled=not files or refused > 0):
-        source = uploading.keep_frames([(file.name, file.getvalue()) for file in files])
-        _empty_uploaders()
-        _choose(source)
+        st.button(
+            "Start again",
+            key=f"{prefix}again",
+            on_click=_empty_uploaders,
+            help="Empty the lists of files.",
+        )
+    pressed = st.button(action, type="primary", disabled=not files or refused > 0)
+    return [(file.name, file.getvalue()) for file in files] if pressed else []
 
 
 def _kitti() -> None:
@@ -181,7 +204,8 @@ def _calibration() -> None:
         raise CpvizError(str(error).replace(str(path), file.name)) from error
     model, name = calibration.identity, MODEL_NAMES[task]
     settings = {FILE_NAMES[task]: source, RULE_NAMES[task]: calibration.method}
-    if model.knows_weights:
+    # Only a model that cpviz loads itself can be found again by its name.
+    if model.recipe:
         prompts = address.join_prompts(model.classes if model.prompted else ())
         settings |= {name: model.model, f"{name}_prompts": prompts, "mode": model.mode}
     address.write(alpha=calibration.alpha, **settings)

@@ -103,7 +103,7 @@ def map_classes(choices: Choices) -> None:
 
 def _match_to_models(choices: Choices) -> None:
     dataset = choices.dataset
-    tasks = [task for task in choices.models if dataset.classes(task)]
+    tasks = [task for task in choices.tasks if dataset.classes(task)]
     if not tasks:
         return
     st.subheader("Classes", anchor=False)

@@ -36,10 +36,15 @@ from cpviz.render.export.footage import Reel, export_drive, reels_of
 from cpviz.render.layers import ALPHAS, ViewState
 from cpviz.render.viewer.film import Film
 from cpviz.render.viewer.scene import Scene
+from cpviz.scoring.sources import kind_of
 
 
 def show_sequence(choices: Choices) -> None:
     if not sequences_of(choices.dataset):
+        if any(kind_of(choices.models[task]).fixed for task in choices.tasks):
+            lack = f"{choices.dataset.name} has no drive or video, and the predictions are its own."
+            empty_state("This page needs a sequence", lack)
+            return
         caption(f"There is no drive or video in {choices.dataset.name}, so this one is generated.")
         choices = replace(choices, data=sources.DRIVE)
     toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")

@@ -15,12 +15,13 @@ from cpviz.dashboard.state.background import start_evaluation, watch
 from cpviz.dashboard.state.calibrations import Applied
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import prefetch, stage, step_frames
-from cpviz.dashboard.widgets.messages import caption, finding
+from cpviz.dashboard.widgets.messages import caption, empty_state, finding
 from cpviz.dashboard.widgets.panels import say_ignored
 from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.data.signature import same_picture
 from cpviz.evaluation.results import Result
 from cpviz.evaluation.sample import signature_of
+from cpviz.models.registry import BUILT_IN
 from cpviz.render.layers import Layer, ViewState
 from cpviz.weather import Weather
 
@@ -91,6 +92,13 @@ _STEPS = (
 def show_tour(choices: Choices) -> None:
     if _TASK not in choices.models:
         raise CpvizError("The tour needs a segmentation model, and this server offers none.")
+    if (
+        _TASK not in choices.tasks
+        and choices.models[Task.DETECTION] not in BUILT_IN[Task.DETECTION]
+    ):
+        empty_state("The tour is about segmentation", "It would fetch and run another model.")
+        link("tour", "Take the tour with a segmenter", task="both")
+        return
     if not choices.dataset.labelled(_TASK):
         caption(f"{choices.dataset.name} has no masks, so the tour runs on the generated scenes.")
         choices = replace(choices, data=sources.SCENES)
@@ -99,6 +107,9 @@ def show_tour(choices: Choices) -> None:
     number = _choose_step()
     step, chosen = _STEPS[number - 1], _for_step(choices, _STEPS[number - 1])
     st.html(f'<p class="cp-story">{step.story}</p>')
+    if (fixed := chosen.source(_TASK).fixed) and step.foggy:
+        empty_state("Simulated weather is off", fixed)
+        return
     telling = st.container()
     state_key = f"tour-view-{number}"
     layers = (Layer.PREDICTION, Layer.ABSTAINED, Layer.SILENT_ERRORS)
@@ -129,7 +140,7 @@ def show_tour(choices: Choices) -> None:
     prefetch(chosen, sides)
     if number == len(_STEPS):
         link("data", "Try it on your own frames :material/arrow_forward:")
-    elif (run := calibrations[0].run) and run.job.finished:
+    elif (run := calibrations[0].run) and run.job.finished and not fixed:
         start_evaluation("tour-next", "", _for_step(choices, _STEPS[number]).experiment(_TASK))
 
 

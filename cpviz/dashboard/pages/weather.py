@@ -70,6 +70,9 @@ def show_weather(choices: Choices) -> None:
     if needs_labels(choices, task):
         return
     show_real_weather(choices, task)
+    if fixed := choices.source(task).fixed:
+        empty_state("Simulated weather is off", fixed)
+        return
     plain = replace(choices, weather=None, shift=None, confidence=None, limit=limit)
     grid = _grid(experiment := plain.experiment(task))
     if experiment.rule.published:

@@ -58,6 +58,11 @@ class Hosting:
             return tuple(dict.fromkeys((*listed, *BUILT_IN[task])))
         return listed if self.listed_models else (DEFAULT_MODELS[task],)
 
+    @property
+    def first_tasks(self) -> tuple[Task, ...]:
+        """Those of the listed models: another task's model is fetched only if it is asked for."""
+        return tuple(task for task in TASKS if task in map(task_of, self.listed_models)) or TASKS
+
     def lists(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in self.data)
 
@@ -80,9 +85,14 @@ class Hosting:
 @functools.cache
 def task_of(model: str) -> Task:
     """Kept, since every rerun asks and the answer takes a hash of the model's files."""
+    return shown_task(model)
+
+
+def shown_task(model: str | Path) -> Task:
     if (task := kind_of(model).task_of(model)) is None or task not in TASKS:
+        name = model.name if isinstance(model, Path) else model
         raise CpvizError(
-            f"{model} is a model for {task}, which the dashboard does not show. Give a segmenter "
+            f"{name} is a model for {task}, which the dashboard does not show. Give a segmenter "
             "or a detector, or use `cpviz evaluate`."
         )
     return task

@@ -14,7 +14,7 @@ from starlette.middleware import Middleware
 
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import APP_ROOT
-from cpviz.dashboard.server.hosting import TASKS, Hosting, task_of
+from cpviz.dashboard.server.hosting import Hosting, task_of
 from cpviz.dashboard.server.internals import page_routes, skip_address_lookups
 from cpviz.dashboard.server.trust import is_loopback
 from cpviz.dashboard.server.upload_gate import UploadGate
@@ -107,7 +107,7 @@ def _warm_up() -> None:
     """Load the first model while the browser starts. The page reports any problem with it."""
     with suppress(CpvizError):
         hosting = Hosting.current()
-        task = next(task for task in TASKS if hosting.models(task))
+        task = hosting.first_tasks[0]
         if kind_of(model := hosting.models(task)[0]) is ModelSource:
             source = ModelSource.open(task, model)
             with DEVICE.take():

@@ -1,21 +1,25 @@
 """Keeping what visitors upload, within bounds."""
 
 import os
+import re
 import shutil
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cpviz.core.storage import write_atomically
-from cpviz.dashboard.server.hosting import local_uploads_dir, visitors_dir
+from cpviz.core.errors import CpvizError
+from cpviz.core.storage import write_atomically, writing_to
+from cpviz.dashboard.server.hosting import local_uploads_dir, shown_task, visitors_dir
 from cpviz.dashboard.server.trust import is_published
 from cpviz.dashboard.server.visitor import current_visitor, title_file
 from cpviz.dashboard.state.sources import CALIBRATION_SUFFIX, UPLOAD
 from cpviz.data.fingerprints import content_hash
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.data.io.uploads import store_uploads
+from cpviz.scoring.sources.outside.finding import find
 
 KEPT_DAYS = 7
 KEPT_PER_VISITOR = 20
@@ -27,6 +31,33 @@ def keep_frames(files: Sequence[tuple[str, bytes]]) -> str:
     """Store an upload, and return it as a source."""
     stored = store_uploads(files, current_visitor().uploads_folder).parent
     return _kept(stored, [name for name, _ in files])
+
+
+def keep_model(files: Sequence[tuple[str, bytes]]) -> str:
+    """Predictions or an ONNX file, and never what cpviz would load as a checkpoint."""
+    uploads = current_visitor().uploads_folder
+    with writing_to(uploads):
+        uploads.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=uploads) as scratch:
+            stored = store_uploads(files, Path(scratch))
+            # Messages call a folder of predictions by its name.
+            if found := find(stored):
+                stored = stored.rename(stored.with_name(_name_of(files, found.path)))
+            else:
+                raise CpvizError(
+                    "The upload holds no predictions. Send a COCO results file, YOLO or KITTI "
+                    "rows, .npy or .npz files, or an ONNX file with its settings."
+                )
+            path = uploads / f"{stored.parent.name}.{shown_task(stored)}"
+            if not path.exists():
+                stored.parent.rename(path)
+    return _kept(path, [found.name] if found.path.suffix else [name for name, _ in files])
+
+
+def _name_of(files: Sequence[tuple[str, bytes]], found: Path) -> str:
+    tops = {Path(name.partition("/")[0]).stem for name, _ in files}
+    only = tops.pop() if len(tops) == 1 and found.is_dir() else ""
+    return only if re.fullmatch(r"\w[\w -]{0,60}", only) else "predictions"
 
 
 def keep_calibration(name: str, content: bytes) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from cpviz.core.choices import Difficulty
+from cpviz.core.choices import Difficulty, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.hosting import Hosting
@@ -36,7 +36,7 @@ _REST_PER_LISTING = 10
 
 def offered() -> list[str]:
     """The default comes first."""
-    return [each for each in _known() if not is_calibration_file(each)]
+    return [each for each in _known() if not (is_calibration_file(each) or task_of_upload(each))]
 
 
 def calibration_files() -> list[str]:
@@ -79,13 +79,19 @@ def is_calibration_file(source: str) -> bool:
     return source.endswith(CALIBRATION_SUFFIX)
 
 
+def task_of_upload(source: str) -> Task | None:
+    """None unless it is an uploaded model."""
+    ending = (task for task in Task if source.startswith(UPLOAD) and source.endswith(f".{task}"))
+    return next(ending, None)
+
+
 def locate(source: str) -> Path:
     """The path behind a source, if this visitor may open it."""
     if not source.startswith(UPLOAD):
         return Hosting.current().reach(source)
     name = source.removeprefix(UPLOAD)
     path = current_visitor().uploads_folder / name
-    if not re.fullmatch("[0-9a-f]{32}", name.removesuffix(CALIBRATION_SUFFIX)) or not path.exists():
+    if not re.fullmatch(r"[0-9a-f]{32}(\.[a-z]+)?", name) or not path.exists():
         raise CpvizError(
             "This upload is not here: it was made in another browser, or has been cleared away. "
             "Upload it again on the Data page."

@@ -93,7 +93,7 @@ def note_button(choices: Choices, task: Task, entry: Entry, note: Note | None = 
 def _settings(choices: Choices, task: Task) -> dict[str, str]:
     return {
         "task": task,
-        "model": choices.models[task],
+        "model": str(choices.models[task]),
         "mode": choices.mode,
         "method": choices.methods[task],
         "alpha": f"{choices.alpha:g}",

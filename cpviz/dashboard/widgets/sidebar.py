@@ -1,8 +1,7 @@
 """The controls that all pages share."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -12,12 +11,11 @@ from cpviz.core.choices import Difficulty, Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import TASKS, Hosting
-from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state import address, models, sources
 from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
 from cpviz.dashboard.widgets.messages import caption
 from cpviz.models.registry import BUILT_IN, default_prompts, find_weights
 from cpviz.render.layers import ALPHAS, nearest_alpha
-from cpviz.scoring.sources import kind_of
 from cpviz.scoring.sources.model import ModelSource
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
@@ -32,10 +30,11 @@ _DEFAULT_SEVERITY = 3
 
 def sidebar(without: Collection[str]) -> Choices:
     hosting = Hosting.current()
-    tasks = [task for task in TASKS if hosting.models(task)]
+    tasks = [task for task in TASKS if models.offered(hosting, task)]
     source = _source()
-    shown = _tasks(tasks, "task" in without)
-    kinds = [kind_of(_model(hosting, task, hidden=True)) for task in shown]
+    kind_for = {task: models.kind(_model(hosting, task, hidden=True)) for task in tasks}
+    shown = _tasks(tasks, _first_tasks(hosting, kind_for), "task" in without)
+    kinds = [kind_for[task] for task in shown]
     fixed = next((kind.fixed for kind in kinds if kind.fixed), "")
     one_mode = any(len(kind.modes) == 1 for kind in kinds)
     weather = None if fixed else _weather("weather" in without)
@@ -64,10 +63,10 @@ def sidebar(without: Collection[str]) -> Choices:
         help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
     )
     with _section("Models and prompts", "neurology") as closed:
-        models, prompts = {}, {}
+        chosen, prompts = {}, {}
         for task in tasks:
-            models[task] = _model(hosting, task, closed)
-            prompts[task] = _prompts(task, models[task], closed)
+            chosen[task] = _model(hosting, task, closed)
+            prompts[task] = _prompts(task, str(chosen[task]), closed)
     with _section("Rule and calibration", "tune") as closed:
         selectbox = _widget(st.selectbox, closed)
         methods = {
@@ -131,7 +130,7 @@ def sidebar(without: Collection[str]) -> Choices:
         )
     presenting = address.parsed("present", False, address.one_of((False, True)))
     return Choices(
-        source, shown, models, prompts, mode, methods, shift, weather, alpha, confidence,
+        source, shown, chosen, prompts, mode, methods, shift, weather, alpha, confidence,
         difficulty, limit, splits, calibrate_on, presenting,
     )  # fmt: skip
 
@@ -212,12 +211,19 @@ def _calibrate_on(
     return found
 
 
-def _tasks(offered: Sequence[Task], hidden: bool) -> tuple[Task, ...]:
+def _first_tasks(hosting: Hosting, kinds: Mapping[Task, type]) -> Sequence[Task]:
+    """Somebody who brings a model for one task should not wait for the other's."""
+    brought = [task for task, kind in kinds.items() if kind is not ModelSource]
+    return brought if brought and not hosting.listed_models else hosting.first_tasks
+
+
+def _tasks(offered: Sequence[Task], first: Sequence[Task], hidden: bool) -> tuple[Task, ...]:
     chosen = address.choice(
         _widget(st.segmented_control, hidden or len(offered) == 1),
         "Task",
         "task",
         ["both", *offered],
+        default=first[0] if len(first) == 1 else "both",
         format_func=str.capitalize,
         required=True,
         size="small",
@@ -253,20 +259,24 @@ def _weather(hidden: bool) -> Weather | None:
     return Weather(kind, severity)
 
 
-def _model(hosting: Hosting, task: Task, hidden: bool) -> str:
-    name, models = MODEL_NAMES[task], hosting.models(task)
-    return address.choice(
+def _model(hosting: Hosting, task: Task, hidden: bool) -> str | models.Uploaded:
+    name, offered = MODEL_NAMES[task], models.offered(hosting, task)
+    # An upload that is gone is no option, so the page names the setting and resets it.
+    only_offered = hosting.shared or address.read(name).startswith(sources.UPLOAD)
+    chosen = address.choice(
         _widget(st.selectbox, hidden),
         name.capitalize(),
         name,
-        models if hosting.shared else _with_chosen(models, name),
+        offered if only_offered else _with_chosen(offered, name),
         resets=[f"{name}_prompts"],
-        format_func=lambda each: Path(each).name if Path(each).is_absolute() else each,
+        format_func=models.label,
         accept_new_options=not hosting.shared,
-        help="The models that this server offers."
+        help="The models that this server offers, and those that you upload on the Data page."
         if hosting.shared
-        else "Choose one, or type a hub name, a model's folder or a head from `cpviz fit`.",
+        else "Choose one, or type a hub name, or the path of a model's folder, a fitted head, an "
+        "ONNX file, a COCO results file or a folder of predictions.",
     )
+    return models.located(chosen)
 
 
 def _prompts(task: Task, model: str, hidden: bool) -> tuple[str, ...] | None:
@@ -289,7 +299,7 @@ def _prompts(task: Task, model: str, hidden: bool) -> tuple[str, ...] | None:
 def _usual_prompts(task: Task, model: str) -> tuple[str, ...]:
     if model in BUILT_IN[task]:
         return default_prompts(model)
-    if kind_of(model) is not ModelSource:
+    if model.startswith(sources.UPLOAD) or models.kind(model) is not ModelSource:
         return ()
     try:
         with st.spinner("Fetching the model"):

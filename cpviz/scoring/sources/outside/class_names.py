@@ -107,6 +107,12 @@ class BoxClasses:
         id_of = {name: id_ for id_, name in reversed(self.listed.pairs)}
         return tuple(map(id_of.__getitem__, self.names)) if id_of.keys() >= {*self.names} else ()
 
+    @property
+    def columns(self) -> list[int]:
+        """Each class's place among scores that have a column for every id."""
+        listed = self.listed.channels([len(self.listed.pairs)])
+        return [listed.index(name) for name in self.names]
+
     def by_name(self, names: Iterable[str]) -> dict[str, int]:
         """Each name's index, or VOID."""
         unique = list(dict.fromkeys(names))

@@ -56,9 +56,11 @@ class Found:
 
 def find(model: Any) -> Found | None:
     """None for what cpviz loads itself: a built-in name, a hub name, a model's folder or a head."""
-    if not isinstance(model, str | Path) or any(model in names for names in BUILT_IN.values()):
+    if not isinstance(model, str | os.PathLike) or any(
+        model in names for names in BUILT_IN.values()
+    ):
         return None
-    suffix, path = Path(model).suffix.lower(), on_disk(model)
+    suffix, path = Path(model).suffix.lower(), on_disk(Path(model) if model else "")
     if path is None:
         if suffix in (*ONNX, *ARRAYS, *ROWS, *JSON, ".zip"):
             raise CpvizError(f"{model} does not exist. Check the path.")

@@ -1,6 +1,7 @@
 """From a model's raw numbers to a prediction."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import BoxPrediction, PixelPrediction
 from cpviz.data.io.images import Size, nearest_indices
+from cpviz.scoring.sources.source import Identity
 
 LOGITS, PROBABILITIES = FORMS = ("logits", "probabilities")
 _SUM_TOLERANCE = 0.02
@@ -84,6 +86,17 @@ def pixel_prediction(maps: NDArray[Any], form: str, size_wh: Size, name: object)
             "logits or probabilities throughout."
         )
     return PixelPrediction(values.clamp_(min=0).div_(values.sum(0)), torch.zeros(0))
+
+
+def stated_or_evident(
+    values: NDArray[Any], model: Identity, stated: str | None, size_wh: Size, remedy: str
+) -> PixelPrediction:
+    """For what a model has just returned."""
+    name = Path(model.model).name
+    maps = class_maps(values, model.task, len(model.classes), name)
+    if not (form := stated or evident_form(maps)):
+        raise unclear_form(name, remedy)
+    return pixel_prediction(maps, form, size_wh, name)
 
 
 class Rows(NamedTuple):
