@@ -15,12 +15,12 @@ from torch import Tensor
 
 import cpviz
 from benchmarks.timing import Row, best_time
+from cpviz.conformal.calibrator import Evidence, calibrate
 from cpviz.conformal.rules.pixel_sets import Sets
-from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.conformal.thresholds import Evidence, calibrate
-from cpviz.core.classes import CITYSCAPES, is_dynamic
+from cpviz.core.choices import Task
+from cpviz.core.classes import CITYSCAPES, group_of, is_dynamic
 
 KITTI_HW = (375, 1242)
 
@@ -75,11 +75,14 @@ def _thresholds() -> Row:
     scores = np.concatenate(
         [1 - maps.gather(1, truth[None].long()).numpy().ravel() for maps, truth in frames]
     )
-    rule = Sets(CITYSCAPES, [is_dynamic(name) for name in CITYSCAPES])
+    groups = [group_of(name, is_dynamic(name)) for name in CITYSCAPES]
+    rule = Sets(Task.SEGMENTATION, CITYSCAPES, groups)
     summary = Summary.join([summarise_pixels(*frame) for frame in frames[:10]] * 20)
-    evidence = Evidence.of_frames(rule.losses(summary), Signals(torch.zeros(200)))
-    rows = torch.randperm(200)
-    ours = best_time(lambda: calibrate(rule, evidence[rows]).levels([0.07], evidence.signals), 30)
+    evidence = Evidence.of_frames(rule.losses(summary))
+    split = torch.ones(1, 200, dtype=torch.bool)
+    ours = best_time(
+        lambda: calibrate(rule, evidence, splits=split).levels([0.07], evidence.signals), 30
+    )
     theirs = best_time(lambda: np.quantile(scores, 0.93, method="higher"), 2)
     return Row("Thresholds for a new α and split, 200 frames", "numpy.quantile", theirs, ours)
 

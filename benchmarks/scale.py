@@ -36,7 +36,7 @@ from tests.scoring.stand_in import StandIn, write_frames
 Value = TypeVar("Value")
 SIZES = tuple(map(int, os.environ.get("CPVIZ_SCALE_FRAMES", "2000,100000").split(",")))
 _KITTI_OBJECT_FRAMES = 7481
-_MANY_CLASSES = tuple(f"class {number}" for number in range(150))
+_MANY_CLASSES = tuple(f"class_{number}" for number in range(150))
 
 
 def _fresh(folder: Path, work: Callable[..., Value], *given: object) -> tuple[Value, float, float]:
@@ -111,6 +111,18 @@ def _large_frames(folder: Path) -> Iterator[Row]:
             yield Row(title, "", None, seconds, f"peak {peak:,.0f} MB")
 
 
+def _full_size_maps(folder: Path) -> Row:
+    data, logits = _write_large(folder / "mapped", (2048, 1024), 2), folder / "logits"
+    logits.mkdir()
+    (logits / "classes.txt").write_text("\n".join(_MANY_CLASSES))
+    coarse = 4 * np.random.default_rng(0).standard_normal((150, 32, 64), np.float32)
+    np.save(logits / "0.npy", coarse.astype(np.float16).repeat(32, 1).repeat(32, 2))
+    os.link(logits / "0.npy", logits / "1.npy")
+    _, seconds, peak = _fresh(folder, _evaluate_large, data, logits)
+    title = "Evaluate two 2048 × 1024 frames from files of 150 full-size maps"
+    return Row(title, "", None, seconds, f"peak {peak:,.0f} MB")
+
+
 def _command_seconds(*words: object) -> float:
     def cpu_seconds() -> float:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -150,6 +162,7 @@ def _kitti(folder: Path, data: Path) -> Iterator[Row]:
 def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         yield from _large_frames(Path(name))
+        yield _full_size_maps(Path(name))
         if real := os.environ.get("CPVIZ_TEST_DATA"):
             yield from _kitti(Path(name), Path(real) / "kitti_semantics")
         yield from _many_frames(Path(name))

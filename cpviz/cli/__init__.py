@@ -1,5 +1,7 @@
 """The command line. Commands import the engine only when they run, so that help is instant."""
 
+import atexit
+import gc
 import sys
 from io import TextIOWrapper
 from typing import cast
@@ -24,6 +26,9 @@ for command in (
 
 
 def main() -> None:
+    # Collecting garbage while torch is imported, and again at the exit, costs half a second.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     # Results speak of α, which Windows cannot write to a pipe.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace", line_buffering=True)
     try:

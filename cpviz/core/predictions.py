@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-_VALUES_A_BAND = 1 << 18
+from cpviz.core.spilling import let_go
+
+_VALUES_A_BAND = 1 << 19
 """Of each frame. So many stay in a CPU's cache across the passes over them."""
 _VALUES_A_BAND_ON_A_GPU = 1 << 28
 _FEWEST_ROWS = 8
@@ -40,6 +42,7 @@ def bands(maps: Tensor, size_hw: tuple[int, ...]) -> Iterator[tuple[slice, Tenso
             weight = place[rows].frac().repeat(len(planes))[:, None]
             lines = upper.lerp_(lower, weight.to(maps.device))
         yield rows, lines.view(*leading, -1, width)
+        let_go(maps)
 
 
 @dataclass(frozen=True)

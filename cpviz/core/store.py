@@ -1,5 +1,8 @@
 """A bounded cache on disk. A missing, damaged or unwritable entry only costs time."""
 
+# Making a Path costs as much as reading a small entry.
+# ruff: noqa: PTH103, PTH108, PTH112, PTH120, PTH123
+
 import os
 import threading
 import time
@@ -33,7 +36,8 @@ class Store:
 
     def get(self, key: str) -> bytes | None:
         try:
-            stored = (path := self._path(key)).read_bytes()
+            with open(path := self._path(key), "rb", buffering=0) as file:
+                stored = file.read()
         except OSError:
             return None
         with suppress(OSError):
@@ -51,12 +55,13 @@ class Store:
         if not self._reserve(size, is_large=job_size * size > _SHARE_OF_A_LARGE_JOB * self.limit):
             return
         with suppress(OSError):
-            if not (path := self._path(key)).parent.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(_checksum(key, content) + content)
+            if not os.path.isdir(folder := os.path.dirname(path := self._path(key))):
+                os.makedirs(folder, exist_ok=True)
+            with open(path, "wb", buffering=0) as file:
+                file.write(_checksum(key, content) + content)
 
-    def _path(self, key: str) -> Path:
-        return self._folder.joinpath(key[:2], key)
+    def _path(self, key: str) -> str:
+        return f"{self._folder}/{key[:2]}/{key}"
 
     def _reserve(self, size: int, is_large: bool) -> bool:
         # A large job leaves a margin, so that the next small one pushes nothing out either.
@@ -83,7 +88,7 @@ class Store:
             if used <= goal or last_use > latest:
                 break
             with suppress(OSError):
-                Path(path).unlink()
+                os.unlink(path)
             used -= size
         return used
 

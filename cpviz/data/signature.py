@@ -1,5 +1,6 @@
 """Telling that two files show one picture, after re-encoding or resizing."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,6 +29,7 @@ Signatures = NDArray[np.uint8]
 Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
+@functools.lru_cache(maxsize=16)
 def _cosines(length: int) -> NDArray[np.float32]:
     centres = (np.arange(length) + 0.5) / length
     frequencies = np.arange(1, _FREQUENCIES + 1)

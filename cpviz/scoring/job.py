@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 READERS = min(8, os.cpu_count() or 1)
 _QUICK_BATCH_SECONDS = 0.15
 _LARGEST_BATCH = 32
-_MOST_BYTES_TO_KEEP = 256 << 20
+_MOST_BYTES_TO_KEEP = 192 << 20
 """Packing a larger map would treble its memory, for a cache that holds a few."""
 
 # Freeing one large block teaches glibc to keep smaller ones, instead of faulting them in anew for

@@ -1,6 +1,5 @@
 """Noticing that files have changed, so that no result is kept under the wrong content."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -44,10 +43,11 @@ def read_steadily(entry: Entry, read: Callable[[], Value]) -> Value:
 
 
 def _paths(value: object) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif dataclasses.is_dataclass(value):
-        for field in vars(value).values():
+    """Of a dataclass, and of those in its fields."""
+    for field in vars(value).values():
+        if isinstance(field, Path):
+            yield field
+        elif hasattr(field, "__dataclass_fields__") and not isinstance(field, type):
             yield from _paths(field)
 
 

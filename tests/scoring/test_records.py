@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import interpolate
@@ -9,7 +10,7 @@ from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.probe import SetProbe
 from cpviz.conformal.summaries.scores import Score
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.core import predictions
+from cpviz.core import predictions, spilling
 from cpviz.core.classes import VOID
 from cpviz.core.predictions import PixelPrediction, bands
 from cpviz.data.layouts import open_dataset
@@ -17,6 +18,7 @@ from cpviz.scoring import records
 from cpviz.scoring.job import Job
 from cpviz.scoring.packing import pack_prediction, unpack_prediction
 from cpviz.scoring.scorer import Scorer, Shot
+from cpviz.scoring.sources.outside import outputs
 from tests.scoring.stand_in import StandIn, write_frames
 
 
@@ -113,3 +115,16 @@ def test_the_probe_counts_what_sets_hold(gpu, device):
         else:
             expected = expected[..., truth != VOID]
         torch.testing.assert_close(measured[..., frame], expected.mean(-1), equal_nan=True)
+
+
+@pytest.mark.parametrize("size_wh", [(30, 20), (14, 9)])
+def test_maps_that_lie_in_a_file_give_what_those_in_memory_give(tmp_path, monkeypatch, size_wh):
+    np.save(tmp_path / "logits.npy", random_maps(19, 20, 30).log().numpy())
+    logits = np.load(tmp_path / "logits.npy", mmap_mode="r")
+    in_memory = outputs.pixel_prediction(np.array(logits), "logits", size_wh, "")
+    monkeypatch.setattr(spilling, "_MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(outputs, "_VALUES_AT_ONCE", 1000)
+    spilled = outputs.pixel_prediction(logits, "logits", size_wh, "")
+    assert spilled.probabilities.data_ptr() in spilling._mapped_at
+    for _ in range(2):
+        torch.testing.assert_close(spilled.at((20, 30)), in_memory.at((20, 30)))

@@ -19,10 +19,16 @@ _VALUES_AT_ONCE_ON_A_GPU = 1 << 24
 
 def probe_weights(summary: Summary) -> Tensor:
     """Per probe pixel, its share of its frame's labelled pixels, or of all if none is labelled."""
-    frame, labelled = summary.frame_of("probe"), summary["probe.truth"] != VOID
-    has_labels = histogram((summary.frames,), (frame,), labelled) > 0
-    counted = labelled | ~has_labels[frame]
-    return counted / histogram((summary.frames,), (frame,), counted)[frame]
+    counted, count, _ = _counted_pixels(summary, frame := summary.frame_of("probe"))
+    return counted / count.index_select(0, frame)
+
+
+def _counted_pixels(summary: Summary, frame: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Whether each counts; and for each frame how many do, and 1 if it has labels."""
+    labelled = summary["probe.truth"] != VOID
+    count = histogram((summary.frames,), (frame,), labelled)
+    counted = labelled | (count == 0).index_select(0, frame)
+    return counted, count.where(count > 0, summary["probe.rows"]), count.clamp(max=1)
 
 
 class SetProbe:
@@ -34,12 +40,13 @@ class SetProbe:
     def __init__(self, summary: Summary, score: Score, column_of_class: Tensor, width: int) -> None:
         entry, truth = summary[f"probe.{score}"], summary["probe.truth"].long()
         frames, rows = summary.frames, summary["probe.rows"]
-        self._frame, counted = summary.frame_of("probe"), probe_weights(summary) > 0
-        self._counted = histogram((frames,), (self._frame,), counted)
-        self._has_labels = histogram((frames,), (self._frame,), truth != VOID).clamp_(max=1)
+        self._frame = summary.frame_of("probe")
+        counted, self._counted, self._has_labels = _counted_pixels(summary, self._frame)
         self._starts = [0, *rows.cumsum(0).tolist()]
 
-        place = torch.arange(len(truth), device=truth.device) - (rows.cumsum(0) - rows)[self._frame]
+        place = torch.arange(len(truth), device=truth.device) - (
+            rows.cumsum(0) - rows
+        ).index_select(0, self._frame)
         self._word, self._bit = place >> 6, counted.long() << (place & 63)
         self._words = max(1, -(-int(rows.max()) // 64))
         wrong = (truth != VOID) & (entry.gather(1, truth.clamp(min=0)[:, None])[:, 0] > 0)

@@ -51,7 +51,7 @@ def _ranked_levels(probabilities: Tensor, score: Score) -> Tensor:
     return torch.empty_like(levels).scatter_(-1, order, levels)
 
 
-_CPU_BLOCK = 1 << 18
+_CPU_BLOCK = 1 << 19
 """So many values stay in a CPU's cache across the passes over them."""
 
 

@@ -54,9 +54,9 @@ class Summary:
 
 def histogram(shape: tuple[int, ...], index: Sequence[Tensor], weight: Tensor | None) -> Tensor:
     """Add `weight`, or one, at each index of a float32 array of zeros."""
-    flat = torch.zeros_like(index[0], dtype=torch.long)
-    for size, position in zip(shape, index, strict=True):
-        flat = flat * size + position
+    flat = index[0].long()
+    for size, position in zip(shape[1:], index[1:], strict=True):
+        flat = position.add(flat, alpha=size)
     added = torch.ones_like(flat) if weight is None else weight
     counts = torch.zeros(shape, device=flat.device)
     counts.view(-1).index_add_(0, flat, added.float())

@@ -12,6 +12,7 @@ from cpviz.core.choices import Task
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import BoxPrediction, PixelPrediction
+from cpviz.core.spilling import empty_maps, let_go
 from cpviz.data.io.images import Size, nearest_indices
 from cpviz.scoring.sources.source import Identity
 
@@ -19,6 +20,7 @@ LOGITS, PROBABILITIES = FORMS = ("logits", "probabilities")
 _SUM_TOLERANCE = 0.02
 _UNDERSHOOT = -0.25
 """Probabilities that were enlarged bicubically dip below zero."""
+_VALUES_AT_ONCE = 1 << 22
 _HIGH_CUT = 0.1
 _BOXES_THAT_SHOW_A_CUT = 20
 _PIXELS_THAT_SHOW_A_FORM = 64
@@ -47,7 +49,7 @@ def class_maps(values: NDArray[Any], task: Task, classes: int, name: object) -> 
 def evident_form(maps: NDArray[Any]) -> str | None:
     """None where they may be logits, or else sigmoids or percentages."""
     down, across = (max(1, side // _PIXELS_THAT_SHOW_A_FORM) for side in maps.shape[1:])
-    some = torch.from_numpy(maps[:, ::down, ::across].astype(np.float32))
+    some = _copied(maps, slice(None, None, down), slice(None, None, across))
     if _are_probabilities(some):
         return PROBABILITIES
     # A NaN is reported where the values are read.
@@ -69,13 +71,27 @@ def pixel_prediction(maps: NDArray[Any], form: str, size_wh: Size, name: object)
     """Makes one float32 copy, no finer than the frame's labels."""
     _, height, width = maps.shape
     if height > size_wh[1] and width > size_wh[0]:
-        rows, columns = nearest_indices((width, height), size_wh)
-        own = np.empty((len(maps), len(rows), len(columns)), np.float32)
-        for plane, given in zip(own, maps, strict=True):
-            plane[:] = given[rows][:, columns]
+        own = _copied(maps, *nearest_indices((width, height), size_wh))
     else:
-        own = np.array(maps, np.float32, order="C")
-    values = torch.from_numpy(own)
+        own = _copied(maps, slice(None), slice(None))
+    for band in own.split(max(1, _VALUES_AT_ONCE // own[:, 0].numel()), 1):
+        _make_probabilities(band, form, name)
+        let_go(own)
+    return PixelPrediction(own, torch.zeros(0))
+
+
+def _copied(maps: NDArray[Any], rows: Any, columns: Any) -> torch.Tensor:
+    """Some rows and columns as float32. Large maps are read a part at a time."""
+    own = empty_maps(len(maps), *maps[0][rows][:, columns].shape)
+    step = max(1, _VALUES_AT_ONCE // maps[0].size)
+    for some in (slice(start, start + step) for start in range(0, len(maps), step)):
+        own.numpy()[some] = maps[some][:, rows][:, :, columns]
+        let_go(own)
+        let_go(maps)
+    return own
+
+
+def _make_probabilities(values: torch.Tensor, form: str, name: object) -> None:
     if not (top := values.amax(0)).isfinite().all():
         raise CpvizError(f"{name} holds NaN or infinite scores. Check the model and its precision.")
     if form == LOGITS:
@@ -85,7 +101,7 @@ def pixel_prediction(maps: NDArray[Any], form: str, size_wh: Size, name: object)
             f"{name} is read as probabilities, but they do not add up to 1 over its classes. Give "
             "logits or probabilities throughout."
         )
-    return PixelPrediction(values.clamp_(min=0).div_(values.sum(0)), torch.zeros(0))
+    values.clamp_(min=0).div_(values.sum(0))
 
 
 def stated_or_evident(
