@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import cpviz
 from cpviz.api.datasets import experiment
+from cpviz.conformal.metrics import METRICS
 from cpviz.core.choices import Mode, Task
 from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.inspection import Inspection
@@ -111,23 +112,19 @@ def test_eight_visitors_get_what_each_would_get_alone(
     shared = serving([street], tiny_models, CPVIZ_SHARED="1", CPVIZ_CACHE=str(tmp_path / "shared"))
     with shared as server, ExitStack() as browsers:
         pages = [browsers.enter_context(watched_page(chromium, **LIGHT)) for _ in visits]
-        for page in pages:
-            page.goto(server.url(limit=10, task="segmentation", mode="mc-dropout"))
-            await_frame(page)
-            await_idle(page)
         for page, (mode, words, weather) in zip(pages, visits, strict=True):
             asked = {"mode": mode, "detector_prompts": ",".join(words), "weather": weather}
             page.goto(server.url(limit=10, shift="none", alpha=0.4, **asked), wait_until="commit")
         for number, (page, (mode, words, weather)) in enumerate(zip(pages, visits, strict=True)):
             monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / f"alone-{number}"))
-            for task, model, own, name, pattern in (
-                (Task.SEGMENTATION, tiny_models[0], None, "set_size", ".2f"),
-                (Task.DETECTION, tiny_models[1], words, "boxes_per_frame", ".3g"),
+            for task, model, own, name in (
+                (Task.SEGMENTATION, tiny_models[0], None, "set_size"),
+                (Task.DETECTION, tiny_models[1], words, "boxes_per_frame"),
             ):
                 asked = {"model": model, "prompts": own, "mode": mode, "weather": weather}
                 alone = experiment(street, task, shift="none", limit=10, **asked)
                 for row, value in _measured(alone, name).items():
-                    expect(figure(page, task, name, row)).to_have_text(format(value, pattern))
+                    expect(figure(page, task, name, row)).to_have_text(METRICS[name].text(value))
         _uploads_stay_with_their_browser(server, street, *pages[:2])
 
 

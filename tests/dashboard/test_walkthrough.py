@@ -50,7 +50,10 @@ def switch_to(page, option):
 
 
 def move_alpha(page):
-    changing = [figure(page, "segmentation", "kept"), figure(page, "detection", "boxes_per_frame")]
+    changing = [
+        figure(page, "segmentation", "abstained"),
+        figure(page, "detection", "boxes_per_frame"),
+    ]
     slider = page.get_by_role("slider", name="α")
     for each in changing:
         each.wait_for()

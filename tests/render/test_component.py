@@ -81,7 +81,7 @@ def test_the_pages_curve_follows_a_drag(page, server, pixels):
     alpha = page.locator(".alpha output").inner_text()
     expect(page.locator(".legendtext").last).to_have_text(alpha)
     expect(python).to_contain_text("in run 1")
-    [result] = pixels.findings.results([float(alpha.split()[-1])])
+    [result] = pixels.evaluation.results([float(alpha.split()[-1])])
     assert marker.evaluate(_PLACE_ON_AXES) == pytest.approx([result["kept"], result["risk"]], 1e-3)
     assert result["kept"] > start[0] + 0.01
 

@@ -66,7 +66,7 @@ def test_the_report_works_offline_and_keeps_text_as_text(chromium, pixels, tmp_p
 
     with watched_page(chromium, offline=True) as page:
         page.goto(path.as_uri())
-        expect(page.locator(".chart .main-svg:first-child")).to_have_count(7)
+        expect(page.locator(".chart .main-svg:first-child")).to_have_count(8)
         expect(page.locator("h1")).to_contain_text(MARKUP)
         expect(page.locator(".frames .note")).to_have_text([MARKUP, "Größe"])
         expect(page.locator("img")).to_have_count(2)
