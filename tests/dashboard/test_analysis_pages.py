@@ -121,7 +121,9 @@ def test_failures_are_ranked_and_lead_to_inspect():
 def test_each_view_of_failures(address, expected):
     app = settle(open_page("failures", **address))
     assert expected in shown_text(app)
-    assert not shown_text(app, "error") and "do not apply" not in shown_text(app)
+    # The random detector reaches no target, which leaves all the more to show.
+    assert all(each.startswith("Unreachable.") for each in shown_text(app, "error").splitlines())
+    assert "do not apply" not in shown_text(app)
 
 
 def test_unlabelled_frames_are_ranked_by_abstention(photos, street):
