@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cpviz.api.check import check
     from cpviz.api.datasets import calibrate, evaluate
     from cpviz.api.outputs import PixelSets
     from cpviz.api.own_outputs import calibrate_boxes, calibrate_probabilities
@@ -18,6 +19,7 @@ __all__ = [
     "calibrate",
     "calibrate_boxes",
     "calibrate_probabilities",
+    "check",
     "evaluate",
     "load",
     "show",
@@ -26,6 +28,7 @@ _HOMES = {
     "CpvizError": "core.errors",
     "PixelSets": "api.outputs",
     "show": "api.show",
+    "check": "api.check",
     **dict.fromkeys(("Predictor", "load"), "api.predictor"),
     **dict.fromkeys(("calibrate", "evaluate"), "api.datasets"),
     **dict.fromkeys(("calibrate_boxes", "calibrate_probabilities"), "api.own_outputs"),

@@ -150,9 +150,8 @@ def calibrate(
         raise CpvizError("'online' needs each frame's labels, so use it with `evaluate`.")
     evaluation = _run(asked, cluster, progress)
     calibration = evaluation.calibration_with(asked.sibling_methods())
-    calibration = replace(
-        calibration, alpha=alpha, origin=replace(calibration.origin, credit=credit)
-    )
+    origin, unshifted = replace(calibration.origin, credit=credit), evaluation.unshifted()
+    calibration = replace(calibration, alpha=alpha, origin=origin, unshifted=unshifted)
     return Predictor(calibration, options.get("model"), evaluation.omissions.notes())
 
 

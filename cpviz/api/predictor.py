@@ -13,6 +13,7 @@ import torch
 from PIL.ImageOps import exif_transpose
 
 from cpviz.api.arguments import as_tensor, checked_boxes, checked_probabilities
+from cpviz.api.export import export_calibration, save_json
 from cpviz.api.outputs import PixelSets, detections, one_pixel_each, output_of
 from cpviz.conformal.bounds import check_share
 from cpviz.conformal.rules.box_sets import BoxSets
@@ -53,6 +54,10 @@ class Predictor:
 
     def save(self, path: str | Path) -> None:
         save_calibration(self.calibration, Path(path))
+
+    def export(self, path: str | Path | None = None, alpha: float | None = None) -> dict[str, Any]:
+        """The thresholds at one α as plain JSON, which is also written to `path`."""
+        return save_json(export_calibration(self.calibration, self.checked_alpha(alpha)), path)
 
     def using(self, method: str) -> "Predictor":
         """The same calibration frames under another rule."""

@@ -8,7 +8,18 @@ from typing import cast
 
 import typer
 
-from cpviz.cli import calibrate, dashboard, download, evaluate, fit, predict, report, sweep
+from cpviz.cli import (
+    calibrate,
+    check,
+    dashboard,
+    download,
+    evaluate,
+    export,
+    fit,
+    predict,
+    report,
+    sweep,
+)
 from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory, quoted
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,6 +28,8 @@ for command in (
     evaluate.evaluate,
     calibrate.calibrate,
     predict.predict,
+    check.check,
+    export.export,
     sweep.sweep,
     report.report,
     fit.fit,

@@ -16,7 +16,7 @@ from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.thresholds import Thresholds
-from cpviz.core.choices import Task
+from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.dataset import Dataset
 from cpviz.data.signature import NO_SIGNATURES, same_picture
@@ -63,6 +63,8 @@ class Calibration:
     """Of the test frames, by their weather."""
     alpha: float = 0.1
     """The default. A calibration serves any α."""
+    unshifted: Mapping[str, Thresholds] = field(default_factory=dict)
+    """Under a shift method: by method, the thresholds of the same frames without it."""
     _promises: dict[tuple[float, Situation], Promise] = field(init=False, default_factory=dict)
 
     @property
@@ -99,6 +101,18 @@ class Calibration:
         if method == self.method:
             return self
         return replace(self, by_method={method: self.by_method[method], **self.by_method})
+
+    def fixed(self) -> "Calibration":
+        """With thresholds that are the same for every frame, and the promise that those make."""
+        if (shift := self.thresholds.shift) is Shift.NONE:
+            return self
+        if self.method not in self.unshifted:
+            raise CpvizError(
+                f"Under '{shift}' each frame gets its own thresholds, so there are none to export. "
+                "Calibrate with the shift method none: `--shift none`."
+            )
+        plain = replace(self, origin=replace(self.origin, bank=()), by_method=self.unshifted)
+        return plain.using(self.method)
 
     def scorer(self, dataset: Dataset, model: Any = None) -> Scorer:
         """Scores frames as those that calibrated were. `model` is where the model is now."""

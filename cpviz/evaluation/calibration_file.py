@@ -23,6 +23,7 @@ from cpviz.scoring.sources.source import Identity
 
 _KIND, _VERSION = "calibration", 2
 _TENSORS = ("total_loss", "units", "upper_loss")
+_UNSHIFTED = "unshifted:"
 
 
 def save_calibration(calibration: Calibration, path: Path) -> None:
@@ -30,7 +31,8 @@ def save_calibration(calibration: Calibration, path: Path) -> None:
     tensors = {name: torch.tensor(getattr(calibration, name)) for name in ("signatures", "roles")}
     if calibration.alarm is not None:
         tensors |= {f"alarm/{name}": value for name, value in vars(calibration.alarm).items()}
-    for method, each in calibration.by_method.items():
+    unshifted = {_UNSHIFTED + method: each for method, each in calibration.unshifted.items()}
+    for method, each in (by_name := {**calibration.by_method, **unshifted}).items():
         own = {name: getattr(each, name) for name in _TENSORS}
         tensors |= {f"{method}/{name}": own[name][0] for name in own if own[name] is not None}
         tensors |= {f"{method}/state/{name}": value for name, value in each.states[0].items()}
@@ -43,7 +45,7 @@ def save_calibration(calibration: Calibration, path: Path) -> None:
         "alpha": calibration.alpha,
         "methods": [
             {"method": method, "shift": each.shift, "confidence": each.confidence}
-            for method, each in calibration.by_method.items()
+            for method, each in by_name.items()
         ],
     }
     save_tensor_file(path, _KIND, _VERSION, header, tensors)
@@ -69,11 +71,12 @@ def _calibration(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ca
     identity = replace(
         Identity(**fields), task=Task(fields["task"]), mode=Mode(fields["mode"]), recipe=recipe
     )
-    tuning, by_method = Tuning(**_with_tuples(header["tuning"])), {}
+    tuning = Tuning(**_with_tuples(header["tuning"]))
+    by_method, unshifted = dict[str, Thresholds](), dict[str, Thresholds]()
     for each in header["methods"]:
         own = {name: value[None] for name, value in under(f"{each['method']}/").items()}
-        rule = rule_named(identity.task, each["method"])
-        by_method[each["method"]] = Thresholds(
+        rule = rule_named(identity.task, each["method"].removeprefix(_UNSHIFTED))
+        (by_method if each["method"] == rule.name else unshifted)[rule.name] = Thresholds(
             rule(identity.task, identity.classes, header["groups"], tuning),
             Shift(each["shift"]),
             own["total_loss"],
@@ -91,6 +94,7 @@ def _calibration(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ca
         tensors["roles"].numpy(),
         header["ceilings"],
         header["alpha"],
+        unshifted,
     )
 
 

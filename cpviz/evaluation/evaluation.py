@@ -1,9 +1,9 @@
 """Running an experiment, and what its frames show so far."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -213,6 +213,15 @@ class Evaluation:
         return Calibration(
             scorer.identity, origin, by_method, self._alarm, signatures, roles, ceilings
         )
+
+    def unshifted(self) -> Mapping[str, Thresholds]:
+        """Under a shift method, those of the same frames without it. No model is run."""
+        if self._shift is Shift.NONE:
+            return {}
+        experiment = replace(self.experiment, shift=Shift.NONE)
+        plain = Evaluation(experiment, Records(self.sample, self._spool))
+        methods = self.experiment.sibling_methods()
+        return {each: plain._calibrate(self._rule(each)).cpu() for each in methods}
 
     def at(self, alpha: float) -> Result:
         return self.results([alpha])[0]

@@ -43,7 +43,11 @@ def score_levels(scores: Tensor) -> Tensor:
 
 
 def match_boxes(
-    xyxy: Tensor, scores: Tensor, objects: Objects, unlabelled: Sequence[int] = ()
+    xyxy: Tensor,
+    scores: Tensor,
+    objects: Objects,
+    unlabelled: Sequence[int] = (),
+    iou: float = MATCH_IOU,
 ) -> Matching:
     """Match boxes to `objects`, whose classes are columns of `scores` or VOID.
 
@@ -59,14 +63,14 @@ def match_boxes(
         return Matching(judged, never, never, torch.zeros_like(judged), judged[:0])
 
     overlap = box_iou(xyxy, true_xyxy)
-    on_object = overlap[:, judged] >= MATCH_IOU
+    on_object = overlap[:, judged] >= iou
     best_score, top_class = scores.max(1)
     levels = score_levels(scores[:, true_class[judged]]).masked_fill_(~on_object, NEVER)
     entry, first_box = levels.min(0)
     hits = on_object & (top_class[:, None] == true_class[judged])
 
     regions = torch.tensor(objects.dont_care_xyxy, device=device).reshape(-1, 4)
-    excused = ((overlap >= MATCH_IOU) & ~counts & (top_class[:, None] == true_class)).any(1)
+    excused = ((overlap >= iou) & ~counts & (top_class[:, None] == true_class)).any(1)
     excused |= xyxy[:, 3] - xyxy[:, 1] < objects.least_height
     excused |= torch.isin(top_class, top_class.new_tensor(unlabelled))
     excused |= (share_inside(xyxy, regions) > MATCH_IOU).any(1)

@@ -1,4 +1,4 @@
-"""What can be kept of a view: a report, the calibration and the boxes."""
+"""What can be kept of a view: a report, the calibration, its thresholds and the boxes."""
 
 import tempfile
 from dataclasses import replace
@@ -7,8 +7,10 @@ from pathlib import Path
 
 import streamlit as st
 
+from cpviz.api.export import export_calibration, json_text
 from cpviz.api.outputs import PixelSets, boxes_to_export, output_of
 from cpviz.core.choices import Task
+from cpviz.core.errors import CpvizError
 from cpviz.dashboard.state import sources
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import Staged
@@ -43,6 +45,7 @@ def export_menu(choices: Choices, staged: Staged, state: ViewState) -> None:
                 f"{task}{sources.CALIBRATION_SUFFIX}",
                 help="With it, `cpviz predict` writes masks and boxes for a whole folder.",
             )
+            _thresholds_download(each.calibration, state.alpha)
             if task is Task.DETECTION:
                 _box_downloads(each, state.alpha)
 
@@ -64,6 +67,21 @@ def _report_download(choices: Choices, staged: Staged, state: ViewState) -> None
         caption("The report is ready once all frames are scored.")
     elif not evaluations:
         caption("A report needs data that is calibrated and tested on its own labels.")
+
+
+def _thresholds_download(calibration: Calibration, alpha: float) -> None:
+    refusal = ""
+    try:
+        calibration.fixed()
+    except CpvizError as error:
+        refusal = str(error)
+    _download(
+        f"Thresholds for {calibration.task}, as JSON",
+        lambda: json_text(export_calibration(calibration, alpha)),
+        f"{calibration.task}-thresholds.json",
+        disabled=bool(refusal),
+        help=refusal or "At this α, with the promise and test vectors, for use without cpviz.",
+    )
 
 
 def _calibration_file(calibration: Calibration) -> bytes:

@@ -1,0 +1,1 @@
+"""Stated requirements: their file, their verdicts, and regressions against an earlier check."""
