@@ -142,7 +142,9 @@ def _test_vectors(rule: Rule, levels: Tensor, index: int) -> list[dict[str, Any]
     """The rule's own decisions on the two sides of a class's threshold."""
     classes, steepness = len(rule.classes), torch.logspace(1.3, -2, 48)[:, None]
     if isinstance(rule, BoxSets):
-        scores = _rounded(torch.eye(classes)[index] * (-steepness).exp())
+        scores = _rounded(
+            torch.eye(classes)[index] * (-steepness).exp() * (steepness < steepness[0])
+        )
         boxes = rule.decide(_BOX.expand(len(scores), 4), scores, levels)
         outer = _BOX if boxes.outer_xyxy is None else boxes.outer_xyxy
         sets, rest = boxes.sets, {"xyxy": _BOX[0].tolist(), "outer_xyxy": outer[0].tolist()}

@@ -22,7 +22,8 @@ Flags = NDArray[np.bool_]
 _DRAWS_IN_THE_TAIL = 100
 _MOST_DRAWS = 20_000
 _VALUES_AT_ONCE = 1 << 21
-_PROBABLY = NormalDist().inv_cdf(0.75)
+_ERRORS_TO_SPARE = 1
+"""Standard errors, since further frames will not repeat these."""
 
 
 class Verdict(StrEnum):
@@ -68,7 +69,7 @@ class Risk:
     def growth(self, limit: float, failure: float) -> tuple[Floats, Floats]:
         """(levels,) about how many times as many such units would prove, and refute, the limit."""
         excess = self.counts - limit * self.totals[:, None]
-        spread = (NormalDist().inv_cdf(1 - failure) + _PROBABLY) ** 2 * (excess**2).sum(0)
+        spread = (NormalDist().inv_cdf(1 - failure) + _ERRORS_TO_SPARE) ** 2 * (excess**2).sum(0)
 
         def outweigh(margin: Floats, added: Floats | float) -> Floats:
             # The margin must exceed the added frame's mean weight, and the two spreads together.

@@ -44,6 +44,7 @@ PAGES = {
     "risk_coverage": "Risk–coverage",
     "weather": "Weather",
     "failures": "Failures",
+    "requirements": "Requirements",
     "sequence": "Sequence",
     "data": "Data",
     "tour": "Tour",
@@ -58,7 +59,7 @@ def script(name: str) -> str:
 def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     """Set up one of PAGES. `without` hides the controls "task", "weather", "mode" or "alpha"."""
     st.set_page_config(f"{PAGES[name]} · cpviz", _ICON, "wide", 290)
-    guard_uploads(page_takes_files=name == "data")
+    guard_uploads(page_takes_files=name in ("data", "requirements"))
     address.follow_browser(name)
     st.html(_STYLES / "shell.css")
     try:

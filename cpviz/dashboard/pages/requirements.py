@@ -1,0 +1,142 @@
+"""The Requirements page: state limits, and see whether the frames prove them."""
+
+import streamlit as st
+
+from cpviz.analysis.requirements.checking import Outcome, check_requirements
+from cpviz.analysis.requirements.file import RequirementsFile
+from cpviz.api.check import Check
+from cpviz.api.export import json_text
+from cpviz.conformal.learn_then_test import Verdict
+from cpviz.core.choices import Task
+from cpviz.dashboard.pages import requirements_form as form
+from cpviz.dashboard.server.jobs import Job
+from cpviz.dashboard.shell import one_task
+from cpviz.dashboard.state import address
+from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
+from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.widgets.gallery import Card, show_gallery
+from cpviz.dashboard.widgets.messages import caption, empty_state, notice
+from cpviz.dashboard.widgets.panels import (
+    current_theme,
+    heading,
+    needs_labels,
+    passing_choice,
+    say_ignored,
+    show_chart,
+    title_row,
+)
+from cpviz.data.dataset import Image
+from cpviz.render.charts.requirements import tradeoff_chart
+from cpviz.render.crops import crop_object
+from cpviz.render.export.check_summaries import thresholds_line
+from cpviz.render.overlays import resized
+from cpviz.scoring.scorer import Shot
+
+_TONES = {Verdict.MET: "good", Verdict.UNDECIDED: "warning", Verdict.NOT_MET: "error"}
+_PICTURE_WIDTH = 560
+
+
+def show_requirements(choices: Choices) -> None:
+    with title_row("Does it meet your requirements?"):
+        buttons = st.container(horizontal=True, width="content")
+        task = one_task(choices)
+    if needs_labels(choices, task):
+        return
+    file = form.current_file(choices, task)
+    with buttons:
+        form.file_buttons(choices, file)
+    run = _start_check(choices, file)
+    check = run.job.value
+    with st.container(gap="xsmall"):
+        form.say_what_happened()
+        watch([run], seconds=1)
+        if check:
+            _verdicts(check)
+    left, right = st.columns([6, 5], gap="medium")
+    with left:
+        chosen = passing_choice(
+            st.selectbox,
+            "Requirement to edit and to look into",
+            form.CHOSEN,
+            range(len(file.require)),
+            resets=["page"],
+            format_func=lambda at: file.require[at].name,
+            help="The form, the chart and the pictures show this one.",
+        )
+        form.show_form(choices, file, chosen)
+    with right:
+        if check:
+            heading(
+                "Misses against " + ("false boxes" if task is Task.DETECTION else "abstention"),
+                "Each point of a line is a threshold. To be met, the dotted line must enter the "
+                "allowed region. More frames bring it closer to the measured one.",
+            )
+            show_chart(tradeoff_chart(check.outcomes[chosen], current_theme()), "Misses and cost")
+        elif run.running:
+            empty_state("Checking the frames", "A verdict needs all of them.")
+    if check:
+        _missed(choices, check, check.outcomes[chosen])
+        caption(" ".join(check.notes))
+    say_ignored(choices, task)
+
+
+def _start_check(choices: Choices, file: RequirementsFile) -> Run[Check]:
+    source = choices.source(file.task)
+    question = (choices.dataset, source, file.require, file.confidence, choices.limit)
+
+    def work(job: Job[Check]) -> None:
+        job.value = Check(**vars(check_requirements(*question, job.progress)))
+
+    run = start("requirements", "Requirements", ("requirements", question), work)
+    run.job.wait(PATIENCE_SECONDS)
+    return run
+
+
+def _verdicts(check: Check) -> None:
+    for each in check.outcomes:
+        text = f"Asked of {each.requirement}. {each.measured} {each.reason}"
+        notice(text, _TONES[each.verdict], f"{each.name}: {each.verdict}.")
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        caption(f"{check.headline} {thresholds_line(check)}")
+        st.download_button(
+            "Export the thresholds",
+            lambda: json_text(check.export()),
+            "thresholds.json",
+            help="Those of the requirements that are met, as plain JSON with test vectors.",
+            on_click="ignore",
+            icon=":material/download:",
+            type="tertiary",
+            disabled=not check.levels,
+        )
+
+
+def _missed(choices: Choices, check: Check, outcome: Outcome) -> None:
+    entries, weather = check.sample.entries, outcome.judged.counts.weather
+    classes, boxes = check.sample.scorers[0].labelling.classes, outcome.task is Task.DETECTION
+    if boxes:
+        cards = [
+            Card(
+                Shot(entries[each.frame], weather),
+                f"{classes[each.class_id]}, {each.height_px:.0f} px"
+                + f", {each.distance_m:.0f} m" * (each.distance_m >= 0),
+                xyxy=each.xyxy,
+            )
+            for each in outcome.missed_objects
+        ]
+    else:
+        cards = [
+            Card(Shot(entries[frame], weather), f"{pixels:,} pixels missed")
+            for frame, pixels in outcome.missed_by_frame
+        ]
+    if not cards:
+        return caption("Nothing that this requirement counts is missed.")
+    heading(
+        f"{'Missed objects' if boxes else 'Frames with missed pixels'}: {len(cards):,}",
+        "The largest first. Inspect draws a frame at the sidebar's α, not at this threshold.",
+    )
+
+    def draw(card: Card) -> Image:
+        image = card.shot.load().image
+        return crop_object(image, card.xyxy) if boxes else resized(image, _PICTURE_WIDTH)
+
+    return show_gallery(choices, outcome.task, cards, draw, "required", columns=6 if boxes else 3)
