@@ -104,7 +104,7 @@ class Calibration:
 
     def fixed(self) -> "Calibration":
         """With thresholds that are the same for every frame, and the promise that those make."""
-        if (shift := self.thresholds.shift) is Shift.NONE:
+        if (shift := self.thresholds.shift) in (Shift.NONE, Shift.CONDITIONS):
             return self
         if self.method not in self.unshifted:
             raise CpvizError(

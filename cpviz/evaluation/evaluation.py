@@ -216,7 +216,7 @@ class Evaluation:
 
     def unshifted(self) -> Mapping[str, Thresholds]:
         """Under a shift method, those of the same frames without it. No model is run."""
-        if self._shift is Shift.NONE:
+        if self._shift in (Shift.NONE, Shift.CONDITIONS):
             return {}
         experiment = replace(self.experiment, shift=Shift.NONE)
         plain = Evaluation(experiment, Records(self.sample, self._spool))

@@ -11,7 +11,6 @@ from cpviz.core.choices import Task
 from cpviz.dashboard.pages import requirements_form as form
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
-from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.gallery import Card, show_gallery
