@@ -34,13 +34,17 @@ class Check(Checked):
     def exit_code(self) -> int:
         return _EXIT_CODES[Verdict.NOT_MET if self.regressions else self.verdict]
 
+    @property
+    def headline(self) -> str:
+        return super().headline + f" Regressed: {len(self.regressions)}." * bool(self.regressions)
+
     def row(self) -> dict[str, Any]:
         """As `cpviz check --json` prints it, and `--baseline` reads it."""
         model, outcomes = self.sample.scorers[0].identity, self.outcomes
         return {
             "verdict": str(self.verdict),
             "exit_code": self.exit_code,
-            "data": self.data,
+            "data": self.data.name,
             "task": str(model.task),
             "model": model.model,
             "revision": model.revision,

@@ -1,6 +1,6 @@
 """Pictures that single out one failure: an object, or one confusion of classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -25,6 +25,19 @@ def mark_confusion(scored: Scored, true_class: int, said: int, width: int) -> Im
     marked = (truth_at(scored.frame, *size) == true_class) & (top == said)
     colour = np.array(palette.rgb(palette.LIGHT.accent if true_class == said else palette.ERROR))
     picture[marked] = (picture[marked] + 2 * colour) // 3
+    return picture
+
+
+def mark_uncovered(scored: Scored, cutoffs: Mapping[int, float], width: int) -> Image:
+    """Colour the pixels of these classes whose class is neither the first nor at its cutoff."""
+    assert isinstance(scored.prediction, PixelPrediction)
+    picture = resized(scored.frame.image, width).copy()
+    maps = scored.prediction.at(picture.shape[:2]).numpy()
+    truth, best = truth_at(scored.frame, *picture.shape[:2]), maps.max(0)
+    for index, cutoff in cutoffs.items():
+        picture[(truth == index) & (maps[index] < best.clip(max=cutoff))] = palette.rgb(
+            palette.ERROR
+        )
     return picture
 
 

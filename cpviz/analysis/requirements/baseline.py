@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from cpviz.analysis.requirements.checking import Checked, Outcome, most_found
-from cpviz.analysis.requirements.judging import Judged
 from cpviz.core.errors import CpvizError, quoted
 
 _FALSE_ALARMS = 0.01
@@ -40,8 +39,11 @@ class Baseline:
     def of(checked: Checked, outcome: Outcome) -> "Baseline":
         judged, points = outcome.judged, [outcome.span[0], most_found(outcome.judged)]
         frames, (total, missed, cost, _) = judged.counts.frames, judged.counts.columns
+        # By the data's names, which stay when the model changes.
+        pairs = zip(checked.data.classes(outcome.task), checked.labelling.class_map, strict=True)
+        classes = sorted(name for name, at in pairs if at in judged.counts.classes)
         return Baseline(
-            {"task": str(outcome.task), **outcome.requirement.filters},
+            {"task": str(outcome.task), "classes": classes, **outcome.requirement.filters},
             [checked.sample.entries[at].name for at in frames],
             judged.kinship.block[frames],
             judged.weights,
@@ -87,7 +89,9 @@ def compare(
     for outcome in checked.outcomes:
         new, old = Baseline.of(checked, outcome), baselines.get(outcome.name)
         if old is None or old.filters != new.filters:
-            remarks.append(f"The baseline has no {quoted(outcome.name)} with these filters.")
+            remarks.append(
+                f"The baseline has no {quoted(outcome.name)} with these classes and filters."
+            )
         elif found := _regression(outcome, new, old, _FALSE_ALARMS / len(checked.outcomes)):
             regressions[outcome.name] = found
     if len(remarks) == len(checked.outcomes):
@@ -96,7 +100,7 @@ def compare(
 
 
 def _regression(outcome: Outcome, new: Baseline, old: Baseline, failure: float) -> str:
-    judged: Judged = outcome.judged
+    judged = outcome.judged
     # A frame that both checks have joins one cluster, where its two deviations cancel.
     block_of = dict(zip(new.frames, new.block.tolist(), strict=True))
     old_blocks = [

@@ -23,6 +23,7 @@ from cpviz.evaluation.evaluation import Evaluation, Records
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample
 from cpviz.evaluation.verdicts import listed
+from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.sources.source import PredictionSource
 
 CUTOFFS = probability_cutoff(torch.arange(LEVELS)).numpy()
@@ -126,8 +127,8 @@ class Outcome:
 
     @property
     def reason(self) -> str:
-        sharing = f" with the threshold that it shares with {listed(self.rivals or ['-'])}"
-        sharing *= bool(self.rivals)
+        rivals = listed(self.rivals) if self.rivals else ""
+        sharing = f" at the threshold that it shares with {rivals}" * bool(rivals)
         if self.verdict is Verdict.MET:
             return self._proof()
         if self.verdict is Verdict.NOT_MET:
@@ -149,8 +150,9 @@ class Outcome:
             )
         showing = int((self.judged.counts.columns[0] > 0).sum())
         return (
-            f"About {self.more_frames:,} more labelled frames would probably show that it is "
-            f"{lean}{sharing}, given that {showing:,} of these hold such {_ITEMS[self.task]}."
+            f"About {self.more_frames:,} more labelled frames would probably settle it, given that "
+            f"{showing:,} of these hold such {_ITEMS[self.task]}. "
+            f"So far it leans to {lean}{sharing}."
         )
 
     def _proof(self) -> str:
@@ -189,12 +191,16 @@ class Outcome:
 @dataclass(frozen=True)
 class Checked:
     sample: Sample
-    data: str
+    data: Dataset
     confidence: float
     outcomes: tuple[Outcome, ...]
     levels: Mapping[int, int]
     """For the classes of the requirements that are met."""
     notes: tuple[str, ...]
+
+    @property
+    def labelling(self) -> Labelling:
+        return self.sample.scorers[0].labelling
 
     @property
     def verdict(self) -> Verdict:
@@ -203,14 +209,14 @@ class Checked:
     @property
     def thresholds(self) -> dict[str, float]:
         """The least score of each class. Together they meet the requirements that are met."""
-        classes = self.sample.scorers[0].labelling.classes
+        classes = self.labelling.classes
         return {classes[at]: float(CUTOFFS[level]) for at, level in sorted(self.levels.items())}
 
     @property
     def headline(self) -> str:
         verdicts = [each.verdict for each in self.outcomes]
         tally = ", ".join(f"{verdicts.count(each)} {each}" for each in Verdict if each in verdicts)
-        return f"{tally}, at {percent(self.confidence)} confidence, on {self.data}."
+        return f"{tally}, at {percent(self.confidence)} confidence, on {self.data.name}."
 
 
 def check_requirements(
@@ -228,7 +234,11 @@ def check_requirements(
     count(counts, records, progress)
     failure = (1 - confidence) / len(require)
     judged = [Judged(each, sample.pools[0].kinship, failure) for each in counts]
-    decisions = decide([each.finding for each in judged], [each.classes for each in counts])
+    findings = []
+    for done, each in enumerate(judged, 1):
+        findings.append(each.finding)
+        progress("Testing requirements", done, len(judged))
+    decisions = decide(findings, [each.classes for each in counts])
     pairs, outcomes = list(zip(judged, decisions, strict=True)), []
     levels = _shared_levels([own for own, each in pairs if each.verdict is Verdict.MET])
     for own, decision in pairs:
@@ -236,7 +246,7 @@ def check_requirements(
         at = {each: levels[each] if met else _nearest(own) for each in own.counts.classes}
         outcomes.append(Outcome(own, decision, at, tuple(rivals), source.task))
     notes = Evaluation(experiment, records).omissions.notes()
-    return Checked(sample, data.name, confidence, tuple(outcomes), levels, tuple(notes))
+    return Checked(sample, data, confidence, tuple(outcomes), levels, tuple(notes))
 
 
 def _shared_levels(met: Sequence[Judged]) -> dict[int, int]:

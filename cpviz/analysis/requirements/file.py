@@ -84,9 +84,9 @@ class Requirement:
 
     @property
     def filters(self) -> dict[str, Any]:
-        """What decides which objects are counted, and how."""
+        """Which objects of its classes are counted, and how."""
         own = {name: getattr(self, name) for name in ("max_distance_m", "min_height_px", "weather")}
-        return {"classes": sorted(self.classes or ()), **own, "iou": self.iou or MATCH_IOU}
+        return {**own, "iou": self.iou or MATCH_IOU}
 
     def __str__(self) -> str:
         """

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from cpviz.analysis.requirements.checking import Outcome, check_requirements
+from cpviz.analysis.requirements.checking import CUTOFFS, Outcome, check_requirements
 from cpviz.analysis.requirements.file import RequirementsFile
 from cpviz.api.check import Check
 from cpviz.api.export import json_text
@@ -26,9 +26,8 @@ from cpviz.dashboard.widgets.panels import (
 )
 from cpviz.data.dataset import Image
 from cpviz.render.charts.requirements import tradeoff_chart
-from cpviz.render.crops import crop_object
+from cpviz.render.crops import crop_object, mark_uncovered
 from cpviz.render.export.check_summaries import thresholds_line
-from cpviz.render.overlays import resized
 from cpviz.scoring.scorer import Shot
 
 _TONES = {Verdict.MET: "good", Verdict.UNDECIDED: "warning", Verdict.NOT_MET: "error"}
@@ -93,7 +92,7 @@ def _start_check(choices: Choices, file: RequirementsFile) -> Run[Check]:
 
 def _verdicts(check: Check) -> None:
     for each in check.outcomes:
-        text = f"Asked of {each.requirement}. {each.measured} {each.reason}"
+        text = f"({each.requirement}) {each.measured} {each.reason}"
         notice(text, _TONES[each.verdict], f"{each.name}: {each.verdict}.")
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         caption(f"{check.headline} {thresholds_line(check)}")
@@ -111,7 +110,7 @@ def _verdicts(check: Check) -> None:
 
 def _missed(choices: Choices, check: Check, outcome: Outcome) -> None:
     entries, weather = check.sample.entries, outcome.judged.counts.weather
-    classes, boxes = check.sample.scorers[0].labelling.classes, outcome.task is Task.DETECTION
+    classes, boxes = check.labelling.classes, outcome.task is Task.DETECTION
     if boxes:
         cards = [
             Card(
@@ -131,11 +130,16 @@ def _missed(choices: Choices, check: Check, outcome: Outcome) -> None:
         return caption("Nothing that this requirement counts is missed.")
     heading(
         f"{'Missed objects' if boxes else 'Frames with missed pixels'}: {len(cards):,}",
-        "The largest first. Inspect draws a frame at the sidebar's α, not at this threshold.",
+        "In red, the largest first. Inspect draws a frame at its own α, not at this threshold.",
     )
 
-    def draw(card: Card) -> Image:
-        image = card.shot.load().image
-        return crop_object(image, card.xyxy) if boxes else resized(image, _PICTURE_WIDTH)
+    scorer = check.sample.scorers[0]
+    cutoffs = dict.fromkeys(outcome.levels, float(CUTOFFS[outcome.span[0]]))
 
-    return show_gallery(choices, outcome.task, cards, draw, "required", columns=6 if boxes else 3)
+    def draw(card: Card) -> Image:
+        if boxes:
+            return crop_object(card.shot.load().image, card.xyxy)
+        return mark_uncovered(scorer.scored(card.shot), cutoffs, _PICTURE_WIDTH)
+
+    style = (scorer, *cutoffs.items())
+    return show_gallery(choices, outcome.task, cards, draw, style, columns=6 if boxes else 3)

@@ -30,7 +30,7 @@ _NUMBERS: dict[Task, dict[str, tuple[str, dict[str, Any], str]]] = {
     Task.DETECTION: _COVERAGE
     | {
         "max_false_boxes": ("False boxes, at most", {"step": 0.5}, "Of these classes, a frame."),
-        "iou": ("IoU", _SHARE, "The overlap at which a box finds an object. Empty is 0.5."),
+        "iou": ("IoU", _SHARE, "The overlap at which a box finds an object."),
         "max_distance_m": ("Within, in m", {"step": 5.0}, "KITTI's labels have distances."),
         "min_height_px": ("Least height, in px", {"step": 5.0}, "In the pixels of the file."),
         "max_objects": (
@@ -201,7 +201,7 @@ def show_form(choices: Choices, file: RequirementsFile, chosen: int) -> None:
                 value=None,
                 key=_preset(prefix + field, None if value is None else kind(value)),
                 format="%g" if kind is float else None,
-                placeholder="Any",
+                placeholder={"iou": "0.5", "max_objects": "Automatic"}.get(field, "Any"),
                 help=meaning,
                 **settings,
             )

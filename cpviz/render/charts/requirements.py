@@ -9,14 +9,14 @@ from cpviz.core.choices import Task
 from cpviz.render.charts.style import Spec, axis, chart, share_axis
 from cpviz.render.palette import Theme, translucent
 
-_MARGIN = 1.6
+_MARGIN = 1.4
 
 
 def tradeoff_chart(outcome: Outcome, theme: Theme) -> go.Figure:
     asked, boxes = outcome.requirement, outcome.task is Task.DETECTION
     misses, cost, (tight, loose) = outcome.judged.misses, outcome.judged.cost, outcome.span
-    width = _MARGIN * max(asked.max_cost or 0, outcome.cost, 0.1 if boxes else 0.01)
-    width = width if boxes else min(width, 1)
+    bound = cost.high[loose] if np.isfinite(cost.high[loose]) else outcome.cost
+    width = min(_MARGIN * max(asked.max_cost or 0, bound, 0.01), np.inf if boxes else 1)
     most_missed = 1 - (asked.coverage or 0)
     reach = max(most_missed, misses.value[tight], min(misses.high[tight], 1), 0.05)
     colours = {Verdict.MET: theme.good, Verdict.UNDECIDED: theme.warning}
