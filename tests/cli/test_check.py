@@ -18,7 +18,7 @@ from cpviz.scoring.sources import open_model
 from cpviz.weather import Weather
 from tests.api.test_export import MANUAL
 from tests.data.samples import kitti_object
-from tests.streets import tiny_model, write_streets
+from tests.streets import tiny_model, write_class_folders, write_streets
 
 FRAMES = 80
 OBJECTS = [
@@ -251,6 +251,15 @@ def test_pixels_are_counted_as_the_exported_thresholds_decide(tmp_path):
     )
     assert outcome.cost == pytest.approx(np.mean(abstained), abs=0.01)
     assert 0.3 < outcome.coverage < 1
+
+
+def test_classified_images_are_counted_one_by_one(tmp_path):
+    data = open_dataset(write_class_folders(tmp_path))
+    source = open_model(Task.CLASSIFICATION, tiny_model(Task.CLASSIFICATION), data)
+    checked = check_requirements(data, source, [Requirement("", coverage=0.6)], 0.9)
+    [outcome] = checked.outcomes
+    assert (outcome.verdict, outcome.items, outcome.judged.most_items) == ("met", 30, 1)
+    assert Check(**vars(checked)).export()["thresholds"] == [*checked.thresholds.values()]
 
 
 def test_a_distance_filter_needs_distances(tmp_path):

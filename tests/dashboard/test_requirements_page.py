@@ -32,6 +32,8 @@ def test_the_form_edits_adds_and_removes():
     field(app, "Abstained, at most").set_value(0.4)
     app = settle(rerun(button(app, "Check").click()))
     assert "at least 35% found, at most 40% abstained" in shown_text(app)
+    assert "Frames with missed pixels" in str([each.value for each in app.html])
+    assert (len(app.image) > 0, shown_text(app, "error")) == (True, "")
     [allowed] = charts(app)["Misses and cost"]["layout"]["shapes"]
     assert (allowed["x1"], allowed["y1"]) == (0.4, 0.65)
     app = settle(rerun(button(app, "Add another").click()))
