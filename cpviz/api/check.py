@@ -1,7 +1,7 @@
 """Checking a file of requirements."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,7 @@ def check(
         opened.data, opened.source, asked.require, asked.confidence, asked.limit, progress
     )
     regressions, remarks = ({}, []) if baselines is None else compare(found, baselines)
-    return Check(**vars(found) | {"notes": (*found.notes, *remarks)}, regressions=regressions)
+    return Check(**vars(replace(found, notes=(*found.notes, *remarks))), regressions=regressions)
 
 
 def _name_or_path(text: str, folder: Path) -> str:

@@ -30,7 +30,7 @@ def export_calibration(calibration: Calibration, alpha: float) -> dict[str, Any]
     fixed = calibration.fixed()
     levels = fixed.thresholds.first.levels([alpha], Signals(torch.zeros(1)))[0, 0, 0]
     promise = fixed.promise(alpha)
-    about = {
+    about: dict[str, Any] = {
         "alpha": alpha,
         "confidence": fixed.thresholds.confidence,
         "guaranteed": promise.holds,

@@ -27,7 +27,8 @@ from cpviz.evaluation.evaluation import Records
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.evaluation.verdicts import listed
-from cpviz.scoring.scorer import READERS, Scored, Shot
+from cpviz.scoring.job import READERS
+from cpviz.scoring.scorer import Scored, Shot
 from cpviz.weather import Weather
 
 
@@ -155,13 +156,13 @@ def _scored(
             yield shot, spool.record(shot).summary if shot in spool else None
         return
 
-    def score(place: int) -> Scored:
+    def score(shot: ShotId) -> Scored:
         # A record knows neither distances nor any other IoU.
-        frame, weather = shots[place]
-        return scorer.scored(Shot(entries[frame], weather), urgent=False, place=place)
+        frame, weather = shot
+        return scorer.scored(Shot(entries[frame], weather), urgent=False, job_size=len(shots))
 
     with ThreadPoolExecutor(READERS) as readers:
-        results = map_ahead(readers, partial(surviving, score), range(len(shots)), READERS)
+        results = map_ahead(readers, partial(surviving, score), shots, READERS)
         for shot, found in zip(shots, results, strict=True):
             if isinstance(found, FrameError):
                 records.failures[shot[0]] = str(found)

@@ -148,13 +148,14 @@ class RequirementsFile:
         keys = _FOR_BOXES if task is Task.DETECTION else _FOR_PIXELS
         for number, each in enumerate(settings["require"], 1):
             place = f"{name}, requirement {number}"
-            own = Requirement(**{"name": f"Requirement {number}"} | _checked(each, keys, place))
+            own = Requirement(**_checked({"name": f"Requirement {number}", **each}, keys, place))
             if own.coverage is None and own.max_cost is None:
                 cost = "max_false_boxes" if task is Task.DETECTION else "max_abstained"
                 raise CpvizError(f"{place} asks for nothing. Give coverage, {cost} or both.")
             if require.setdefault(own.name, own) is not own:
                 raise CpvizError(f"{place}: the name {quoted(own.name)} is taken. Give another.")
-        return RequirementsFile(**settings | {"task": task, "require": (*require.values(),)})
+        settings.update(task=task, require=tuple(require.values()))
+        return RequirementsFile(**settings)
 
     def text(self) -> str:
         def lines(table: Mapping[str, Any]) -> str:

@@ -103,6 +103,6 @@ class Judged:
         counts = np.zeros((group.max() + 1, risk.counts.shape[1]))
         np.add.at(counts, group, risk.counts * self.weights[:, None])
         size = np.bincount(group, self.weights).max()
-        totals = np.bincount(group, risk.totals * self.weights)
+        totals = np.bincount(group, risk.totals * self.weights).astype(float)
         caps = {"most_total": risk.most_total * size, "most_count": risk.most_count * size}
         return replace(risk, counts=counts, totals=totals, **caps)

@@ -12,7 +12,7 @@ from cpviz.core.classes import VOID, match_classes
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.dashboard.server.hosting import TASKS, Hosting
 from cpviz.dashboard.server.upload_gate import free_uploads
-from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state import address, models, sources
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import notice
 from cpviz.data.layouts import GENERATED
@@ -88,7 +88,9 @@ def _for_the_command_line(choices: Choices, file: RequirementsFile) -> Requireme
         data = choices.dataset.name
     else:
         data = str(sources.locate(choices.data))
-    if shared:
+    if isinstance(uploaded := choices.models[file.task], models.Uploaded):
+        model = uploaded.path.name
+    elif shared:
         model = Path(model).name if Path(model).is_absolute() else model
     elif Path(model).exists():
         model = str(Path(model).absolute())
@@ -134,7 +136,7 @@ def _load(key: str) -> None:
     st.session_state["requirements_loaded"] = st.session_state.get("requirements_loaded", 0) + 1
     try:
         file = RequirementsFile.parse(upload.getvalue(), upload.name)
-        if file.task not in TASKS or not Hosting.current().models(file.task):
+        if file.task not in TASKS or not models.offered(Hosting.current(), file.task):
             raise CpvizError(f"This page does not offer {file.task}. Use `cpviz check`.")
         _keep(file)
         address.write(task=file.task)
