@@ -145,7 +145,7 @@ def as_centre(row):
         (changed(lambda row: {"bbox": [each / 320 for each in row["bbox"]]}), "shares of the"),
         (changed(lambda row: {"score": float("nan")}), "NaN"),
         (changed(lambda row: {"score": 55}), "score 55"),
-        (changed(lambda row: {"bbox": [1, 2, 3]}), "not a COCO results file"),
+        (changed(lambda row: {"bbox": [1, 2, 3]}), "image '0': a bbox is four numbers"),
         (changed(lambda row: {"bbox": [9, 9, -3, 3]}), "ends before it starts"),
         (made.results(first_image=900), "it has '900', and the data has '000000'"),
         (made.results(first_class=5), "class id '5', which classes.txt does not name"),

@@ -42,7 +42,7 @@ from cpviz.scoring.sources import kind_of
 def show_sequence(choices: Choices) -> None:
     if not sequences_of(choices.dataset):
         if any(kind_of(choices.models[task]).fixed for task in choices.tasks):
-            lack = f"{choices.dataset.name} has no drive or video, and the predictions are its own."
+            lack = f"{choices.dataset.name} has no drive or video, and files predict no others."
             empty_state("This page needs a sequence", lack)
             return
         caption(f"There is no drive or video in {choices.dataset.name}, so this one is generated.")
@@ -67,6 +67,8 @@ def show_sequence(choices: Choices) -> None:
         for _, calibration in () if online else models:
             if (promise := calibration.promise(state.alpha)).rules_nothing_out:
                 show_promise(promise)
+    elif all(run.job.error for run in runs):
+        empty_state("Nothing calibrates this model", "Add a saved calibration on the Data page.")
     else:
         empty_state("Calibrating", "The drive plays as soon as the model has its thresholds.")
     watch(runs, stale=lambda: any(each.is_stale() for each in calibrations))

@@ -149,8 +149,14 @@ def _read(path: Path, content_hash: str) -> _Table:
                 f"{path} has a box without a score, as labels do. Give labels as the data, and "
                 "the detector's results as the model."
             )
-        left, top, width, height = item["bbox"]
-        numbers.extend((left, top, left + width, top + height, item["score"]))
+        try:
+            left, top, width, height, score = map(float, (*item["bbox"], item["score"]))
+        except (TypeError, ValueError):
+            raise CpvizError(
+                f"{path}, image {quoted(item['image_id'])}: a bbox is four numbers and a score is "
+                f"one, not {quoted(item['bbox'])} and {quoted(item['score'])}."
+            ) from None
+        numbers.extend((left, top, left + width, top + height, score))
         spelled = item.get("category_name")
         category = (item.get("category_id") if spelled else item["category_id"], spelled)
         indices.append(images.setdefault(item["image_id"], len(images)))
