@@ -11,7 +11,7 @@ from cpviz.core.choices import DEFAULT_METHOD, MOST_SPLITS, USUAL_SPLITS, Shift,
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.dataset import Dataset
 from cpviz.scoring.sources.source import PredictionSource
-from cpviz.weather import KINDS, SEVERITIES, Weather
+from cpviz.weather import BANK, SEVERITIES, Weather
 
 _FRAMES_IN_ALL_SPLITS = 100_000
 """Large data needs little averaging."""
@@ -35,7 +35,7 @@ class Experiment:
     limit: int | None = None
     confidence: float | None = None
     vae: str = "conv"
-    bank: tuple[str, ...] = KINDS
+    bank: tuple[str, ...] = BANK
     """The kinds of weather that `adaptive` calibrates in."""
     seed: int = 0
     """Decides weather and dropout, and splits unless they have their own."""
@@ -57,7 +57,7 @@ class Experiment:
                     f"{least or name == 'splits':d} to {most:,}; got {quoted(value, 20)}."
                 )
         if not self.bank:
-            raise CpvizError(f"Leave at least one kind of weather to calibrate in: {KINDS}.")
+            raise CpvizError(f"Leave at least one kind of weather to calibrate in: {BANK}.")
         if source.fixed and (self.weather or self.calibration_weather or shift is Shift.ADAPTIVE):
             raise CpvizError(f"Simulated weather, and so 'adaptive', is off. {source.fixed}")
         if shift is Shift.CONDITIONS and not any(entry.condition for entry in self.data.entries):

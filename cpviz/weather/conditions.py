@@ -7,7 +7,9 @@ import numpy as np
 
 from cpviz.core.errors import CpvizError, quoted
 
-KINDS = ("fog", "rain", "snow", "night")
+BANK = ("fog", "rain", "snow", "night")
+"""What `adaptive` calibrates in. The other kinds test it on shifts that it has never seen."""
+KINDS = (*BANK, "drawing", "noise")
 SEVERITIES = (1, 2, 3, 4, 5)
 _DEFAULT_SEVERITY = 3
 
@@ -35,6 +37,16 @@ def snow_visibility_m(severity: float) -> float:
 def night_stops(severity: float) -> float:
     """The loss of displayed brightness outside the lamps' reach, in powers of two."""
     return at_severity(severity, 0, 0.8, 1.4, 1.9, 2.3, 2.7)
+
+
+def drawing_tones(severity: float) -> int:
+    """How many tones are left in each colour channel."""
+    return round(at_severity(severity, 12, 10, 8, 6, 5, 4))
+
+
+def noise_grey_levels(severity: float) -> float:
+    """The standard deviation. The five steps are those of ImageNet-C's Gaussian noise."""
+    return 255 * at_severity(severity, 0, 0.08, 0.12, 0.18, 0.26, 0.38)
 
 
 @dataclass(frozen=True, order=True)
@@ -83,5 +95,7 @@ class Weather:
             "rain": f"{rain_mm_per_hour(self.severity):.3g} mm/h",
             "snow": f"{snow_visibility_m(self.severity):.0f} m visibility",
             "night": f"{night_stops(self.severity):.2g} stops darker",
+            "drawing": f"{drawing_tones(self.severity)} tones",
+            "noise": f"{noise_grey_levels(self.severity):.2g} grey levels",
         }
         return f"{self.kind}, {amount[self.kind]}"

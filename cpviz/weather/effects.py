@@ -1,4 +1,4 @@
-"""The four effects. Each takes its look from the seed alone, so a sequence does not flicker."""
+"""The effects. Each takes its look from the seed alone, so a sequence does not flicker."""
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from cpviz.weather.conditions import (
     at_severity,
     fog_visibility_m,
     night_stops,
+    noise_grey_levels,
     rain_mm_per_hour,
     snow_visibility_m,
 )
@@ -26,6 +27,7 @@ from cpviz.weather.light import (
     transmission,
 )
 from cpviz.weather.particles import RAIN, SNOW, draw_particles
+from cpviz.weather.rendition import redraw
 from cpviz.weather.street import Field, Street, guess_street, ramp
 
 RENDERER_VERSION = 1
@@ -44,8 +46,13 @@ def apply_weather(image: Image, weather: Weather | None, seed: int, position: in
     if weather is None:
         return image
     rng = np.random.default_rng([int(seed) % 2**64, KINDS.index(weather.kind)])
-    effect = {"fog": _fog, "rain": _rain, "snow": _snow, "night": _night}[weather.kind]
     image = np.ascontiguousarray(image)
+    if weather.kind == "drawing":
+        return redraw(image, weather.severity, rng)
+    if weather.kind == "noise":
+        noise = _grain(rng, position).standard_normal(image.shape, np.float32)
+        return cv2.add(image, noise * noise_grey_levels(weather.severity), dtype=cv2.CV_8U)
+    effect = {"fog": _fog, "rain": _rain, "snow": _snow, "night": _night}[weather.kind]
     return effect(image, guess_street(image, rng), weather.severity, rng, position)
 
 
