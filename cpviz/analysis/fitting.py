@@ -14,11 +14,13 @@ from cpviz.data.signature import image_signature
 from cpviz.models.inference.runtime import pick_runtime
 from cpviz.models.training.head import Head
 from cpviz.models.training.head_training import fit_head
-from cpviz.models.training.vae import Vae, thumbnail
+from cpviz.models.training.vae import Vae, patches
 from cpviz.models.training.vae_training import fit_vae
 
 _MOST_HEAD_FRAMES = 300
 """Fitting draws no more than this many views, so further frames would be spent for nothing."""
+_VAE_VIEWS = 4000
+"""At least so many sets of patches are drawn, so that a VAE cannot learn few frames by heart."""
 
 
 def spread_over(dataset: Dataset, entries: Sequence[Entry], count: int | None = None) -> Dataset:
@@ -55,12 +57,12 @@ def fit_head_on(dataset: Dataset, seed: int, progress: Progress) -> Head:
 def fit_vae_on(
     dataset: Dataset, form: str, beta: float, steps: int, seed: int, progress: Progress
 ) -> Vae:
-    images = (frame.image for frame in _readable(dataset.entries, progress))
-    thumbnails, signatures = zip(
-        *((thumbnail(image), image_signature(image)) for image in images), strict=True
-    )
+    rng, views, signatures = np.random.default_rng(seed), list[torch.Tensor](), []
+    for frame in _readable(dataset.entries, progress):
+        views += [patches(frame.image, rng) for _ in range(-(-_VAE_VIEWS // len(dataset)))]
+        signatures.append(image_signature(frame.image))
     return fit_vae(
-        torch.stack(thumbnails),
+        torch.stack(views),
         form,
         fitted_on=np.stack(signatures),
         beta=beta,

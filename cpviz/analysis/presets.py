@@ -18,11 +18,14 @@ from cpviz.models.training.vae_training import DEFAULT_BETA, DEFAULT_STEPS
 from cpviz.scoring.sources import kind_of, open_model
 from cpviz.scoring.sources.model import ModelSource
 from cpviz.scoring.store import cache_key
-from cpviz.weather import KINDS, Weather
+from cpviz.weather import BANK, Weather
 
 _PAPER_MODELS = {Task.SEGMENTATION: "clipseg", Task.DETECTION: "grounding-dino"}
 _ADVERSE = Weather("fog", 3)
-_SLIDES_SEVERITY = 4
+_SLIDES_SHIFTS = (
+    *(Weather(kind, severity) for kind in ("drawing", "noise") for severity in (3, 5)),
+    *(Weather(kind, 4) for kind in BANK),
+)
 _ABLATION_BETAS = (0.5, DEFAULT_BETA, 2.0, 4.0)
 _ONE_IN_SO_MANY_FITS_THE_VAE = 5
 _MOST_VAE_FRAMES = 5000
@@ -99,8 +102,9 @@ def _weather_grid(choices: SweepChoices) -> Iterator[Experiment]:
         for each in choices.conditions(base, CELLS):
             yield from (variants := grid_experiments(each)).values()
             if each.weather:
-                others = tuple(kind for kind in KINDS if kind != each.weather.kind)
-                yield replace(variants[Shift.ADAPTIVE], bank=others)
+                others = tuple(kind for kind in BANK if kind != each.weather.kind)
+                if others != BANK:
+                    yield replace(variants[Shift.ADAPTIVE], bank=others)
                 yield replace(variants[Shift.NONE], calibration_weather=each.weather)
 
 
@@ -120,9 +124,8 @@ def _slides(choices: SweepChoices, folder: Path, progress: Progress) -> Iterator
             vae = fit_vae_on(fitting, form, beta, DEFAULT_STEPS, choices.seed, progress)
             save_vae(vae, vaes[-1])
     choices = replace(choices, data={Task.CLASSIFICATION: rest})
-    weathers = [None, *(Weather(kind, _SLIDES_SEVERITY) for kind in KINDS)]
     for base in choices.bases(BUILT_IN[Task.CLASSIFICATION], [Mode.VANILLA]):
-        for each in choices.conditions(base, weathers):
+        for each in choices.conditions(base, [None, *_SLIDES_SHIFTS]):
             for method in ("naive", "sets", "aps", "raps"):
                 yield replace(each, method=method, shift=Shift.NONE)
             yield replace(each, shift=Shift.WEIGHTED)

@@ -11,7 +11,7 @@ from cpviz.conformal.rules.rule import USUAL_TUNING
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.progress import Progress, no_progress
 from cpviz.core.storage import write_atomically
-from cpviz.evaluation.evaluation import Records, evaluate
+from cpviz.evaluation.evaluation import Evaluation, Records, evaluate
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample
 from cpviz.models.checkpoints import weights_hash
@@ -30,6 +30,8 @@ class Finished:
     """One for each α."""
     curve: dict[str, Any]
     notes: list[str]
+    vae_loss: float | None = None
+    """The test frames' median, where the shift method reads one."""
 
 
 def run_sweep(
@@ -59,6 +61,7 @@ def run_sweep(
                 json.loads(json.dumps([result.row() for result in results])),
                 {"x_name": curve.x_name, "x": curve.x.tolist(), "risk": curve.risk.tolist()},
                 results[0].notes(),
+                _vae_loss(evaluation),
             )
             if _stamps(experiment) == before:
                 write_atomically(path, json.dumps(asdict(finished)).encode())
@@ -79,6 +82,11 @@ def table_rows(
         if not cached_only or records.are_cached(records.sample.shots(experiment)):
             evaluation = evaluate(experiment, progress, records=records)
             yield [result.row() for result in evaluation.results(alphas)]
+
+
+def _vae_loss(evaluation: Evaluation) -> float | None:
+    losses = evaluation.calibration.thresholds.states[0].get("test_losses")
+    return None if losses is None else float(losses.median())
 
 
 def _stamps(experiment: Experiment) -> list[str]:

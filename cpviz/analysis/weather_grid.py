@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from cpviz.conformal.shift.difficulty import contrast
+from cpviz.conformal.bounds import allowed_loss
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.choices import DEFAULT_METHOD, Shift
 from cpviz.core.errors import CpvizError
@@ -44,6 +44,12 @@ def grid_experiments(base: Experiment) -> dict[Shift, Experiment]:
     return variants
 
 
+def _calibrated_for(shift: Shift, weather: Weather | None) -> tuple[Shift, Weather | None]:
+    """Methods that study the test frames have a calibration for each weather."""
+    method = SHIFT_METHODS[shift]
+    return shift, weather if method.uses_vae or method.uses_embedding else None
+
+
 @dataclass(frozen=True)
 class Cell:
     results: Mapping[tuple[Shift, float], Result]
@@ -65,7 +71,7 @@ class WeatherGrid:
         self.cells: Mapping[Weather | None, Cell] = {}
         self.variants = grid_experiments(replace(experiment, weather=None))
         self.changes = 0
-        self._calibrations: dict[Shift, Calibration] = {}
+        self._calibrations: dict[tuple[Shift, Weather | None], Calibration] = {}
         self._lock = threading.Lock()
 
     def results(self, shift: Shift, alpha: float) -> dict[Weather | None, Result]:
@@ -80,7 +86,16 @@ class WeatherGrid:
             return None
         ceiling = results[0].ceiling
         ceilings = {} if ceiling is None else {str(weather or "clear"): ceiling}
-        return replace(self._calibrations[shift], ceilings=ceilings)
+        return replace(self._calibrations[_calibrated_for(shift, weather)], ceilings=ceilings)
+
+    def aimed_at(self, alpha: float) -> float:
+        """The coverage that so few calibration frames must show, to promise 1 − α for a new one."""
+        frames = next(iter(self.cells[None].results.values())).n_calibration
+        return min(1, 1 - float(allowed_loss(torch.tensor(alpha), torch.tensor(frames))) / frames)
+
+    def is_cautious(self, alpha: float) -> bool:
+        """Whether the want of frames takes more than half of α."""
+        return 1 - self.aimed_at(alpha) < alpha / 2
 
     def missing(self, alpha: float) -> int:
         return sum(len(self._unfinished(weather, [alpha])) for weather in CELLS)
@@ -158,7 +173,8 @@ class WeatherGrid:
             if sketch and not evaluation.has_results:
                 return
             results |= {(shift, each.alpha): each for each in evaluation.results(alphas)}
-            self._calibrations.setdefault(shift, evaluation.calibration)
+            if (key := _calibrated_for(shift, weather))[1] or key not in self._calibrations:
+                self._calibrations[key] = evaluation.calibration
             if shift is Shift.NONE and (cell is None or cell.sketch):
                 frames = tuple(entry for entry, _ in evaluation.frame_coverage(alphas[0]))
                 cell = Cell({}, self._signals(evaluation), frames, sketch)
@@ -170,18 +186,16 @@ class WeatherGrid:
                 self.changes += 1
 
     def _signals(self, evaluation: Evaluation) -> dict[str, float]:
-        alarm, vae = self._calibrations[Shift.NONE].alarm, load_vae(evaluation.experiment.vae)
+        alarm, vae = self._calibrations[Shift.NONE, None].alarm, load_vae(evaluation.experiment.vae)
         found: dict[str, list[torch.Tensor]] = {}
         for record in evaluation.batches:
-            summary = record.summary.to("cpu")
-            difficulty = evaluation.rule.difficulty(summary, contrast(record.thumbnail))
             signals = {
-                "Difficulty (adaptive)": difficulty[:, 0],
-                "Mean entropy": summary["frame.entropy"],
+                "Difficulty (adaptive)": record.difficulty(evaluation.rule)[:, 0],
+                "Mean entropy": record.summary["frame.entropy"],
                 **(
                     {"Feature distance (alarm)": alarm.distances(record.embedding)} if alarm else {}
                 ),
-                "VAE loss (RLSCP, WQLCP)": vae.losses(record.thumbnail)[0],
+                "VAE loss (RLSCP, WQLCP)": record.reconstruction_loss(vae),
             }
             for name, values in signals.items():
                 found.setdefault(name, []).append(values)

@@ -41,7 +41,10 @@ Alphas = Annotated[
 ]
 TestWeather = Annotated[
     str | None,
-    Option("--weather", help="For test frames only: fog, rain, snow or night, as in fog:3."),
+    Option(
+        "--weather",
+        help="For test frames only: fog, rain, snow, night, drawing or noise, as in fog:3.",
+    ),
 ]
 CalibrationWeather = Annotated[
     str | None, Option("--calibration-weather", help="For calibration frames only.")

@@ -118,6 +118,8 @@ def _upgrade_version_1(header: dict[str, Any], tensors: dict[str, Tensor]) -> No
     }
     groups = ["dynamic" if each and not boxes else "static" for each in dynamic]
     header |= {"origin": header["source"], "groups": groups, "tuning": {}, "ceilings": {}}
+    if header["origin"].setdefault("vae", "conv") in ("conv", "vit"):
+        header["origin"]["vae"] += "-thumbnail"
     tensors["roles"] = torch.zeros(len(tensors["signatures"]), dtype=torch.uint8)
     if "alarm/embeddings" in tensors and not tensors["alarm/embeddings"].any(1).all():
         raise ValueError("An embedding is all zeros.")

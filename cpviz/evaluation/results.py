@@ -99,7 +99,10 @@ class Result:
         if (measured := self.figures.get(self.experiment.rule.target)) is None:
             return None
         if measured.value >= 1 - self.alpha:
-            return Attainment.TRIVIAL if self.promise.rules_nothing_out else Attainment.MET
+            # Scaling by a VAE's loss can fill every set, which no promise foresees.
+            classes = len(self.experiment.source.identity.classes)
+            full = self.experiment.rule.cost == "set_size" and self.cost > classes - 1e-3
+            return Attainment.TRIVIAL if self.promise.rules_nothing_out or full else Attainment.MET
         by_chance = not measured.interval or measured.interval[1] >= 1 - self.alpha
         unreachable = self.promise.standing is Standing.UNREACHABLE
         return Attainment.WITHIN_CHANCE if by_chance and not unreachable else Attainment.MISSED

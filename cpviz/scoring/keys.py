@@ -11,6 +11,8 @@ from cpviz.weather import RENDERER_VERSION, Weather
 
 _CACHE_VERSION = 3
 """Raise it when the same source and frame would give another record. It only empties the cache."""
+_RECORD_VERSION = 1
+"""Raise this one instead when only records change, so that no model has to run again."""
 
 
 class Keys(NamedTuple):
@@ -23,7 +25,7 @@ class KeyMaker:
     def __init__(self, source: PredictionSource, labelling: Labelling, seed: int) -> None:
         self._source, self._task, self._seed = source, labelling.task, seed
         self._of_source = cache_key(_CACHE_VERSION, source.key())
-        self._of_labelling = cache_key(labelling.class_map, labelling.subset)
+        self._of_labelling = cache_key(_RECORD_VERSION, labelling.class_map, labelling.subset)
         self._drops_out = source.identity.mode in (Mode.MC_DROPOUT, Mode.HYBRID)
 
     def prediction(self, entry: Entry, weather: Weather | None) -> str:

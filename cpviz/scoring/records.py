@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.rules.rule import Rule
-from cpviz.conformal.shift.difficulty import contrast
+from cpviz.conformal.shift.difficulty import Looks
 from cpviz.conformal.shift.methods import SHIFT_METHODS, Signals
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
@@ -24,7 +24,7 @@ from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import BoxPrediction, PixelPrediction, Prediction
 from cpviz.data.dataset import Frame
-from cpviz.models.training.vae import load_vae, thumbnail
+from cpviz.models.training.vae import Vae, load_vae, patches, thumbnail
 from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.packing import pack, unpack
 
@@ -40,7 +40,8 @@ class Record:
     embedding: Tensor
     """(pictures, d)"""
     thumbnail: Tensor
-    """(pictures, 3, 64, 64) so that any VAE can judge them later."""
+    patches: Tensor
+    """Each is (pictures, 3, 64, 64), so that any VAE can judge them later."""
 
     @staticmethod
     def of(
@@ -49,7 +50,11 @@ class Record:
         """`frames` hold labels in the model's classes. Only the summaries leave the device."""
         summaries = _summaries(labelling, frames, predictions)
         return [
-            Record(summary, prediction.embedding.cpu()[None], thumbnail(frame.image)[None])
+            Record(
+                summary,
+                prediction.embedding.cpu()[None],
+                *(view(frame.image)[None] for view in (thumbnail, patches)),
+            )
             for summary, frame, prediction in zip(summaries, frames, predictions, strict=True)
         ]
 
@@ -59,6 +64,7 @@ class Record:
             Summary.join([each.summary for each in records]),
             torch.cat([each.embedding for each in records]),
             torch.cat([each.thumbnail for each in records]),
+            torch.cat([each.patches for each in records]),
         )
 
     def signals(self, rule: Rule, shift: Shift, vae: str) -> Signals:
@@ -66,15 +72,23 @@ class Record:
         method, device = SHIFT_METHODS[shift], self.summary.device
         difficulty = torch.zeros(self.summary.frames, device=device)
         if shift is Shift.ADAPTIVE:
-            difficulty = rule.difficulty(self.summary, contrast(self.thumbnail).to(device))
-        return Signals(
-            difficulty,
-            self.embedding.to(device) if method.uses_embedding else None,
-            load_vae(vae).losses(self.thumbnail)[0].to(device) if method.uses_vae else None,
-        )
+            difficulty = self.difficulty(rule)
+        signals = Signals(difficulty, self.embedding.to(device) if method.uses_embedding else None)
+        if not method.uses_vae:
+            return signals
+        losses = self.reconstruction_loss(fitted := load_vae(vae)).to(device)
+        of_patches = torch.full_like(losses, fitted.sees_patches, dtype=torch.bool)
+        return replace(signals, reconstruction=losses, of_patches=of_patches)
+
+    def difficulty(self, rule: Rule) -> Tensor:
+        views = (view.to(self.summary.device) for view in (self.thumbnail, self.patches))
+        return rule.difficulty(self.summary, Looks(*views))
+
+    def reconstruction_loss(self, vae: Vae) -> Tensor:
+        return vae.losses(self.patches if vae.sees_patches else self.thumbnail)[0]
 
     def to_bytes(self) -> bytes:
-        own = {"embedding": self.embedding, "thumbnail": self.thumbnail}
+        own = {"embedding": self.embedding, "thumbnail": self.thumbnail, "patches": self.patches}
         return pack(
             {**self.summary.columns, **own, "classes": torch.tensor([self.summary.classes])}
         )
@@ -83,8 +97,9 @@ class Record:
     def from_bytes(*contents: bytes) -> "Record":
         """Several are joined."""
         tensors = unpack(*contents)
-        embedding, picture, classes = map(tensors.pop, ("embedding", "thumbnail", "classes"))
-        return Record(Summary(len(embedding), int(classes[0]), tensors), embedding, picture)
+        names = ("classes", "embedding", "thumbnail", "patches")
+        classes, embedding, *views = map(tensors.pop, names)
+        return Record(Summary(len(embedding), int(classes[0]), tensors), embedding, *views)
 
 
 class Spool:

@@ -173,6 +173,7 @@ def test_the_slides_preset_keeps_fitted_images_out_of_every_row(run, tmp_path, m
     assert {row["n_calibration"] + row["n_test"] for row in rows} == {24}
     assert len(pd.read_csv(out / "ablation-of-beta-0.2.csv")) == 4
     assert len(pd.read_csv(out / "coverage-and-set-size-0.2.csv")) == 12
+    assert (out / "figure-1.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_fitted_vae_remembers_its_frames(run, streets, tmp_path):

@@ -7,6 +7,7 @@ from cpviz.conformal.calibrator import calibrate
 from cpviz.conformal.curves import risk_curve
 from cpviz.conformal.rules.box_sets import BoxSets, Margins
 from cpviz.conformal.shift.alarm import Alarm
+from cpviz.conformal.shift.difficulty import Looks
 from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
@@ -32,8 +33,10 @@ def findings(rule, shift, device):
         maps, truth = noisy_pixels(size=(60, 80))
         summary = summarise_pixels(maps.to(device), truth.to(device), tuple(Score))
     noise = torch.rand(40, 9, generator=torch.Generator().manual_seed(0)).to(device)
+    pictures = (20 * noise[:, :3, None, None] * (torch.arange(64).to(device) % 2)).byte()
+    pictures = pictures.expand(2, -1, -1, 64, -1)
     signals = {
-        "difficulty": rule.difficulty(summary, noise[:, 1] / 20),
+        "difficulty": rule.difficulty(summary, Looks(*pictures)),
         "embedding": noise,
         "reconstruction": 1 + noise[:, 0],
     }

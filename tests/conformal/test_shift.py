@@ -10,13 +10,13 @@ from cpviz.conformal.rules.entropy import Abstain, Entropy
 from cpviz.conformal.rules.pixel_sets import ClassSets, Sets
 from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.density_ratio import density_ratio, fit_density_ratio
-from cpviz.conformal.shift.difficulty import contrast
+from cpviz.conformal.shift.difficulty import Looks, contrast
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.shift.online import STEP, OnlineThreshold
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.summary import Summary
-from cpviz.core.choices import Shift
+from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import CpvizError
 from tests.conformal.simulated import (
     evidence_of,
@@ -42,9 +42,11 @@ def nine_frames(task):
     return PAIR, summarise_pixels(maps, torch.zeros(9, side, side).long())
 
 
-def cutoffs(task, shift, calibration_losses, test_losses, alpha=0.2):
+def cutoffs(task, shift, calibration_losses, test_losses, alpha=0.2, **signals):
     rule, summary = nine_frames(task)
-    evidence = evidence_of(rule, summary, reconstruction=torch.tensor(calibration_losses))
+    evidence = evidence_of(
+        rule, summary, reconstruction=torch.tensor(calibration_losses), **signals
+    )
     test = Signals(torch.zeros(len(test_losses)), reconstruction=torch.tensor(test_losses))
     return probability_cutoff(
         calibrate(rule, evidence, shift, tests=[test]).levels([alpha], test)[0][0, :, 0]
@@ -62,6 +64,12 @@ TASKS = pytest.mark.parametrize("task", ["segmentation", "detection", "classific
 def test_rlscp_divides_the_threshold_by_the_relative_loss(task):
     # Split conformal takes the ⌊0.2 × 10⌋ = 2nd lowest score, 0.1. RL = 6 / 2.
     assert cutoffs(task, Shift.RLSCP, [2.0] * 9, [6.0] * 4)[0] == just_below(0.1 / 3, bins=2)
+
+
+@TASKS
+def test_the_loss_on_patches_counts_in_its_own_units_even_when_it_falls(task):
+    found = cutoffs(task, Shift.RLSCP, [9.0] * 9, [6.0] * 4, of_patches=torch.ones(9).bool())
+    assert found[0] == just_below(0.1 / 6, bins=2)
 
 
 @TASKS
@@ -203,8 +211,32 @@ def test_difficulty_rises_as_contrast_fades_and_ignores_labels():
     assert (sharp, faded) == (pytest.approx(100 / 255), pytest.approx(1 / 255))
     rule = for_pixels(Sets)
     labelled, unlabelled = (
-        rule.difficulty(summarise_pixels(probabilities[[0, 0]], labels), contrast(stripes.byte()))
+        rule.difficulty(
+            summarise_pixels(probabilities[[0, 0]], labels), Looks(*[stripes.byte()] * 2)
+        )
         for labels in (truth, truth * 0 - 1)
     )
     assert torch.equal(labelled, unlabelled)
     assert (labelled[1] > labelled[0]).all()
+
+
+def test_a_classified_image_is_hard_if_it_looks_washed_out_or_harsh_and_the_model_hesitates():
+    def stripes(*steps):
+        return (
+            (torch.arange(64) % 2).expand(4, 3, 64, 64) * torch.tensor(steps).view(4, 1, 1, 1)
+        ).byte()
+
+    rule = Sets(Task.CLASSIFICATION, ["cat", "dog"], ["static"] * 2)
+    # Usual, washed out by a factor e, harsher by a factor e, and blank.
+    looks = Looks(stripes(80, 27, 80, 0), stripes(60, 20, 173, 0))
+    sure, torn = (
+        rule.difficulty(
+            summarise_pixels(
+                torch.tensor(output).repeat(4, 1)[..., None, None], torch.zeros(4, 1, 1).long()
+            ),
+            looks,
+        )[:, 0].tolist()
+        for output in ([1.0, 0.0], [0.5, 0.5])
+    )
+    assert sure == pytest.approx([0, 170, 220, 310], abs=2)
+    assert torn == pytest.approx([170, 310, 310, 310], abs=2)

@@ -50,7 +50,8 @@ def test_a_weather_cell_opens_a_frame(server, page):
     click_point(page, "coverage-by-weather", 7, "cell=rain(:|%3A)2")
     click_point(page, "coverage-by-weather", 8, "cell=rain(:|%3A)3")
     click_point(page, "coverage-by-weather", 7, "cell=rain(:|%3A)2")
-    expect(page.get_by_text("One frame in rain, 12 mm/h")).to_be_visible()
+    click_point(page, "coverage-by-weather", 3 * 21 + 7, "cell_method=wqlcp")
+    expect(page.get_by_text(re.compile("One frame in rain, 12 mm/h.*WQLCP"))).to_be_visible()
     expect(page.locator(".viewer")).to_have_attribute("data-frame", re.compile(r"\d+_10"))
 
 

@@ -82,13 +82,13 @@ def test_the_weather_grid_starts_on_request_unless_cached(address, model_runs):
     assert (model_runs, charts(app)) == ([], {})
     button(app, "Fill in the grid").click()
     cells = charts(settle(app))["Coverage by weather"]["data"][1]["customdata"]
-    assert cells == ["clear", "fog:3", "night:5"] * 5
-    later = settle(open_page("weather", **address, cell="night:5"))
+    assert [weather for weather, _ in cells] == ["clear", "fog:3", "night:5"] * 5
+    later = settle(open_page("weather", **address, cell="night:5", cell_method="wqlcp"))
     assert "Fill in the grid" not in [each.label for each in later.button]
-    assert any("One frame in night" in each.value for each in later.html)
+    assert any("in night" in each.value and "against WQLCP" in each.value for each in later.html)
     assert later.get("bidi_component")
     assert "Shift signals" in charts(settle(open_page("weather", **address, view="signals")))
-    assert len(settle(open_page("weather", **address, view="methods")).dataframe[0].value) == 5
+    assert len(settle(open_page("weather", **address, view="methods")).table[0].value) == 5
 
 
 def test_failures_are_ranked_and_lead_to_inspect():

@@ -147,7 +147,7 @@ def test_a_weather_cell_is_an_evaluation_over_twenty_splits(asked):
     for shift, at in (("none", 1), ("adaptive", 4)):
         row = asked.row(weather="fog:3", shift=shift, splits=20)
         low, high = row["intervals"]["coverage"]
-        assert cells["customdata"][at] == "fog:3"
+        assert cells["customdata"][at] == ["fog:3", shift]
         assert f"{row['coverage']:.1%} ({low:.1%} to {high:.1%})" in cells["hovertext"][at]
         assert cells["hovertext"][at].endswith(row["standing"])
 

@@ -37,6 +37,23 @@ def test_every_cell_equals_its_own_experiment(experiment):
     assert (calibrated, len(grid.cells[FOG].frames)) == (4, 4)
 
 
+def test_a_cell_draws_with_the_calibration_for_its_own_weather(experiment):
+    grid = WeatherGrid(experiment)
+    grid.fill([0.4])
+    alone = evaluate(replace(experiment, weather=NIGHT, shift=Shift.WQLCP)).calibration
+    assert grid.calibration(Shift.WQLCP, NIGHT).key == alone.key
+    assert grid.calibration(Shift.WQLCP, None).key != alone.key
+
+
+def test_no_cell_is_plain_green_while_few_frames_force_caution(experiment):
+    grid = WeatherGrid(experiment)
+    grid.fill([0.25])
+    # Four frames may lose 0.25 × 5 − 1 between them.
+    assert grid.aimed_at(0.25) == pytest.approx(1 - 0.25 / 4)
+    assert (grid.is_cautious(0.25), grid.is_cautious(0.4)) == (True, False)
+    assert max(map(max, weather_grid_chart(grid, 0.25, (FOG, Shift.NONE)).data[0].z)) < 1
+
+
 def test_every_weather_is_sketched_before_any_is_finished(experiment, model_runs):
     grid, sketched = WeatherGrid(experiment), []
 
@@ -69,22 +86,27 @@ def test_sets_of_every_class_are_marked_and_are_no_success(experiment):
     grid = WeatherGrid(experiment)
     grid.fill([0.05])
     on_target = summary_table(grid, 0.05)["Cells on target"]
-    texts = weather_grid_chart(grid, 0.05, FOG).data[1].text[::3]
+    texts = weather_grid_chart(grid, 0.05, (FOG, Shift.NONE)).data[1].text[::3]
     for shift, count, text in zip(SHIFTS, on_target, texts, strict=True):
         result = grid.results(shift, 0.05)[FOG]
-        # WQLCP gives the test frame no weight, so it rules classes out however few calibrate.
-        trivial = shift is not Shift.WQLCP
-        assert (result["set_size"] == pytest.approx(19)) == trivial
-        assert ("nothing is ruled out" in str(result.promise)) == trivial
-        assert ("‡" in text) == (count == "0 of 3") == trivial
+        assert (result["set_size"], count) == (pytest.approx(19), "0 of 3")
+        assert "nothing is ruled out" in result.verdict()
+        # WQLCP gives the test frame no weight, so only its scale fills the sets.
+        too_few = shift is not Shift.WQLCP
+        assert ("nothing is ruled out" in str(result.promise)) == ("‡" in text) == too_few
 
 
 def test_the_charts_show_the_grid(experiment):
     grid = WeatherGrid(experiment)
     grid.fill([0.4])
     plain = {weather: each["coverage"] for weather, each in grid.results(Shift.NONE, 0.4).items()}
-    _, cells, costs = weather_grid_chart(grid, 0.4, FOG).data
-    assert cells.customdata == ("clear", "fog:3", "night:5") * 5
+    _, cells, costs, doubts, bars = weather_grid_chart(grid, 0.4, (FOG, Shift.NONE)).data
+    weathers = ("clear", "fog:3", "night:5")
+    assert [*map(tuple, cells.customdata)] == [(at, shift) for shift in SHIFTS for at in weathers]
+    low = grid.results(Shift.NONE, 0.4)[FOG].figures["coverage"].interval[0]
+    assert doubts.text[1] == f"±{100 * (plain[FOG] - low):.1f}"
+    lengths = [end - start for start, end in zip(bars.x[::3], bars.x[1::3], strict=True)]
+    assert float(costs.text[lengths.index(max(lengths))]) == max(map(float, costs.text))
     assert cells.text[1].startswith(f"{100 * plain[FOG]:.1f}")
     set_size = grid.results(Shift.NONE, 0.4)[FOG]["set_size"]
     assert float(costs.text[1]) == pytest.approx(set_size, rel=0.01)

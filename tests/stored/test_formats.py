@@ -4,12 +4,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import cpviz
 from cpviz.conformal.rules import rules_for
 from cpviz.conformal.shift.methods import Signals
+from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.core.choices import DEFAULT_MODELS, Mode, Shift, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
@@ -17,9 +19,11 @@ from cpviz.data.scenes import generated_scenes
 from cpviz.evaluation.selection import shipped_calibration
 from cpviz.models.recipe import Recipe
 from cpviz.models.training.head import load_head, save_head
-from cpviz.models.training.vae import load_vae, save_vae
+from cpviz.models.training.vae import load_vae, patches, save_vae, thumbnail
+from cpviz.scoring.records import Record
 from cpviz.scoring.scorer import Scorer
 from cpviz.scoring.sources.model import ModelSource
+from tests.models import tiny
 from tests.models.real import real_folder
 
 V1 = Path(__file__).parent / "v1"
@@ -49,6 +53,34 @@ def test_version_1_thresholds_are_those_that_its_release_gave_also_once_saved_ag
     assert (
         levels(predictor, ALPHAS) == levels(cpviz.load(tmp_path / "again"), ALPHAS) == LEVELS[name]
     )
+
+
+@pytest.mark.parametrize(
+    ("shift", "released"),
+    [
+        ("adaptive", [164, 310, 176]),
+        ("rlscp", [210, 210, 223]),
+        ("wqlcp", [208, 207, 221]),
+        ("sscp", [216, 113, 250]),
+    ],
+)
+def test_version_1_shift_methods_judge_pictures_as_their_release_did(shift, released, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    pictures = [tiny.picture(seed=50), tiny.picture(seed=51) // 8, noise]
+    outputs = torch.tensor([[0.9, 0.06, 0.04], [0.5, 0.3, 0.2], [0.7, 0.2, 0.1]])
+    records = [
+        Record(
+            summarise_pixels(output.view(1, 3, 1, 1), torch.zeros(1, 1, 1).long()),
+            torch.ones(1, 4),
+            thumbnail(picture)[None],
+            patches(picture)[None],
+        )
+        for output, picture in zip(outputs, pictures, strict=True)
+    ]
+    cpviz.load(V1 / f"{shift}.cpviz").save(tmp_path / "again")
+    for path in (V1 / f"{shift}.cpviz", tmp_path / "again"):
+        calibration = cpviz.load(path).calibration
+        assert [calibration.levels([0.3], each).item() for each in records] == released
 
 
 @pytest.mark.weights
@@ -92,7 +124,7 @@ def test_a_version_1_head():
 
 def test_a_version_1_vae():
     vae = load_vae(V1 / "vae.safetensors")
-    assert (vae.form, vae.beta, len(vae.fitted_on)) == ("vit", 1.2, 40)
+    assert (vae.form, vae.beta, len(vae.fitted_on), vae.sees_patches) == ("vit", 1.2, 40, False)
     ramp = torch.arange(64, dtype=torch.uint8).expand(1, 3, 64, 64) * 4
     assert float(vae.losses(ramp)[0]) == pytest.approx(28.13, rel=1e-3)
 

@@ -46,7 +46,7 @@ def test_change_grows_smoothly_from_clear(street, kind):
     assert distance(at(2.99), at(3.01)) < 1
 
 
-@every_kind
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "drawing"])
 def test_light_is_steady_along_a_sequence_while_detail_moves(street, kind):
     first, later = (apply_weather(street, Weather(kind, 4), 0, position) for position in (0, 7))
     assert distance(first, later) > 0.5
@@ -82,3 +82,17 @@ def test_rain_darkens_the_road_and_snow_whitens_it(street):
 def test_at_night_the_headlights_outshine_the_sky(street):
     night = apply_weather(street, Weather("night", 4), 0)
     assert night[NEAR].mean() > 3 * night[SKY].mean()
+
+
+def test_a_drawing_has_flat_colours_and_ends_as_ink_along_the_edges():
+    image = np.tile(np.linspace(110, 250, 256).astype(np.uint8)[:, None, None], (1, 256, 3))
+    image[:, 128:] //= 4
+    flat, lines = (apply_weather(image, Weather("drawing", at), 0)[..., 0] for at in (3, 5))
+    assert len(np.unique(flat[:, 50])) == 4
+    assert lines[:, 128].max() < 40 < 240 < lines[:, np.r_[:120, 136:256]].min()
+
+
+def test_noise_has_the_spread_that_it_states():
+    noisy = apply_weather(np.full((200, 200, 3), 128, np.uint8), Weather("noise", 2), 0)
+    assert Weather("noise", 2).describe() == "noise, 31 grey levels"
+    assert (noisy.mean(), noisy.std()) == pytest.approx((128, 30.6), abs=0.3)

@@ -10,7 +10,7 @@ from torch import Tensor
 from cpviz.conformal.grid import LEVELS, LOOSEST, NEVER, probability_cutoff
 from cpviz.conformal.metrics import Ratio, percent
 from cpviz.conformal.rules.rule import OVERALL, Constraint, Losses, Measured, Meter, Regions, Rule
-from cpviz.conformal.shift.difficulty import box_difficulty
+from cpviz.conformal.shift.difficulty import Looks, box_difficulty
 from cpviz.conformal.summaries.boxes import FALSE_ALARM, score_levels
 from cpviz.conformal.summaries.summary import Summary, at_levels, beyond, histogram
 from cpviz.core.choices import Task
@@ -137,8 +137,8 @@ class BoxSets(Rule):
 
         return count
 
-    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
-        return box_difficulty(summary, contrast)[:, None]
+    def difficulty(self, summary: Summary, looks: Looks) -> Tensor:
+        return box_difficulty(summary, looks)[:, None]
 
 
 class BoxClassSets(BoxSets):

@@ -17,7 +17,7 @@ from cpviz.conformal.rules.pixel_rule import (
     regions_of,
 )
 from cpviz.conformal.rules.rule import Losses, Measured, Meter
-from cpviz.conformal.shift.difficulty import pixel_fading
+from cpviz.conformal.shift.difficulty import Looks, pixel_fading
 from cpviz.conformal.summaries.probe import probe_weights
 from cpviz.conformal.summaries.scores import pixel_entropy, top_and_entropy
 from cpviz.conformal.summaries.summary import Summary, at_levels, beyond, histogram
@@ -78,9 +78,9 @@ class _EntropyRule(PixelRule):
 
         return measure
 
-    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+    def difficulty(self, summary: Summary, looks: Looks) -> Tensor:
         # A threshold on entropy already answers hesitation.
-        return pixel_fading(contrast)[:, None]
+        return pixel_fading(looks)[:, None]
 
     def _pooled(self, summary: Summary, table: str) -> Tensor:
         return self._counts(summary, table, self.constraint_of_class, 1)

@@ -15,7 +15,7 @@ from cpviz.conformal.rules.pixel_rule import (
     regions_of,
 )
 from cpviz.conformal.rules.rule import Losses, Measured, Meter
-from cpviz.conformal.shift.difficulty import pixel_fading, pixel_hesitation
+from cpviz.conformal.shift.difficulty import Looks, image_difficulty, pixel_fading, pixel_hesitation
 from cpviz.conformal.summaries.probe import SetProbe
 from cpviz.conformal.summaries.scores import Score, class_levels, raps_cutoff, top_class
 from cpviz.conformal.summaries.summary import Summary, at_levels, beyond
@@ -86,16 +86,16 @@ class Sets(PixelRule):
 
         return measure
 
-    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+    def difficulty(self, summary: Summary, looks: Looks) -> Tensor:
+        if self.task is Task.CLASSIFICATION and self.tuning.images_judged_by_edges:
+            return image_difficulty(summary, looks)[:, None]
         # A frame's mean entropy is that of its static pixels, and says little about road users.
         static: list[bool] = []
         for each in self.constraints:
             moves = not each.is_class and each.name == "dynamic"
             static.append(each.within is None or (static[each.within] and not moves))
         follows_entropy = torch.tensor(static, device=summary.device)
-        return (
-            pixel_fading(contrast)[:, None] + pixel_hesitation(summary)[:, None] * follows_entropy
-        )
+        return pixel_fading(looks)[:, None] + pixel_hesitation(summary)[:, None] * follows_entropy
 
 
 class ClassSets(Sets):

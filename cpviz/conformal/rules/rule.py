@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cpviz.conformal.grid import probability_cutoff
 from cpviz.conformal.metrics import Ratio
+from cpviz.conformal.shift.difficulty import Looks
 from cpviz.conformal.summaries.summary import Summary
 from cpviz.core.choices import Task
 
@@ -28,9 +29,11 @@ class Tuning:
     rare_groups_fall_back: bool = False
     finding_share: float = 0.5
     """Of α, what `margins` spends on finding objects. The rest is for containing them."""
+    images_judged_by_edges: bool = False
+    """Whether `adaptive` has a difficulty of its own for classified images."""
 
 
-USUAL_TUNING = Tuning(rare_groups_fall_back=True, finding_share=2 / 3)
+USUAL_TUNING = Tuning(rare_groups_fall_back=True, finding_share=2 / 3, images_judged_by_edges=True)
 
 
 class Losses(NamedTuple):
@@ -140,7 +143,7 @@ class Rule(ABC):
         """Prepare to measure these frames at any thresholds."""
 
     @abstractmethod
-    def difficulty(self, summary: Summary, contrast: Tensor) -> Tensor:
+    def difficulty(self, summary: Summary, looks: Looks) -> Tensor:
         """(frames, 1 or constraints) how many levels looser each frame's thresholds should be."""
 
     def threshold(self, level: Tensor) -> float:

@@ -7,6 +7,7 @@ calibration; these constants only set the cost.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,32 +21,71 @@ _BOXES_FADE = 0.037, 60
 """The contrast below which detail is lost, and the levels for each e-fold below it."""
 _USUAL_BEST_SCORE = 0.5
 _FLAT = 1e-3
+_IMAGE_LEVELS_AT_FULL_ENTROPY = 170
+_IMAGE_EDGES_FADE = 0.29, 170
+_IMAGE_EDGES_GRATE = 0.25, 220
+"""The fine edges above which a photograph is unusual, and the levels for each e-fold above it."""
+_HARDEST_IMAGE = 310
+_STRONG_SHARE = 0.02
 
 
-def contrast(thumbnails: Tensor) -> Tensor:
-    """(frames,) the mean step in brightness between neighbours of (frames, 3, h, w) uint8."""
-    greys = (some.sum(1, dtype=torch.float32) / (3 * 255) for some in thumbnails.split(256))
-    steps = [grey.diff(dim=1).abs().mean((1, 2)) + grey.diff().abs().mean((1, 2)) for grey in greys]
-    return torch.cat(steps) / 2
+class Looks(NamedTuple):
+    """Two views of each frame, as (frames, 3, 64, 64) uint8."""
+
+    thumbnails: Tensor
+    patches: Tensor
+    """At the frame's own resolution."""
+
+
+def _steps(pictures: Tensor) -> Tensor:
+    """(frames, pairs) the step in brightness between each pair of neighbours."""
+    grey = pictures.sum(1, dtype=torch.float32) / (3 * 255)
+    return torch.cat([grey.diff(dim=1).flatten(1), grey.diff().flatten(1)], 1).abs_()
+
+
+def contrast(pictures: Tensor) -> Tensor:
+    return _steps(pictures).mean(1)
+
+
+def edges(pictures: Tensor) -> Tensor:
+    """(frames,) the step that the strongest 2% reach. Unlike contrast, it ignores empty space."""
+    steps = _steps(pictures)
+    return steps.topk(round(_STRONG_SHARE * steps.shape[1]), sorted=False).values.amin(1)
 
 
 def _faded(contrast: Tensor, enough: float, levels: float) -> Tensor:
     return levels * (enough / contrast.clamp(min=_FLAT)).log().clamp(min=0)
 
 
-def pixel_fading(contrast: Tensor) -> Tensor:
-    return _faded(contrast, *_PIXELS_FADE)
+def pixel_fading(looks: Looks) -> Tensor:
+    return _faded(contrast(looks.thumbnails), *_PIXELS_FADE)
+
+
+def _hesitation(summary: Summary) -> Tensor:
+    return (summary["frame.entropy"] / math.log(max(summary.classes, 2))).clamp(min=0).sqrt()
 
 
 def pixel_hesitation(summary: Summary) -> Tensor:
-    share = summary["frame.entropy"] / math.log(max(summary.classes, 2))
-    return _LEVELS_AT_FULL_ENTROPY * share.clamp(min=0).sqrt()
+    return _LEVELS_AT_FULL_ENTROPY * _hesitation(summary)
 
 
-def box_difficulty(summary: Summary, contrast: Tensor) -> Tensor:
+def image_difficulty(summary: Summary, looks: Looks) -> Tensor:
+    """For a classified image, where a loose threshold admits hundreds of classes.
+
+    A model also hesitates over clear photographs of look-alike classes, so hesitation alone must
+    not reach that far. The picture has to look damaged too: washed out, or harsher than a photo.
+    """
+    usual, levels = _IMAGE_EDGES_GRATE
+    grating = levels * (edges(looks.patches) / usual).clamp(min=1).log()
+    damage = _faded(edges(looks.thumbnails), *_IMAGE_EDGES_FADE) + grating
+    hesitation = _IMAGE_LEVELS_AT_FULL_ENTROPY * _hesitation(summary)
+    return (hesitation + damage).clamp(max=_HARDEST_IMAGE)
+
+
+def box_difficulty(summary: Summary, looks: Looks) -> Tensor:
     """Weather lowers all of a frame's scores together, so the threshold follows its best one."""
     levels = summary["box.levels"].amin(1).float().clamp(max=LOOSEST)
     best = levels.new_full((summary.frames,), LOOSEST)
     best.scatter_reduce_(0, summary.frame_of("box"), levels, "amin")
     usual = int(probability_level(torch.tensor(_USUAL_BEST_SCORE)))
-    return best - usual + _faded(contrast, *_BOXES_FADE)
+    return best - usual + _faded(contrast(looks.thumbnails), *_BOXES_FADE)

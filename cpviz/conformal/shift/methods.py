@@ -27,6 +27,8 @@ class Signals:
     embedding: Tensor | None = None
     reconstruction: Tensor | None = None
     """A VAE's reconstruction loss."""
+    of_patches: Tensor | None = None
+    """Whether that VAE sees patches. Otherwise it sees thumbnails."""
 
     def __len__(self) -> int:
         return len(self.difficulty)
@@ -96,7 +98,7 @@ class Online(ShiftMethod):
 
 
 class Rlscp(ShiftMethod):
-    """Alijani and Najjaran: scale scores by max(1, RL), the test batch's relative VAE loss."""
+    """Alijani and Najjaran: scale scores by max(1, RL), the test batch's VAE loss."""
 
     guaranteed = False
     scales_probability = True
@@ -104,16 +106,22 @@ class Rlscp(ShiftMethod):
 
     def fit(self, calibration: Signals, test: Signals | None) -> State:
         state = {"calibration_losses": calibration.required("reconstruction")}
+        if calibration.of_patches is not None and calibration.of_patches.all():
+            state["unit"] = state["calibration_losses"].new_ones(1)
         return state | ({} if test is None else {"test_losses": test.required("reconstruction")})
 
-    def relative_loss(self, state: State, alphas: Tensor, signals: Signals) -> Tensor:
-        """(alphas,) RL: the 1 − α quantile of test losses, in units of the calibration's."""
+    def test_loss(self, state: State, alphas: Tensor, signals: Signals) -> Tensor:
+        """(alphas,) RL: the 1 − α quantile of the test frames' summed squared errors.
+
+        VAEs on thumbnails were saved for a reading that takes the calibration's as the unit.
+        """
         test = state.get("test_losses", signals.required("reconstruction"))
         shares = (1 - alphas).to(test)
-        return test.quantile(shares) / state["calibration_losses"].quantile(shares)
+        unit = state.get("unit", state["calibration_losses"].quantile(shares))
+        return test.quantile(shares) / unit
 
     def loosen(self, state: State, levels: Tensor, alphas: Tensor, signals: Signals) -> Tensor:
-        scale = self.relative_loss(state, alphas, signals).clamp(min=1)
+        scale = self.test_loss(state, alphas, signals).clamp(min=1)
         return probability_level(probability_cutoff(levels) / scale[:, None, None])
 
 

@@ -1,7 +1,7 @@
 """The Weather page: coverage in every weather, for each shift method."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import recently_scored
 from cpviz.dashboard.state.view_address import remember_view, view_state
-from cpviz.dashboard.widgets.messages import caption, empty_state
+from cpviz.dashboard.widgets.messages import caption, empty_state, notice
 from cpviz.dashboard.widgets.panels import (
     OnClick,
     choose_view,
@@ -28,7 +28,6 @@ from cpviz.dashboard.widgets.panels import (
     number_in_address,
     say_ignored,
     show_chart,
-    show_table,
     title_row,
 )
 from cpviz.dashboard.widgets.viewer import viewer
@@ -45,11 +44,13 @@ from cpviz.render.charts.weather import (
 from cpviz.render.tables import results_table
 from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.scorer import Scorer, Shot
-from cpviz.weather import Weather
+from cpviz.weather import BANK, KINDS, Weather
 
 _ALPHAS = (0.1, 0.05, 0.2)
 _FRAME_LIMITS = (40, 120, 400)
-_FIRST_CELL = Weather("fog", 3)
+_FIRST_SEVERITY = 3
+_GROUPS = {"weather": BANK, "unseen": tuple(kind for kind in KINDS if kind not in BANK)}
+_GROUP_TITLES = {"weather": "Weather", "unseen": "Drawings and noise"}
 _VIEWS = {"frame": "One frame", "methods": "The methods in sum", "signals": "Shift signals"}
 
 
@@ -93,8 +94,8 @@ def show_weather(choices: Choices) -> None:
     watch([run], stale=lambda: grid.changes != drawn, seconds=2)
     if not grid.cells and not run.job.error:
         empty_state(
-            "Fog, rain, snow and night, at five severities",
-            "Each method is calibrated on clear frames and tested in all twenty weathers. "
+            "Fog, rain, snow, night, drawings and noise, at five severities",
+            "Each method is calibrated on clear frames and tested in each of these. "
             "The grid fills in as the frames are scored.",
         )
     if run.job.finished and grid.missing(choices.alpha):
@@ -117,46 +118,81 @@ def _grid(experiment: Experiment) -> WeatherGrid:
     return WeatherGrid(experiment)
 
 
+def _choose_kinds(choices: Choices) -> tuple[Sequence[str], str]:
+    """The kinds whose columns show, and the cell that is open until one is clicked."""
+    kinds = _GROUPS[
+        address.choice(
+            st.segmented_control,
+            "Shifts",
+            "shifts",
+            list(_GROUPS),
+            resets=["cell", "cell_frame"],
+            format_func=_GROUP_TITLES.get,
+            required=True,
+            label_visibility="collapsed",
+            help="Adaptive calibrates in the weathers. It has never seen drawings or noise.",
+        )
+    ]
+    own = choices.weather and choices.weather.kind in kinds
+    return kinds, str(choices.weather if own else Weather(kinds[0], _FIRST_SEVERITY))
+
+
 def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     alpha, theme = choices.alpha, current_theme()
-    cells = {str(weather or "clear"): weather for weather in CELLS}
-    usual = choices.weather or _FIRST_CELL
-    chosen = cells[address.parsed("cell", str(usual), address.one_of(list(cells)))]
     clear = next(iter(grid.cells[None].results.values()))
     results = [each for shift in grid.variants for each in grid.results(shift, alpha).values()]
     cost = METRICS[clear.experiment.rule.cost].label.lower()
     marks = {each.promise.standing for each in results}
+    if grid.is_cautious(alpha):
+        notice(
+            f"To promise {percent(1 - alpha)} from {clear.n_calibration} frames, a threshold must "
+            f"cover {percent(grid.aimed_at(alpha))} of them. Cells on target owe that to caution, "
+            "and pay for it in cost. Choose more frames.",
+            "warning",
+            "Few frames calibrate.",
+        )
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        kinds, usual = _choose_kinds(choices)
         caption(
-            f"Each cell shows coverage in percent, and its cost: {cost}. Green reaches the target "
-            f"of {percent(1 - alpha)}; ▾ falls short; grey rules nothing out. "
-            "Click a cell to see a frame."
+            f"Each cell shows coverage in percent, ± its doubt, and its cost ({cost}), also as a "
+            f"bar. Green reaches {percent(1 - alpha)}; pale green perhaps by luck or caution; "
+            "▾ falls short; grey rules nothing out. Click a cell to see its method on a frame."
             + "".join(f" {mark} {name}." for name, mark in MARKS.items() if name in marks)
             + " Some cells rest on a few frames so far."
             * any(each.sketch for each in grid.cells.values())
         )
         csv_button(lambda: results_table([each.row() for each in results]), "weather grid")
+    cells = [str(each or "clear") for each in CELLS if each is None or each.kind in kinds]
+    chosen = Weather.parse(address.parsed("cell", usual, address.one_of(cells)))
+    shift = address.parsed("cell_method", Shift.ADAPTIVE, address.one_of(list(grid.variants)))
 
     def choose(point: Mapping[str, Any]) -> None:
-        address.write(cell=point["customdata"], cell_frame=None)
+        cell, method = point["customdata"]
+        address.write(cell=cell, cell_method=method, cell_frame=None, view=None)
 
     with st.container(key="scrolling"):
-        show_chart(weather_grid_chart(grid, alpha, chosen, theme), "Coverage by weather", choose)
+        figure = weather_grid_chart(grid, alpha, (chosen, shift), kinds, theme)
+        show_chart(figure, "Coverage by weather", choose)
     view = choose_view(_VIEWS, "What to show under the grid.")
     if view == "frame":
-        _side_by_side(choices, grid, chosen)
+        _side_by_side(choices, grid, chosen, shift, cells, usual)
     elif view == "methods" and results:
         heading(
             "The methods in sum",
             "Adaptive is more careful on frames that look hard. RLSCP and WQLCP go by how well a "
             "VAE redraws them. Weighted favours calibration frames that resemble them.",
         )
-        show_table(summary_table(grid, alpha), "Methods in sum")
+        summary = summary_table(grid, alpha)
+        # A plain table, as the cells of a data frame look as if a click would open them.
+        st.table(summary.style.format(precision=3), hide_index=True)
+        csv_button(lambda: summary, "Methods in sum")
     elif view == "signals" and len(grid.results(Shift.NONE, alpha)) > 2:
         heading(
             "Can the damage be seen without labels?",
             "Each point is one weather. A useful signal rises as coverage is lost: a correlation "
-            "near +1. One that falls cannot tell a method to be more careful.",
+            "near +1. One that falls cannot tell a method to be more careful. RLSCP and WQLCP "
+            "were made for shifts like drawings and noise, which a VAE finds harder to redraw; "
+            "weather takes detail away, which makes it easier.",
         )
         signals = signals_table(grid, alpha)
         show_chart(shift_signals_chart(signals, theme), "Shift signals")
@@ -166,13 +202,22 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     caption(
         f"Calibrated on {clear.n_calibration} frames and tested on {clear.n_test} others, averaged "
         f"over {clear.splits} random splits. Rule: {clear.experiment.rule.title}. Adaptive "
-        "also calibrates on simulated weather; no method is told which weather is on. "
-        + " ".join(clear.notes())
+        "also calibrates on simulated weather, but never on drawings or noise; no method is "
+        "told which is on. " + " ".join(clear.notes())
     )
 
 
-def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) -> None:
-    shown = {shift: grid.calibration(shift, weather) for shift in (Shift.NONE, Shift.ADAPTIVE)}
+def _side_by_side(
+    choices: Choices,
+    grid: WeatherGrid,
+    weather: Weather | None,
+    method: Shift,
+    cells: list[str],
+    usual: str,
+) -> None:
+    """The clear-weather calibration against the chosen method."""
+    other = Shift.ADAPTIVE if method is Shift.NONE else method
+    shown = {shift: grid.calibration(shift, weather) for shift in (Shift.NONE, other)}
     if not all(shown.values()) or not grid.cells[weather].frames:
         empty_state("A frame will show here", "Once the chosen column is filled in.")
         return
@@ -181,7 +226,8 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
     shot = Shot(frames[number - 1], weather)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         heading(
-            f"One frame in {weather.describe() if weather else 'clear weather'}",
+            f"One frame in {weather.describe() if weather else 'clear weather'}: "
+            f"{SHIFT_NAMES[Shift.NONE].lower()} against {SHIFT_NAMES[other]}",
             f"{shot.entry.name}: number {number} of {len(frames)} test frames, from the worst "
             "covered to the best. Drag the wipe; the arrow keys step.",
         )
@@ -189,8 +235,8 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
             st.selectbox,
             "Weather shown",
             "cell",
-            [str(each or "clear") for each in (None, *sorted(filter(None, CELLS)))],
-            default=str(choices.weather or _FIRST_CELL),
+            cells,
+            default=usual,
             resets=["cell_frame"],
             format_func=lambda each: each.replace(":", " ").capitalize(),
             label_visibility="collapsed",
@@ -198,7 +244,7 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
             help="The same as clicking a cell.",
         )
     scored = recently_scored(Scorer.of(grid.variants[Shift.NONE].source, choices.dataset), shot)
-    plain, ours = (
+    plain, corrected = (
         Scene([Inspection.of(scored, calibration)], SHIFT_NAMES[shift])
         for shift, calibration in shown.items()
         if calibration
@@ -207,7 +253,7 @@ def _side_by_side(choices: Choices, grid: WeatherGrid, weather: Weather | None) 
         plain,
         view_state(choices),
         key="weather-viewer",
-        other=ours,
+        other=corrected,
         presenting=choices.presenting,
         on_change=remember_view,
         on_step=lambda steps: address.write(cell_frame=number + steps),

@@ -13,7 +13,7 @@ from cpviz.evaluation.calibration_file import load_calibration
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.selection import Selection, borrowing, select
-from cpviz.models.training.vae_networks import FORMS
+from cpviz.models.training.vae import SHIPPED
 from cpviz.scoring.scorer import Scored, Scorer
 
 
@@ -45,7 +45,7 @@ def selection_for(choices: Choices, task: Task) -> Selection:
     remarks = []
     if sources.is_calibration_file(name):
         file = load_calibration(sources.locate(name))
-        if file.origin.vae not in FORMS:
+        if file.origin.vae not in SHIPPED:
             Hosting.current().reach(file.origin.vae)
         if file.task is task:
             chosen = file

@@ -17,12 +17,29 @@ from cpviz.models.training.vae_networks import FORMS, SIDE, VaeNetwork
 
 _KIND, _VERSION = "VAE", 2
 _BATCH = 64
+_PATCHES_A_SIDE = 4
+SHIPPED = (*FORMS, *(f"{form}-thumbnail" for form in FORMS))
+"""The street-scene VAEs. Those that see thumbnails serve calibrations of format version 1."""
 
 
 def thumbnail(image: NDArray[np.uint8]) -> Tensor:
     """An (h, w, 3) picture stretched to (3, 64, 64), still uint8."""
     pixels = torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1)
     return interpolate(pixels[None], (SIDE, SIDE), mode="bilinear", antialias=True)[0].contiguous()
+
+
+def patches(image: NDArray[np.uint8], rng: np.random.Generator | None = None) -> Tensor:
+    """(3, 64, 64) uint8: sixteen patches at the picture's own resolution, side by side.
+
+    They keep the lines and the noise that a thumbnail averages away. They lie on an even lattice,
+    or with `rng` on a random one.
+    """
+    side, lines = SIDE // _PATCHES_A_SIDE, []
+    for length in image.shape[:2]:
+        even = np.arange(1, _PATCHES_A_SIDE + 1) / (_PATCHES_A_SIDE + 1)
+        starts = (even if rng is None else rng.random(_PATCHES_A_SIDE)) * max(length - side, 0)
+        lines.append((starts.astype(int)[:, None] + np.arange(side)).ravel() % length)
+    return torch.from_numpy(image[np.ix_(*lines)]).permute(2, 0, 1).contiguous()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +52,32 @@ class Vae:
     credit: str = ""
     """Whose data it was fitted on."""
     licence: str = ""
+    sees_patches: bool = True
+    """Otherwise it was fitted on thumbnails."""
 
     @torch.no_grad()
-    def losses(self, thumbnails: Tensor) -> tuple[Tensor, Tensor]:
-        """The reconstruction loss and the KL divergence of (n, 3, 64, 64) uint8 thumbnails.
+    def losses(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """The reconstruction loss and the KL divergence of (n, 3, 64, 64) uint8 pictures.
 
-        Each is (n,), on the thumbnails' device. The mean latent is decoded, so nothing is random.
+        Each is (n,), on the pictures' device. The mean latent is decoded, so nothing is random.
         """
-        losses = torch.empty(2, len(thumbnails))
-        for start in range(0, len(thumbnails), _BATCH):
+        losses = torch.empty(2, len(pictures))
+        for start in range(0, len(pictures), _BATCH):
             rows = slice(start, start + _BATCH)
-            losses[:, rows] = torch.stack(self.network(thumbnails[rows].cpu() / 255))
-        reconstruction, divergence = losses.to(thumbnails.device)
+            losses[:, rows] = torch.stack(self.network(pictures[rows].cpu() / 255))
+        reconstruction, divergence = losses.to(pictures.device)
         return reconstruction, divergence
 
 
 def save_vae(vae: Vae, path: Path) -> None:
     header = {"form": vae.form, "beta": vae.beta, "credit": vae.credit, "licence": vae.licence}
+    header["sees_patches"] = vae.sees_patches
     tensors = {**vae.network.state_dict(), "fitted_on": torch.tensor(vae.fitted_on)}
     save_tensor_file(Path(path), _KIND, _VERSION, header, tensors)
 
 
 def vae_path(name_or_path: str | Path) -> Path:
-    """The names "conv" and "vit" stand for the shipped street-scene VAEs."""
-    if name_or_path in FORMS:
+    if name_or_path in SHIPPED:
         return ASSETS / f"vae-{name_or_path}.safetensors"
     path = on_disk(name_or_path)
     if path is None or not path.is_file():
@@ -77,8 +96,7 @@ def load_vae(name_or_path: str | Path) -> Vae:
         network = FORMS[header["form"]]()
         network.load_state_dict(tensors)
         network.eval().requires_grad_(False)
-        return Vae(
-            network, header["form"], header["beta"], fitted_on, header["credit"], header["licence"]
-        )
+        credits, sees_patches = (header["credit"], header["licence"]), header.get("sees_patches")
+        return Vae(network, header["form"], header["beta"], fitted_on, *credits, bool(sees_patches))
     except (KeyError, RuntimeError) as error:
         raise CpvizError(f"The VAE {path} is damaged. Make it again with `cpviz fit`.") from error

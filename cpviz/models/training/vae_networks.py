@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 SIDE = 64
-"""Of a thumbnail, in pixels."""
+"""Of what a VAE sees, in pixels."""
 
 
 class VaeNetwork(nn.Module):

@@ -1,4 +1,4 @@
-"""Fitting a β-VAE to thumbnails."""
+"""Fitting a β-VAE to patches of pictures."""
 
 import math
 from collections.abc import Callable
@@ -7,22 +7,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample
 
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.models.training.vae import Vae
 from cpviz.models.training.vae_networks import FORMS
 
 DEFAULT_BETA = 1.2
-DEFAULT_STEPS = 2000
+DEFAULT_STEPS = 500
 _BATCH = 16
 _LEARNING_RATE = 2e-3
 _WARM_UP = 0.05
-_SMALLEST_CROP = 0.5
 
 
 def fit_vae(
-    thumbnails: Tensor,
+    patches: Tensor,
     form: str,
     *,
     fitted_on: NDArray[np.uint8],
@@ -32,11 +30,11 @@ def fit_vae(
     device: torch.device | str = "cpu",
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Vae:
-    """Minimise reconstruction loss + β × KL on random crops and flips of uint8 `thumbnails`.
+    """Minimise reconstruction loss + β × KL on (n, 3, 64, 64) uint8 `patches`.
 
     `fitted_on` holds their frames' signatures. `on_progress` gets the steps done and in all.
     """
-    _check(thumbnails, form, beta, steps)
+    _check(patches, form, beta, steps)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = FORMS[form]().to(device)
@@ -44,8 +42,8 @@ def fit_vae(
     optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = _LEARNING_RATE * _rate((step + 0.5) / steps)
-        chosen = torch.randint(len(thumbnails), (_BATCH,), generator=random)
-        pictures = _crop_and_flip(thumbnails[chosen].to(device) / 255, random)
+        chosen = torch.randint(len(patches), (_BATCH,), generator=random)
+        pictures = patches[chosen].to(device) / 255
         reconstruction, divergence = network(pictures, random)
         optimiser.zero_grad()
         (reconstruction + beta * divergence).mean().backward()
@@ -57,10 +55,10 @@ def fit_vae(
     return Vae(network.cpu().eval().requires_grad_(False), form, beta, fitted_on)
 
 
-def _check(thumbnails: Tensor, form: str, beta: float, steps: int) -> None:
+def _check(patches: Tensor, form: str, beta: float, steps: int) -> None:
     if form not in FORMS:
         raise CpvizError(f"{quoted(form)} is no form of VAE. Choose from: {', '.join(FORMS)}.")
-    if not len(thumbnails):
+    if not len(patches):
         raise CpvizError("There are no frames to fit a VAE on. Give a folder with images.")
     if not 0 <= beta < math.inf:
         raise CpvizError(f"β is {beta}. Give a number from 0 up, such as {DEFAULT_BETA}.")
@@ -70,14 +68,3 @@ def _check(thumbnails: Tensor, form: str, beta: float, steps: int) -> None:
 
 def _rate(progress: float) -> float:
     return min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
-
-
-def _crop_and_flip(pictures: Tensor, random: torch.Generator) -> Tensor:
-    size, place, side = torch.rand(3, len(pictures), 2, generator=random)
-    size = 1 - (1 - _SMALLEST_CROP) * size.square()
-    centre = (1 - size) * (2 * place - 1)
-    size[:, 0] *= torch.where(side[:, 0] < 0.5, -1, 1)
-    matrix = torch.cat((size.diag_embed(), centre[..., None]), 2).to(pictures.device)
-    grid = affine_grid(matrix, list(pictures.shape), align_corners=False)
-    # Nearest, since smoothed crops would make every real frame look unfamiliar.
-    return grid_sample(pictures, grid, mode="nearest", align_corners=False)

@@ -1,5 +1,8 @@
 """Charts of the weather grid."""
 
+import math
+from collections.abc import Sequence
+
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -9,6 +12,7 @@ from cpviz.evaluation.results import Attainment, Result
 from cpviz.evaluation.verdicts import MARKS
 from cpviz.render.charts.style import (
     SYMBOLS,
+    Spec,
     axis,
     cell_axis,
     chart,
@@ -17,7 +21,7 @@ from cpviz.render.charts.style import (
     share_axis,
 )
 from cpviz.render.palette import LIGHT, Theme, translucent
-from cpviz.weather import KINDS, SEVERITIES, Weather
+from cpviz.weather import BANK, KINDS, Weather
 
 SHIFT_NAMES = {
     Shift.NONE: "Clear-weather calibration",
@@ -28,25 +32,35 @@ SHIFT_NAMES = {
 }
 
 _DARKEST_SHORTFALL = 0.1
-_LINE_OFFSET = 0.17
+_DOUBTFUL = 0.7
+"""The shade of a cell that is on target, but perhaps by luck or by sheer caution."""
+_COVERAGE_LINE, _DOUBT_LINE, _COST_LINE, _COST_BAR = -0.3, -0.05, 0.2, 0.4
+"""From the middle of a cell, in rows."""
 
 
 def weather_grid_chart(
-    grid: WeatherGrid, alpha: float, chosen: Weather | None, theme: Theme = LIGHT
+    grid: WeatherGrid,
+    alpha: float,
+    chosen: tuple[Weather | None, Shift],
+    kinds: Sequence[str] = BANK,
+    theme: Theme = LIGHT,
 ) -> go.Figure:
-    """A row for each shift method. A clicked point's customdata is its weather."""
+    """A row for each shift method. A clicked point's customdata is its weather and its method."""
+    columns = [each for each in CELLS if each is None or each.kind in kinds]
+    shifts, cautious = list(grid.variants), grid.is_cautious(alpha)
     by_shift = [grid.results(shift, alpha) for shift in grid.variants]
-    rows = [[results.get(weather) for weather in CELLS] for results in by_shift]
+    rows = [[results.get(weather) for weather in columns] for results in by_shift]
     heat = {
         "type": "heatmap",
-        "z": [[_shade(result) for result in row] for row in rows],
+        "z": [[_shade(result, cautious) for result in row] for row in rows],
         "zmin": -1,
         "zmax": 1,
         "colorscale": [
             (0, translucent(theme.bad, 0.7)),
             (0.5, translucent(theme.series[1], 0.16)),
             (0.75, translucent(theme.muted, 0.08)),
-            (1, translucent(theme.good, 0.22)),
+            ((1 + _DOUBTFUL) / 2, translucent(theme.good, 0.09)),
+            (1, translucent(theme.good, 0.3)),
         ],
         "showscale": False,
         "xgap": 2,
@@ -58,39 +72,44 @@ def weather_grid_chart(
         [(x, y) for x, y, _ in cells],
         [_marked_coverage(result) for *_, result in cells],
         [_cell_hover(result) for *_, result in cells],
-        [str(CELLS[x] or "clear") for x, *_ in cells],
+        [[str(columns[x] or "clear"), str(shifts[y])] for x, y, _ in cells],
         theme,
     )
-    # Two plain traces, since markup in a hundred texts would double the time to draw them.
-    targets["y"] = [y - _LINE_OFFSET for _, y, _ in cells]
+    # Plain traces, since markup in a hundred texts would double the time to draw them.
+    targets["y"] = [y + _COVERAGE_LINE for _, y, _ in cells]
     targets["textfont"]["weight"] = "bold"
-    costs = {
-        "x": targets["x"],
-        "y": [y + _LINE_OFFSET for _, y, _ in cells],
-        "mode": "text",
-        "text": [f"{result.cost:#.3g}".removesuffix(".") for *_, result in cells],
-        "textfont": {"size": 10},
-        "hoverinfo": "skip",
-    }
-    starts = {kind: 1 + index * len(SEVERITIES) for index, kind in enumerate(KINDS)}
+    lines = [
+        {
+            "x": targets["x"],
+            "y": [y + line for _, y, _ in cells],
+            "mode": "text",
+            "text": [spell(result) for *_, result in cells],
+            "textfont": {"size": size},
+            "hoverinfo": "skip",
+        }
+        for line, spell, size in ((_COST_LINE, _cost, 12), (_DOUBT_LINE, _doubt, 10))
+    ]
+    dearest = max((each.cost for results in by_shift for each in results.values()), default=1)
+    places = {kind: [x for x, at in enumerate(columns) if at and at.kind == kind] for kind in kinds}
+    places = {kind: own for kind, own in places.items() if own}
     heading = {"y": 1, "yref": "paper", "yanchor": "bottom", "yshift": 24, "showarrow": False}
     divider = {"type": "line", "y0": 0, "y1": 1, "yref": "paper"}
     divider["line"] = {"color": theme.muted, "width": 1}
     return chart(
         theme,
-        [heat, targets, costs],
-        height=56 + 44 * len(rows),
-        xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in CELLS])
-        | {"side": "top", "tickangle": 0, "range": [-0.6, len(CELLS) - 0.4]},
+        [heat, targets, *lines, _cost_bars(cells, dearest, theme)],
+        height=56 + 58 * len(rows),
+        xaxis=cell_axis([f"{each.severity:g}" if each else "Clear" for each in columns])
+        | {"side": "top", "tickangle": 0, "range": [-0.6, len(columns) - 0.4]},
         yaxis=cell_axis([SHIFT_NAMES[shift] for shift in grid.variants])
         | {"range": [len(rows) - 0.45, -0.55]},
         annotations=[
-            {"x": start + 2, "text": f"<b>{kind.capitalize()}</b>", **heading}
-            for kind, start in starts.items()
+            {"x": (own[0] + own[-1]) / 2, "text": f"<b>{kind.capitalize()}</b>", **heading}
+            for kind, own in places.items()
         ],
         shapes=[
-            *({"x0": start - 0.5, "x1": start - 0.5, **divider} for start in starts.values()),
-            outline(theme, CELLS.index(chosen), 0, len(rows) - 1),
+            *({"x0": own[0] - 0.5, "x1": own[0] - 0.5, **divider} for own in places.values()),
+            outline(theme, columns.index(chosen[0]), *[shifts.index(chosen[1])] * 2),
         ],
         margin={"l": 140, "r": 4, "t": 46, "b": 4},
         hoverdistance=30,
@@ -103,7 +122,7 @@ def summary_table(grid: WeatherGrid, alpha: float) -> pd.DataFrame:
     for shift in grid.variants:
         if None in (results := grid.results(shift, alpha)):
             coverages = [result["coverage"] for result in results.values()]
-            on_target = sum(_shade(result) == 1 for result in results.values())
+            on_target = sum(each.attainment is Attainment.MET for each in results.values())
             rows.append(
                 {
                     "Method": SHIFT_NAMES[shift],
@@ -135,7 +154,7 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
     """From `signals_table`. A useful signal rises as coverage is lost."""
     names = signals.columns[3:]
     colours = dict(zip(("clear", *KINDS), (theme.muted, *theme.series), strict=False))
-    symbols = dict(zip(("clear", *KINDS), ("star", *SYMBOLS), strict=False))
+    symbols = dict(zip(("clear", *KINDS), ("star", *SYMBOLS, "cross"), strict=False))
     traces, layout, titles = [], {}, []
     agreement = signals[signals.columns[2:]].corr("spearman")["coverage lost"]
     for panel, name in enumerate(names, 1):
@@ -176,12 +195,34 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
     )
 
 
-def _shade(result: Result | None) -> float:
+def _cost_bars(cells: Sequence[tuple[int, int, Result]], dearest: float, theme: Theme) -> Spec:
+    """One broken line. Costs run from one class to all, so lengths are logarithmic."""
+    across: list[float | None] = []
+    down: list[float | None] = []
+    for x, y, result in cells:
+        length = 0.04 + 0.8 * math.log(max(result.cost, 1)) / math.log(max(dearest, 2))
+        across += [x - 0.42, x - 0.42 + length, None]
+        down += [y + _COST_BAR, y + _COST_BAR, None]
+    line = {"color": theme.series[0], "width": 5}
+    return {"x": across, "y": down, "mode": "lines", "line": line, "hoverinfo": "skip"}
+
+
+def _cost(result: Result) -> str:
+    return f"{result.cost:.0f}" if result.cost >= 99.5 else f"{result.cost:#.3g}"
+
+
+def _doubt(result: Result) -> str:
+    figure = result.figures["coverage"]
+    return f"±{100 * (figure.value - figure.interval[0]):.1f}" if figure.interval else "±?"
+
+
+def _shade(result: Result | None, cautious: bool = False) -> float:
     """1 on target, and from 0 down to -1 as coverage falls short. 0.5 is no success to show."""
     if result is None or result.attainment in (None, Attainment.TRIVIAL):
         return 0.5
     if result.attainment is Attainment.MET:
-        return 1
+        interval = result.figures["coverage"].interval
+        return 1 if interval and interval[0] >= 1 - result.alpha and not cautious else _DOUBTFUL
     return -min(1, (1 - result.alpha - result["coverage"]) / _DARKEST_SHORTFALL)
 
 

@@ -14,6 +14,7 @@ from cpviz.core.choices import Mode, Preset
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import require_writable, write_atomically
 from cpviz.render import tables
+from cpviz.render.export.loss_figure import loss_figure
 
 _MANIFEST = ".cpviz-sweep"
 _SUFFIXES = (".json", ".csv", ".md", ".tex", ".png", ".pdf")
@@ -51,8 +52,8 @@ def write_sweep(preset: Preset, finished: Sequence[Finished], folder: Path) -> N
         name: text.encode("utf-8-sig" if name.endswith(".csv") else "utf-8")
         for name, text in texts.items()
     }
-    if preset in (Preset.MODES, Preset.PAPER):
-        figure = _risk_coverage_figure(finished)
+    if preset is not Preset.WEATHER:
+        figure = (loss_figure if preset is Preset.SLIDES else _risk_coverage_figure)(finished)
         for suffix in ("png", "pdf"):
             figure.savefig(picture := io.BytesIO(), dpi=160, format=suffix)
             files[f"figure-1.{suffix}"] = picture.getvalue()
