@@ -15,6 +15,8 @@ from torch import Tensor
 from cpviz.core.storage import writing_to
 
 _MOST_BYTES_IN_MEMORY = 192 << 20
+_ZEROS = bytes(1 << 16)
+"""Linux maps a file in pieces as large as they were written, and a band takes one a class."""
 _mapped_at: WeakValueDictionary[int, mmap.mmap] = WeakValueDictionary()
 
 
@@ -24,8 +26,8 @@ def empty_maps(*shape: int) -> Tensor:
         return torch.empty(shape)
     with writing_to(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         # A full disk is an error while writing, but a crash once the file is mapped.
-        for _ in range(shape[0]):
-            file.write(bytes(size // shape[0]))
+        for _ in range(0, size, len(_ZEROS)):
+            file.write(_ZEROS)
         file.flush()
         mapped = mmap.mmap(file.fileno(), size)
     maps = torch.frombuffer(mapped, dtype=torch.float32).view(shape)

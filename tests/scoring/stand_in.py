@@ -16,7 +16,6 @@ from cpviz.core.predictions import PixelPrediction
 from cpviz.data.masks import CITYSCAPES_IDS
 from cpviz.models.recipe import Recipe
 from cpviz.scoring.sources.source import Identity, PredictionSource
-from tests.streets import photo
 
 _SCENES = 64
 _IDS = np.array([value for value, index in CITYSCAPES_IDS.class_of_value if index >= 0], np.uint8)
@@ -69,6 +68,9 @@ class StandIn(PredictionSource):
 
 def write_frames(folder, count, first=0):
     """64 × 48 PNGs in KITTI's semantics layout. Many frames' masks are links to one file."""
+    # It imports transformers, which a benchmark's fresh process would count as its memory.
+    from tests.streets import photo
+
     images, masks = (folder / "training" / kind for kind in ("image_2", "semantic"))
     images.mkdir(parents=True)
     masks.mkdir()

@@ -102,22 +102,25 @@ class _Pixels(NamedTuple):
 
 
 def _read_pixels(maps: Tensor, truth: Tensor, lattice: Tensor, with_entropy: bool) -> _Pixels:
-    (frames, classes), width, read = maps.shape[:2], truth.shape[2], []
-    for rows, band in bands(maps, truth.shape[1:]):
-        first, last = rows.start * width, rows.stop * width
-        own = (lattice[(lattice >= first) & (lattice < last)] - first).to(truth.device)
+    (frames, height, width), classes = truth.shape, maps.shape[1]
+    # Made at the start: small parts that outlive each band would keep its memory from being reused.
+    top, level = maps.new_empty((2, frames, height * width), dtype=torch.int16)
+    of_truth = maps.new_empty(top.shape, dtype=torch.float32)
+    by_row = of_truth.new_empty(frames, height)
+    probed = of_truth.new_empty(frames, classes, len(lattice))
+    for rows, band in bands(maps, (height, width)):
+        pixels = slice(rows.start * width, rows.stop * width)
         flat, true_class = band.flatten(2), truth[:, rows].flatten(1).clamp(min=0).long()
         entropy = pixel_entropy(flat) if with_entropy else flat.new_zeros(true_class.shape)
-        read.append(
-            _Pixels(
-                top_class(flat, torch.int16),
-                entropy_level(entropy, classes, torch.int16),
-                flat.gather(1, true_class[:, None])[:, 0],
-                entropy.view(frames, -1, width).sum(2),
-                flat.gather(2, own.expand(frames, classes, -1)),
-            )
-        )
-    return _Pixels(*(torch.cat(each, -1) for each in zip(*read, strict=True)))
+        top[:, pixels] = top_class(flat, torch.int16)
+        level[:, pixels] = entropy_level(entropy, classes, torch.int16)
+        of_truth[:, pixels] = flat.gather(1, true_class[:, None])[:, 0]
+        by_row[:, rows] = entropy.view(frames, -1, width).sum(2)
+        # The lattice runs down the rows.
+        probes = slice(*(int((lattice < end).sum()) for end in (pixels.start, pixels.stop)))
+        own = (lattice[probes] - pixels.start).to(truth.device)
+        probed[..., probes] = flat.gather(2, own.expand(frames, classes, -1))
+    return _Pixels(top, level, of_truth, by_row, probed)
 
 
 def read_tally(summary: Summary, table: str) -> Tally:
