@@ -85,10 +85,10 @@ def _evaluate_large(data: Path, model: Path) -> None:
     cpviz.evaluate(data, "segmentation", model=model)
 
 
-def _predict_large(data: Path, model: Path, small: Path) -> None:
+def _predict_large(photo: Path, model: Path, small: Path) -> None:
     predictor = cpviz.calibrate(small, "segmentation", model=model, shift="none")
-    out = Path(tempfile.mkdtemp(dir=data.parent))
-    write_predictions(predictor, open_pictures(data / "images"), 0.1, out, lambda *_: None)
+    out = Path(tempfile.mkdtemp(dir=small.parent))
+    write_predictions(predictor, open_pictures(photo), 0.1, out, lambda *_: None)
 
 
 def _large_frames(folder: Path) -> Iterator[Row]:
@@ -100,15 +100,15 @@ def _large_frames(folder: Path) -> Iterator[Row]:
     model = save_segmenter(folder / "segmenter", _MANY_CLASSES)
     transformers.SegformerImageProcessorPil().save_pretrained(model)
     small = _write_large(folder / "few", (64, 48), 4)
-    for name, size_wh in (("2048 × 1024", (2048, 1024)), ("12 MP", (4000, 3000))):
-        data = _write_large(folder / name, size_wh, 2)
-        for verb, work, given in (
-            ("Evaluate", _evaluate_large, (data, model)),
-            ("Predict", _predict_large, (data, model, small)),
-        ):
-            _, seconds, peak = _fresh(folder, work, *given)
-            title = f"{verb} two {name} frames, 150 classes"
-            yield Row(title, "", None, seconds, f"peak {peak:,.0f} MB")
+    wide = _write_large(folder / "wide", (2048, 1024), 2)
+    photos = _write_large(folder / "photos", (4000, 3000), 2)
+    for title, work, given in (
+        ("Predict one 12 MP photo", _predict_large, (photos / "images" / "0.jpg", model, small)),
+        ("Evaluate two 2048 × 1024 frames", _evaluate_large, (wide, model)),
+        ("Evaluate two 12 MP photos", _evaluate_large, (photos, model)),
+    ):
+        _, seconds, peak = _fresh(folder, work, *given)
+        yield Row(f"{title}, 150 classes", "", None, seconds, f"peak {peak:,.0f} MB")
 
 
 def _full_size_maps(folder: Path) -> Row:

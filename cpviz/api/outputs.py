@@ -14,6 +14,7 @@ from cpviz.conformal.rules.pixel_rule import PixelDecision
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import BoxPrediction
+from cpviz.core.spilling import let_go
 from cpviz.data.formats.box_export import FrameBoxes
 from cpviz.data.io.images import Size, nearest_indices
 from cpviz.evaluation.inspection import Inspection
@@ -56,7 +57,9 @@ class PixelSets:
 
     def planes(self) -> Iterator[NDArray[np.bool_]]:
         """`sets`, a class at a time."""
-        return map(self._sized, self.decision.sets)
+        for plane in self.decision.sets:
+            yield self._sized(plane)
+            let_go(plane)
 
     def to_detections(self) -> "sv.Detections":
         """A mask for each class, of the pixels that were kept."""

@@ -20,17 +20,18 @@ _ZEROS = bytes(1 << 16)
 _mapped_at: WeakValueDictionary[int, mmap.mmap] = WeakValueDictionary()
 
 
-def empty_maps(*shape: int) -> Tensor:
-    """float32. If they are large, `let_go` of them after each part."""
-    if (size := 4 * math.prod(shape)) <= _MOST_BYTES_IN_MEMORY:
-        return torch.empty(shape)
+def empty_maps(*shape: int, dtype: torch.dtype = torch.float32, device: Any = "cpu") -> Tensor:
+    """If they are large, `let_go` of them after each part."""
+    size = dtype.itemsize * math.prod(shape)
+    if size <= _MOST_BYTES_IN_MEMORY or str(device) != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
     with writing_to(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
         # A full disk is an error while writing, but a crash once the file is mapped.
         for _ in range(0, size, len(_ZEROS)):
             file.write(_ZEROS)
         file.flush()
         mapped = mmap.mmap(file.fileno(), size)
-    maps = torch.frombuffer(mapped, dtype=torch.float32).view(shape)
+    maps = torch.frombuffer(mapped, dtype=dtype).view(shape)
     _mapped_at[maps.data_ptr()] = mapped
     return maps
 

@@ -15,6 +15,7 @@ from cpviz.conformal.summaries.pixels import read_tally
 from cpviz.conformal.summaries.summary import Summary, histogram
 from cpviz.core.choices import Task
 from cpviz.core.predictions import bands
+from cpviz.core.spilling import empty_maps, let_go
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,13 @@ class PixelRule(Rule):
         """As `decide`, for one frame's probabilities enlarged to its size."""
         whole = PixelDecision(
             maps.new_empty(size_hw, dtype=torch.long),
-            maps.new_empty((len(maps), *size_hw), dtype=torch.bool),
+            empty_maps(len(maps), *size_hw, dtype=torch.bool, device=maps.device),
             maps.new_empty(size_hw, dtype=torch.bool),
         )
         for rows, band in bands(maps, size_hw):
             for name, part in vars(self.decide(band, levels)).items():
                 getattr(whole, name)[..., rows, :] = part
+            let_go(whole.sets)
         return whole
 
     def abstention_bits(self, probabilities: Tensor, levels: Tensor) -> NDArray[np.int64]:
