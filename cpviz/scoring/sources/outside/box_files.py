@@ -99,7 +99,7 @@ def share_outside(sampled: Sampled) -> float:
         (np.abs(xyxy / (frame.file_wh * 2) - 0.5) > 0.5 + _OVERHANG).any(1)
         for frame, xyxy in sampled
     ]
-    return sum(int(each.sum()) for each in outside) / max(1, sum(map(len, outside)))
+    return sum(int(each.sum()) for each in outside) / max(1, sum(each.size for each in outside))
 
 
 def objects_hit(sampled: Sampled) -> int:

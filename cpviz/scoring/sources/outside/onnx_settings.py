@@ -98,7 +98,7 @@ def _checked(table: dict[str, Any]) -> OnnxSettings:
         raise ValueError(f"it needs a task: {', '.join(Task)}")
     task = Task(table["task"])
     usual = {"resize": "letterbox", "mean": 0, "std": 1} if task is Task.DETECTION else {}
-    table = {"resize": "stretch"} | usual | table | {"task": task}
+    table = {"resize": "stretch", **usual, **table, "task": task}
     if missing := {"mean", "std"} - table.keys():
         raise ValueError(f"it needs {min(missing)}. For plain pixels, give mean = 0 and std = 1")
     if table["resize"] == "crop" and task is not Task.CLASSIFICATION:
