@@ -119,6 +119,5 @@ def _checked(table: dict[str, Any]) -> OnnxSettings:
     classes = table.get("classes", [])
     if not (isinstance(classes, list) and all(isinstance(name, str) for name in classes)):
         raise ValueError("classes takes a list of names in quotes")
-    return OnnxSettings(
-        **table | {"classes": tuple(classes), "output": str(table.get("output", ""))}
-    )
+    table.update(classes=tuple(classes), output=str(table.get("output", "")))
+    return OnnxSettings(**table)
