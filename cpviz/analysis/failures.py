@@ -1,44 +1,37 @@
 """Hunting for failures: the worst frames, the weakest slices and the commonest confusions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 
-import numpy as np
 import pandas as pd
+import torch
 
-from cpviz.analysis.mistakes import FOUND_OUTCOMES, OUTCOMES, Mistakes
+from cpviz.analysis.causes import FOUND_OUTCOMES, OUTCOMES, with_places
+from cpviz.analysis.facets import BANDS, Facet, Filter, banded
+from cpviz.analysis.kinds import Looks, look_of
+from cpviz.analysis.mistakes import CORNERS, Mistakes
+from cpviz.analysis.shortfalls import Search, search_slices
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.pipelining import surviving
+from cpviz.core.predictions import BoxPrediction
 from cpviz.core.progress import Pace, Progress, no_progress
 from cpviz.data.dataset import Dataset, Entry
+from cpviz.data.kinship import Indices
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.results import Omissions
 from cpviz.evaluation.sample import gather_pool
 from cpviz.scoring.records import Record
 from cpviz.scoring.scorer import Scorer, Shot
+from cpviz.scoring.store import cache_key, store
 from cpviz.weather import Weather
 
-FEWEST_FRAMES = 10
-"""A slice that is seen in fewer frames is never named as the worst."""
+LEAST_LOSS = 0.1
+"""The share of a region that must be lost for it to count as wrong."""
 
 _FRAMES_AT_ONCE = 64
-_OCCLUSIONS = ("fully visible", "partly hidden", "largely hidden")
-_SIZES = {
-    Task.DETECTION: {
-        "under 40 px tall": 40,
-        "40 to 80 px tall": 80,
-        "80 to 160 px tall": 160,
-        "over 160 px tall": np.inf,
-    },
-    Task.SEGMENTATION: {
-        "under 0.5% of the frame": 0.005,
-        "0.5 to 2% of the frame": 0.02,
-        "2 to 10% of the frame": 0.1,
-        "over 10% of the frame": np.inf,
-    },
-}
 
 
 class Ranking(StrEnum):
@@ -59,6 +52,11 @@ class Failures:
     """The same frames without the weather, if there is any."""
     scored: int
     omissions: Omissions
+    looks: Looks
+    blocks: Indices
+    """Entries that share a number are not independent."""
+    filter: Filter = field(default_factory=dict)
+    """What the tables were narrowed to."""
 
     @property
     def labelled(self) -> bool:
@@ -74,41 +72,96 @@ class Failures:
         """The names of the confusion matrix's columns."""
         return OUTCOMES if self.task is Task.DETECTION else self.classes
 
-    def ranked(self, ranking: Ranking, class_name: str | None = None) -> list[tuple[Entry, float]]:
-        """The frames that have any such failure, worst first, with how much of it."""
-
-        def by_frame(mistakes: Mistakes, column: str) -> pd.Series:
-            return self._of_class(mistakes.amounts, class_name).groupby("frame")[column].sum()
-
-        if ranking is not Ranking.DAMAGE:
-            return self._worst_first(by_frame(self.mistakes, ranking))
-        before = by_frame(self.in_clear or self.mistakes, "good")
-        return self._worst_first(before.sub(by_frame(self.mistakes, "good"), fill_value=0))
-
     @cached_property
-    def slices(self) -> pd.DataFrame:
-        """Coverage "by" class, size and occlusion, with each "slice"'s "items" and "frames"."""
-        items = self.mistakes.items
-        ways = {"class": items["class"].map(self.classes.__getitem__)}
-        if sizes := _SIZES.get(self.task):
-            ways["size"] = pd.cut(items["size"], [0, *sizes.values()], right=False, labels=[*sizes])
-        if "occlusion" in items:
-            ways["occlusion"] = pd.cut(
-                items["occlusion"], range(4), right=False, labels=_OCCLUSIONS
-            )
-        tables = {
-            by: items.groupby(names.rename("slice"), observed=True).agg(
-                coverage=("covered", "mean"), items=("covered", "size"), frames=("frame", "nunique")
-            )
-            for by, names in ways.items()
+    def options(self) -> dict[Facet, list[str]]:
+        """What a filter can choose. Facets that the data says nothing about are left out."""
+        known = self.facets(self.mistakes.items).notna().any()
+        options = {
+            Facet.CLASS: sorted(set(self.classes)),
+            **{facet: [*bands] for facet, bands in BANDS[self.task].items() if known[facet]},
+            Facet.OUTCOME: [*dict.fromkeys(self.said)] * self.labelled,
+            Facet.CONDITION: sorted({entry.condition for entry in self.entries} - {""}),
         }
-        return pd.concat(tables, names=["by"]).reset_index()
+        return {facet: names for facet, names in options.items() if names}
 
-    @property
-    def worst_slices(self) -> pd.DataFrame:
-        """For each way to slice, the least covered slice that has enough frames; worst first."""
-        enough = self.slices[self.slices["frames"] >= FEWEST_FRAMES]
-        return enough.sort_values("coverage", kind="stable").drop_duplicates("by")
+    def facets(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each facet of some items or boxes in words, or missing where it is unknown."""
+        conditions = (entry.condition or None for entry in self.entries)
+        return pd.DataFrame(
+            {
+                Facet.CLASS: rows["class"].map(dict(enumerate(self.classes))),
+                **{each: banded(rows[each], bands) for each, bands in BANDS[self.task].items()},
+                Facet.OUTCOME: rows["said"].map(dict(enumerate(self.said))),
+                Facet.CONDITION: rows["frame"].map(dict(enumerate(conditions))),
+            }
+        )
+
+    def where(self, chosen: Filter, *but: Facet) -> "Failures":
+        """Only what fits. An outcome keeps the regions in which any pixel was taken for it."""
+        if not (chosen := {facet: name for facet, name in chosen.items() if facet not in but}):
+            return self
+        bands = [facet for facet in chosen if facet in BANDS[self.task]]
+        outcome, condition = chosen.get(Facet.OUTCOME), chosen.get(Facet.CONDITION)
+        frames = [at for at, each in enumerate(self.entries) if condition in (None, each.condition)]
+        classes = _indices(self.classes, chosen.get(Facet.CLASS))
+
+        def with_outcome(rows: pd.DataFrame) -> pd.DataFrame:
+            return rows[rows["said"].isin(_indices(self.said, outcome))] if outcome else rows
+
+        def in_bands(rows: pd.DataFrame) -> pd.DataFrame:
+            return rows[(self.facets(rows)[bands] == [chosen[each] for each in bands]).all(axis=1)]
+
+        items = _keys(in_bands(self.mistakes.items))
+        items = items[items.isin(_keys(with_outcome(self.mistakes.confusion)))]
+
+        def narrowed(mistakes: Mistakes) -> Mistakes:
+            keys = pd.concat([items, _keys(in_bands(with_outcome(mistakes.boxes)))])
+
+            def fitting(rows: pd.DataFrame) -> pd.DataFrame:
+                rows = rows[rows["class"].isin(classes) & rows["frame"].isin(frames)]
+                return rows[_keys(rows).isin(keys)] if bands or outcome else rows
+
+            found = Mistakes(*map(fitting, vars(mistakes).values()))
+            return replace(found, confusion=with_outcome(found.confusion))
+
+        in_clear = self.in_clear and narrowed(self.in_clear)
+        return replace(self, mistakes=narrowed(self.mistakes), in_clear=in_clear, filter=chosen)
+
+    def ranked(self, ranking: Ranking) -> list[tuple[Entry, float]]:
+        """The frames that have any such failure, worst first, with how much of it.
+
+        For pixels that is a share of the regions that the filter leaves, not of the whole frame.
+        """
+        sums = self.mistakes.amounts.groupby("frame").sum()
+        if ranking is Ranking.DAMAGE:
+            before = (self.in_clear or self.mistakes).amounts.groupby("frame").sum()
+            amount, sums = before["good"].sub(sums["good"], fill_value=0), before
+        else:
+            amount = sums[ranking]
+        amount = amount[amount > 1e-6].sort_values(ascending=False, kind="stable")
+        if self.task is not Task.DETECTION:
+            parts = ["share"] if ranking is Ranking.MISSED else ["silent", "abstained", "good"]
+            amount = (amount / sums.loc[amount.index, parts].sum(axis=1)).round(6)
+        worst = amount.sort_values(ascending=False, kind="stable")
+        return [(self.entries[frame], float(value)) for frame, value in worst.items()]
+
+    def slices(self, by: Facet) -> pd.DataFrame:
+        """Each "slice" with its "items" and "frames". Each item counts once in its "coverage",
+        and each pixel in what is "pooled"."""
+        items = self.mistakes.items
+        groups = items.assign(hits=items["covered"] * items["count"]).groupby(
+            self.facets(items)[by].rename("slice"), observed=True
+        )
+        table = groups.agg(
+            coverage=("covered", "mean"), items=("covered", "size"), frames=("frame", "nunique")
+        )
+        table["pooled"] = groups["hits"].sum() / groups["count"].sum()
+        return table.reset_index().assign(by=str(by))[["by", "slice", *table]]
+
+    def shortfalls(self, alpha: float) -> Search:
+        items = self.mistakes.items
+        facets = self.facets(items).drop(columns=Facet.OUTCOME)
+        return search_slices(facets, items, self.blocks, 1 - alpha)
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -124,23 +177,39 @@ class Failures:
             **{"class": cells["class"].map(self.classes.__getitem__)},
         )
 
-    def confused(self, class_name: str, said: str) -> list[tuple[Entry, float]]:
-        """The frames behind one cell of the confusion matrix, with their counts."""
-        rows = self._of_class(self.mistakes.confusion, class_name)
-        rows = rows[rows["said"].isin(_indices(self.said, said))]
-        return self._worst_first(rows.groupby("frame")["count"].sum())
+    @cached_property
+    def missed(self) -> pd.DataFrame:
+        """The items that are not covered, or all with the filter's outcome. Those come first
+        that lose the most, as they are the least excusable. "lost" is a share of the item."""
+        items, confusion = self.mistakes.items, self.mistakes.confusion
+        items = items.assign(lost=1 - items["covered"])
+        if Facet.OUTCOME in self.filter:
+            cells = confusion.rename(columns={"count": "taken"}).drop(columns="class")
+            items = items.drop(columns="said").merge(cells, on=["frame", "item"])
+            items["lost"] = items.pop("taken") / items["count"]
+        else:
+            # Nearly every region loses some pixels along its edge.
+            items = items[items["lost"] >= LEAST_LOSS]
+        order = items.assign(harm=-items["lost"] * items["size"]).sort_values(["harm", "frame"])
+        return items.loc[order.index]
 
-    def missed_objects(self, class_name: str | None = None) -> pd.DataFrame:
-        """Rows of `Mistakes.items`, largest first, as those are the least excusable."""
-        items = self._of_class(self.mistakes.items, class_name)
-        return items[items["covered"] == 0].sort_values(["size", "frame"], ascending=[False, True])
+    @cached_property
+    def false_boxes(self) -> pd.DataFrame:
+        """Surest first."""
+        false = self.mistakes.boxes[self.mistakes.boxes["false"]]
+        if self.task is not Task.DETECTION:
+            return false
+        return false.sort_values(["score", "frame"], ascending=[False, True])
 
-    def _of_class(self, table: pd.DataFrame, name: str | None) -> pd.DataFrame:
-        return table if name is None else table[table["class"].isin(_indices(self.classes, name))]
-
-    def _worst_first(self, by_frame: pd.Series) -> list[tuple[Entry, float]]:
-        worst = by_frame[by_frame > 1e-6].sort_values(ascending=False, kind="stable")
-        return [(self.entries[frame], float(value)) for frame, value in worst.items()]
+    def listed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Items or boxes for a spreadsheet."""
+        facets = self.facets(rows).dropna(axis="columns", how="all")
+        numbers = rows.filter([*CORNERS, "score", "distance", "lost"])
+        if self.task is Task.DETECTION:
+            numbers = numbers.drop(columns="lost", errors="ignore")
+        table = facets.join(numbers.rename(columns={"distance": "distance_m"}))
+        table.insert(0, "frame", [self.entries[frame].name for frame in rows["frame"]])
+        return table.rename(columns=str).rename(columns={"class": "name"})
 
 
 def hunt_failures(
@@ -159,17 +228,21 @@ def hunt_failures(
     parts: list[list[Mistakes]] = [[] for _ in weathers]
     arrived: dict[int, dict[int, Record]] = {}
     waiting: dict[int, dict[int, Record]] = {}
+    looks: dict[int, torch.Tensor] = {}
     scored, skipped, pace = 0, dict[int, str](), Pace()
     shots = [Shot(entry, each) for entry in pool.entries for each in weathers]
     for done, (index, found) in enumerate(scorer.records(shots), 1):
         progress("Scoring frames", done, len(shots))
         frame, copy = divmod(index, len(weathers))
+        if scorer.task is Task.DETECTION and isinstance(found, bytes):
+            found = surviving(partial(_placed_record, scorer, len(shots)), shots[index])
         if isinstance(found, FrameError):
             skipped[frame] = str(found)
         else:
             arrived.setdefault(frame, {})[copy] = Record.from_bytes(found)
             if len(arrived[frame]) == len(weathers):
                 waiting[frame], scored = arrived.pop(frame), scored + 1
+                looks[frame], embedded = look_of(waiting[frame][0])
         report = done == len(shots) or pace.due
         if waiting and (report or len(waiting) == _FRAMES_AT_ONCE):
             for copy, part in enumerate(parts):
@@ -190,10 +263,29 @@ def hunt_failures(
                     parts[1][0] if weather else None,
                     scored,
                     Omissions(len(pool.excluded), labelling.unmatched, unread, remarks),
+                    Looks(dict(looks), embedded),
+                    pool.kinship.block,
                 )
     if not scored:
         raise CpvizError(f"None of the {len(pool)} frames can be judged. {min(skipped.values())}")
 
 
-def _indices(names: Sequence[str], name: str) -> list[int]:
-    return [index for index, each in enumerate(names) if each == name]
+def _placed_record(scorer: Scorer, job_size: int, shot: Shot) -> bytes:
+    """Kept beside the plain record, so that another α reads no picture."""
+    key = cache_key("placed", scorer.key(shot))
+    if content := store("records").get(key):
+        return content
+    scored = scorer.scored(shot, urgent=False, job_size=job_size)
+    [record] = Record.of(scorer.labelling, [scored.frame], [scored.prediction])
+    assert isinstance(scored.prediction, BoxPrediction)
+    summary = with_places(record.summary, scored.prediction, scored.frame.objects)
+    store("records").put(key, content := replace(record, summary=summary).to_bytes(), job_size)
+    return content
+
+
+def _indices(names: Sequence[str], name: str | None) -> list[int]:
+    return [index for index, each in enumerate(names) if name in (None, each)]
+
+
+def _keys(rows: pd.DataFrame) -> pd.Series:
+    return rows["frame"].astype("int64") * (1 << 32) + rows["item"]

@@ -13,7 +13,7 @@ A page's script is two lines over a module of this package:
 - `visitor.current_visitor().notes_folder` is where this visitor's notes belong.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from cpviz.dashboard.server.visitor import leave_cookie
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import stop_unasked
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.subject import narrow_subject, set_subject
 from cpviz.dashboard.widgets.bookmarks import note_editor
 from cpviz.dashboard.widgets.messages import notice, reporting, show_question
 from cpviz.dashboard.widgets.sidebar import sidebar
@@ -49,6 +50,13 @@ PAGES = {
     "data": "Data",
     "tour": "Tour",
 }
+_STEPS = {
+    "Start here": ("tour", "data"),
+    "Look": ("inspect", "sequence"),
+    "Measure": ("risk_coverage", "weather"),
+    "Explain and decide": ("failures", "compare", "requirements"),
+}
+"""The tabs, in the order of the work."""
 
 
 def script(name: str) -> str:
@@ -70,6 +78,7 @@ def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
         st.stop()
     if choices.presenting:
         st.html(_STYLES / "presenting.css")
+    set_subject(choices, without)
     _navigation(name)
     note_editor()
     refused = st.container(key="refused")
@@ -98,8 +107,11 @@ def go_to(name: str, **changes: object) -> None:
 def one_task(choices: Choices) -> Task:
     """For a page that shows a task at a time. Asks if both are chosen and have labels."""
     tasks = [task for task in choices.tasks if choices.dataset.labelled(task)] or choices.tasks
-    if len(tasks) == 1:
-        return tasks[0]
+    narrow_subject(task := tasks[0] if len(tasks) == 1 else _ask_task(tasks))
+    return task
+
+
+def _ask_task(tasks: Sequence[Task]) -> Task:
     return address.choice(
         st.segmented_control,
         "Task shown",
@@ -115,9 +127,13 @@ def one_task(choices: Choices) -> Task:
 def _navigation(current: str) -> None:
     with st.container(key="navigation", horizontal=True, vertical_alignment="center", gap=None):
         st.html('<span class="cp-brand">cpviz</span>', width="content")
-        for name, title in PAGES.items():
-            with st.container(key="here", width="content") if name == current else nullcontext():
-                link(name, title)
+        for number, (step, names) in enumerate(_STEPS.items()):
+            with st.container(key=f"step-{number}", horizontal=True, width="content", gap=None):
+                st.html(f'<span class="cp-step">{step}</span>', width="content")
+                for name in filter(PAGES.get, names):
+                    here = name == current
+                    with st.container(key="here", width="content") if here else nullcontext():
+                        link(name, PAGES[name])
         st.space("stretch")
         address.switch("Present", "present", help="Large type, and nothing but the results.")
         if Hosting.current().shared:

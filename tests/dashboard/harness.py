@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from html import unescape
 from urllib.parse import urlencode
+from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import PIL.Image
 from streamlit.testing.v1 import AppTest
 
@@ -90,6 +92,16 @@ def shown_text(app, kind=""):
 
 def charts(app):
     return {each.proto.alt: json.loads(each.proto.spec) for each in app.get("plotly_chart")}
+
+
+def wide_tables(app):
+    """By their names, with numbers as they are shown."""
+    found = {}
+    for each in (each.value for each in app.html if "cp-table" in each.value.partition(">")[0]):
+        table = ElementTree.fromstring(each)
+        head, *rows = ([cell.text for cell in row] for row in table.iter("tr"))
+        found[table.get("aria-label")] = pd.DataFrame(rows, columns=head)
+    return found
 
 
 def metrics(app):

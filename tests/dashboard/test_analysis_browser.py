@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from cpviz.render.export.video import write_video
+from cpviz.render.palette import DARK, rgb
+from tests.dashboard.driving import await_idle
 from tests.models import tiny
 
 pytestmark = pytest.mark.browser
@@ -58,9 +60,12 @@ def test_a_weather_cell_opens_a_frame(server, page):
 def test_a_confusion_leads_to_a_frame_and_its_note(server, page):
     page.goto(server.url("failures", **PIXELS, view="confusion"))
     finished(page, "confusion-matrix")
-    click_point(page, "confusion-matrix", 0, "true=road")
+    click_point(page, "confusion-matrix", 0, "class=road")
     expect(page.get_by_text(re.compile("^road → "))).to_be_visible()
-    finished(page, "confusion-matrix")
+    page.get_by_text("Worst frames", exact=True).click()
+    page.get_by_role("button", name="Clear", exact=True).click()
+    expect(page).not_to_have_url(re.compile("class="))
+    await_idle(page)
     page.get_by_role("button", name="Note").first.click()
     page.get_by_role("textbox", name="Note").fill("=SUM(A1) *kerb*")
     page.get_by_role("button", name="Save", exact=True).click()
@@ -71,12 +76,29 @@ def test_a_confusion_leads_to_a_frame_and_its_note(server, page):
     expect(page).to_have_url(re.compile(r"/\?.*frame=\d+_10"))
 
 
+def test_a_bar_saves_for_paper_and_leads_to_a_zoomed_object(server, page):
+    page.emulate_media(color_scheme="dark")
+    page.goto(server.url("failures", **PIXELS | {"task": "detection"}, view="slices"))
+    finished(page, "coverage-by-class")
+    page.locator(".st-key-coverage-by-class").hover()
+    svg = download(page, "SVG").read_text(encoding="utf-8")
+    assert all(each in svg for each in ("Coverage by class", "Data: street", "Model: detector"))
+    assert "fill: rgb(255, 255, 255)" in svg and str(rgb(DARK.text)) not in svg
+    page.locator(".st-key-coverage-by-class .barlayer .point").first.click(force=True)
+    expect(page).to_have_url(re.compile("class=car.*view=missed"))
+    expect(page.get_by_text("car: no box").first).to_be_visible()
+    page.get_by_role("link", name="Inspect").last.click()
+    expect(page.locator(".stage.zoomed .focus")).to_be_in_viewport()
+
+
 def test_a_video_plays_and_the_timeline_jumps(server, street, page, tmp_path):
     write_video(tmp_path / "clip.mp4", (tiny.picture(48, 160, seed) for seed in range(12)))
     address = {"data": tmp_path / "clip.mp4", "calibration": street, "shift": "none"}
     page.goto(server.url("sequence", **PIXELS, **address))
     expect(page.get_by_text("Over 12 frames")).to_be_visible()
     finished(page, "timeline")
+    page.locator(".st-key-timeline .barlayer .point").nth(3).click(force=True)
+    expect(page.get_by_text("4 / 12")).to_be_visible()
     click_point(page, "timeline", 8, "at=9")
     expect(page.get_by_text("9 / 12")).to_be_visible()
     page.get_by_role("button", name="Play or pause").click()

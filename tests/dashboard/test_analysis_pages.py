@@ -1,5 +1,7 @@
 """The Risk–coverage, Weather, Failures and Sequence pages, run in this process."""
 
+from urllib.parse import parse_qsl
+
 import PIL.Image
 import pytest
 
@@ -21,6 +23,7 @@ from tests.dashboard.harness import (
     rerun,
     settle,
     shown_text,
+    wide_tables,
 )
 from tests.models import tiny
 
@@ -52,12 +55,12 @@ def test_risk_coverage_shows_what_the_engine_measures(street, tiny_models):
 def test_other_modes_and_tables_are_scored_only_on_request(model_runs):
     app = settle(open_page("risk_coverage", **PIXELS, view="tables"))
     assert set(model_runs) == {"vanilla"}
-    assert app.dataframe[0].value[["rule", "mode"]].values.tolist() == [
+    assert next(iter(wide_tables(app).values()))[["rule", "mode"]].values.tolist() == [
         ["entropy", "vanilla"],
         ["sets", "vanilla"],
     ]
     app.toggle("modes").set_value(True)
-    assert (len(settle(app).dataframe[0].value), len(model_runs)) == (8, 40)
+    assert (len(next(iter(wide_tables(settle(app)).values()))), len(model_runs)) == (8, 40)
     app = settle(open_page("risk_coverage", **PIXELS, modes=True))
     names = [each["name"] for each in charts(app)["Risk against coverage"]["data"]]
     assert [name.split(" (")[0] for name in names] == [
@@ -107,12 +110,17 @@ def test_failures_are_ranked_and_lead_to_inspect():
 @pytest.mark.parametrize(
     ("address", "expected"),
     [
-        (PIXELS | {"view": "slices"}, "Weakest:"),
+        (PIXELS | {"view": "slices"}, "Brackets count regions"),
         (PIXELS | {"view": "confusion"}, " → "),
         (PIXELS | {"rank": "damage"}, "Choose a weather"),
         (PIXELS | {"class": "train"}, "Nothing found"),
         (PIXELS | {"class": "road", "rank": "abstained", "page": 99}, "10 frames"),
-        (PIXELS | {"view": "missed", "class": "cyclist"}, "Red pixels"),
+        (PIXELS | {"view": "false", "class": "cyclist"}, "Red pixels"),
+        (PIXELS | {"view": "missed", "class": "road"}, "road: taken for"),
+        (PIXELS | {"view": "kinds"}, "wrong regions, grouped"),
+        (PIXELS | {"like": "000003_10"}, "This frame"),
+        (BOXES | {"view": "kinds", "group": "false boxes", "kind": 1}, "most typical first"),
+        (BOXES | {"view": "confusion", "class": "person", "size": "over 160 px tall"}, "Nothing"),
         (BOXES | {"view": "missed"}, "without a box of their class"),
         (BOXES | {"view": "confusion"}, "car → No box"),
         (BOXES | {"view": "slices"}, "Brackets count objects"),
@@ -124,6 +132,24 @@ def test_each_view_of_failures(address, expected):
     # The random detector reaches no target, which leaves all the more to show.
     assert all(each.startswith("Unreachable.") for each in shown_text(app, "error").splitlines())
     assert "do not apply" not in shown_text(app)
+
+
+def test_a_crop_leads_to_its_object_and_to_others_like_it(drawn):
+    app = settle(open_page("failures", **BOXES, view="missed", outcome="No box"))
+    assert "car: no box" in shown_text(app, "card-title")
+    links = [dict(parse_qsl(each.proto.query_string)) for each in app.get("page_link")]
+    close, like = (next(each for each in links if name in each) for name in ("zoom", "like"))
+    settle(open_page(**close))
+    assert list(drawn["focus"]) in drawn["first"].frame.objects.xyxy.round().tolist()
+    open_page(**close | {"frame": "000040_10"})
+    assert drawn["focus"] is None
+    assert "This one, then the others" in shown_text(settle(open_page("failures", **like)))
+
+
+def test_a_link_to_a_cell_sets_the_filter():
+    app = settle(open_page("failures", **BOXES, view="confusion", true="car", said="No box"))
+    assert (app.selectbox("class").value, app.selectbox("outcome").value) == ("car", "No box")
+    assert settle(button(app, "Clear").click().run()).selectbox("class").value == "*"
 
 
 def test_unlabelled_frames_are_ranked_by_abstention(photos, street):

@@ -17,7 +17,15 @@ from cpviz.core.storage import home_dir
 from cpviz.data.layouts import open_dataset
 from cpviz.render.export.video import write_video
 from cpviz.render.layers import ALPHAS
-from tests.dashboard.harness import button, charts, metrics, open_page, settle, shown_text
+from tests.dashboard.harness import (
+    button,
+    charts,
+    metrics,
+    open_page,
+    settle,
+    shown_text,
+    wide_tables,
+)
 from tests.models import tiny
 from tests.render.staged import MODELS
 from tests.streets import tiny_model
@@ -126,17 +134,17 @@ def test_every_front_end_gives_the_same_figures_and_standing(asked, case, drawn)
 
 def test_the_adverse_tables_calibrate_in_that_weather(asked):
     app = asked.page("risk_coverage", weather="fog", view="tables")
-    tables = dict(zip((each.proto.alt[:7] for each in app.dataframe), app.dataframe, strict=True))
+    tables = {title[:7]: table for title, table in wide_tables(app).items()}
     title, method, figure = {
         Task.SEGMENTATION: ("Table 2", "entropy", "kept"),
         Task.DETECTION: ("Table 4", "best-match", "coverage"),
     }[asked.task]
     fog = {"weather": "fog:3", "calibration_weather": "fog:3", "alpha": 0.2}
     for rule in (method, "sets"):
-        [shown] = tables[title].value.query("rule == @rule and `tested on` == 'fog:3'")[
+        [shown] = tables[title].query("rule == @rule and `tested on` == 'fog:3'")[
             f"{figure} at 80%"
         ]
-        assert shown == pytest.approx(asked.row(method=rule, **fog)[figure])
+        assert shown == f"{asked.row(method=rule, **fog)[figure]:.3f}"
 
 
 def test_a_weather_cell_is_an_evaluation_over_twenty_splits(asked):

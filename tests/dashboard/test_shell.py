@@ -122,6 +122,7 @@ def test_every_page_has_its_script_and_every_control_its_help():
     app = unfold(
         unfold(open_page(weather="fog", limit=10), "Models and prompts"), "Rule and calibration"
     )
+    assert {each.proto.label for each in app.get("page_link")} >= set(PAGES.values())
     assert app.text_area and app.selectbox(key="limit")
     kinds = (app.selectbox, app.segmented_control, app.select_slider, app.text_area, app.toggle)
     assert all(control.help for kind in kinds for control in kind)

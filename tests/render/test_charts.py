@@ -1,11 +1,13 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
+from cpviz.analysis.facets import Facet
+from cpviz.conformal.rules.pixel_rule import PixelDecision
 from cpviz.core.choices import Task
-from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
 from cpviz.evaluation.evaluation import evaluate
@@ -13,10 +15,9 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.render import palette
 from cpviz.render.charts import risk as charts
 from cpviz.render.charts.failures import confusion_chart, slices_chart
-from cpviz.render.crops import crop_object, mark_confusion
-from cpviz.scoring.scorer import Scored
+from cpviz.render.crops import crop_object, crop_region, outline_class
 from cpviz.scoring.sources import open_model
-from tests.evaluation.mistaken import SAID, TRUTH, failures_of, pixel_mistakes
+from tests.evaluation.mistaken import failures_of, pixel_mistakes
 from tests.streets import tiny_model, write_streets
 
 MARKUP = '<a href="x">car</a>'
@@ -72,18 +73,32 @@ def test_failure_charts_keep_names_as_text():
     assert matrix.data[1].text == ("100", "67", "33", "67", "33")
     assert list(matrix.data[1].customdata[3]) == [MARKUP, "road"]
     assert "<a" not in "".join(matrix.data[1].hovertext)
-    [bars] = slices_chart(failures.slices.query("by == 'class'"), 0.1).data
+    [bars] = slices_chart(failures.slices(Facet.CLASS), 0.1, Task.SEGMENTATION).data
     assert bars.y == (f"{ESCAPED} (2)", "sky (1)", "road (1)")
     assert bars.marker.pattern.shape == ("/", "/", "/")
 
 
-def test_only_the_chosen_confusion_is_marked():
-    frame = Frame("a", np.zeros((1, 4, 3), np.uint8), np.array([TRUTH[0]], np.int16))
-    prediction = PixelPrediction(torch.tensor(SAID[0]).T[:, None], torch.zeros(1))
-    marked = mark_confusion(
-        Scored(None, None, frame, prediction, None), true_class=2, said=0, width=4
+def test_a_regions_crop_shows_its_largest_wrong_patch():
+    frame = Frame("a", np.zeros((60, 90, 3), np.uint8), np.zeros((60, 90), np.int16))
+    top = torch.zeros(60, 90).long()
+    top[5:10, 5:10], top[20:40, 50:80] = 1, 2
+    decision = PixelDecision(top, torch.arange(3)[:, None, None] == top, top < 0)
+    inspection = SimpleNamespace(frame=frame, decide=lambda alpha: decision)
+    picture, xyxy = crop_region(inspection, 0.1, true_class=0, said=None)
+    assert (xyxy, picture[120, 120].any(), picture[50, 120].any()) == (
+        (50, 20, 80, 40),
+        True,
+        False,
     )
-    assert (marked[0].any(1).tolist(), frame.image.any()) == ([False, False, True, False], False)
+    assert crop_region(inspection, 0.1, true_class=0, said=1).xyxy == (5, 5, 10, 10)
+    assert not frame.image.any()
+
+
+def test_a_class_of_one_pixel_is_outlined_on_a_thumbnail():
+    frame = Frame("a", np.zeros((60, 90, 3), np.uint8), np.zeros((60, 90), np.int16))
+    frame.mask[30, 60] = 1
+    white = np.argwhere(outline_class(np.zeros((20, 30, 3), np.uint8), frame, 1)[..., 0] == 255)
+    assert (white.min(0).tolist(), white.max(0).tolist()) == ([8, 18], [12, 22])
 
 
 def test_a_crop_centres_its_object_even_at_the_edge():

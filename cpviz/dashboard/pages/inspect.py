@@ -14,8 +14,9 @@ from cpviz.dashboard.state.background import watch
 from cpviz.dashboard.state.calibrations import Applied
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import Staged, prefetch, stage, step_frames
-from cpviz.dashboard.state.view_address import remember_view, view_state
+from cpviz.dashboard.state.view_address import remember_view, view_state, zoomed_box
 from cpviz.dashboard.widgets.bookmarks import note_button
+from cpviz.dashboard.widgets.gallery import like_link
 from cpviz.dashboard.widgets.messages import caption, empty_state, finding, reporting
 from cpviz.dashboard.widgets.panels import current_theme, show_chart
 from cpviz.dashboard.widgets.viewer import viewer
@@ -48,12 +49,14 @@ def show_inspect(choices: Choices) -> None:
             _captioned(choices, sides[0], setting, bool(rival)),
             state,
             key="viewer",
+            focus=zoomed_box(choices),
             other=_captioned(rival, sides[1], setting, True) if rival else None,
             presenting=choices.presenting,
             on_change=remember_view,
             on_step=partial(step_frames, choices),
         )
     with toolbar, reporting():
+        like_link(choices.entry, label="Similar")
         note_button(choices, choices.tasks[0], choices.entry)
         export_menu(choices, sides[0], state)
     for task, column in zip(choices.tasks, st.columns(len(choices.tasks)), strict=True):

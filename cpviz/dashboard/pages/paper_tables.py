@@ -12,7 +12,7 @@ from cpviz.core.choices import DEFAULT_ALPHAS
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.state.background import start, watch
 from cpviz.dashboard.widgets.messages import caption
-from cpviz.dashboard.widgets.panels import OnClick, latest, show_table
+from cpviz.dashboard.widgets.panels import OnClick, latest, show_wide_table
 from cpviz.evaluation.experiment import Experiment
 from cpviz.render.tables import LEGEND, paper_tables
 
@@ -38,7 +38,7 @@ def show_paper_tables(shown: Experiment, after: Sequence[bool]) -> None:
     def draw() -> None:
         for title, table in run.job.value[1].items() if run.job.value else ():
             st.markdown(f"**{title}**")
-            show_table(table, title)
+            show_wide_table(table, title)
 
     done = run.job.value[0] if run.job.value else 0
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -18,6 +18,7 @@ from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.calibrations import Applied, apply_selection, selection_for
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import recently_scored
+from cpviz.dashboard.state.subject import describe
 from cpviz.dashboard.state.view_address import remember_view, view_state
 from cpviz.dashboard.widgets.messages import caption, empty_state, reporting, show_promise
 from cpviz.dashboard.widgets.panels import (
@@ -170,7 +171,9 @@ def _play(
             address.write(at=point["x"])
 
         chart = timeline_chart(timeline, frames, position, state.alpha, current_theme())
-        show_chart(chart, "Timeline", jump)
+        show_chart(
+            chart, "Timeline", jump, describe(choices, [each.task for each, _ in drive.models])
+        )
         with st.container(horizontal=True, vertical_alignment="center"):
             caption(f"{_in_words(timeline, state.alpha)} Click the timeline to jump to a frame.")
             csv_button(lambda: timeline, "timeline")

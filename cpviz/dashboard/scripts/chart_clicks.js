@@ -15,17 +15,19 @@ function look(key, chart) {
 function nearest({ layout, traces, box }, event) {
   const [left, top] = [event.clientX - box.left, event.clientY - box.top];
   const { l, t, w, h } = layout._size;
-  if (left < l || left > l + w || top < t || top > t + h) return null;
+  // The name of a bar counts as the bar.
+  const first = layout.hovermode === "y" ? 0 : l;
+  if (left < first || left > l + w || top < t || top > t + h) return null;
   const place = (id, value) => {
     const axis = layout[`${id[0]}axis${id.slice(1)}`];
     return axis._offset + axis.d2p(value);
   };
-  const byColumn = layout.hovermode === "x";
   let [best, least] = [null, Infinity];
   for (const trace of traces.filter((each) => each.hoverinfo !== "skip" && each.x)) {
     trace.x.forEach((x, index) => {
-      const down = byColumn ? 0 : place(trace.yaxis, trace.y[index]) - top;
-      const distance = Math.hypot(place(trace.xaxis, x) - left, down);
+      const down = layout.hovermode === "x" ? 0 : place(trace.yaxis, trace.y[index]) - top;
+      const across = layout.hovermode === "y" ? 0 : place(trace.xaxis, x) - left;
+      const distance = Math.hypot(across, down);
       if (!(distance < least)) return;
       [best, least] = [{ x, customdata: trace.customdata?.[index] }, distance];
     });

@@ -27,6 +27,21 @@ def remember_view(state: ViewState) -> None:
     )
 
 
+def zoom_text(frame: str, xyxy: tuple[float, ...]) -> str:
+    """For the address's `zoom`. It names the frame, as other frames do not hold the box."""
+    return f"{','.join(f'{each:.0f}' for each in xyxy)}@{frame}" if xyxy else ""
+
+
+def zoomed_box(choices: Choices) -> tuple[float, ...] | None:
+    def parse(text: str) -> tuple[float, ...] | None:
+        corners, _, frame = text.partition("@")
+        left, top, right, bottom = map(address.between(-1e5, 1e5), corners.split(","))
+        box = left, top, max(right, left + 1), max(bottom, top + 1)
+        return box if frame == choices.entry.name else None
+
+    return address.parsed("zoom", None, parse)
+
+
 def _layers(text: str) -> tuple[Layer, ...]:
     return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -15,10 +16,12 @@ from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, start, watch
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.view_address import zoom_text
 from cpviz.dashboard.widgets.bookmarks import note_button, noted_address, shot_address
 from cpviz.dashboard.widgets.messages import caption, notice
 from cpviz.dashboard.widgets.panels import number_in_address
-from cpviz.data.dataset import Image
+from cpviz.data.dataset import Entry, Image
+from cpviz.render.crops import Crop
 from cpviz.render.overlays import to_jpeg
 from cpviz.scoring.scorer import Shot
 
@@ -34,30 +37,51 @@ class Card:
     """The object to show, instead of the whole frame."""
     note: Note | None = None
     """Makes the card lead to this note, and to the view that it was made in."""
+    item: int | None = None
+    """Which of the frame's failures it shows, as `Mistakes` numbers them."""
+
+    @property
+    def is_close_up(self) -> bool:
+        return bool(self.xyxy) or self.item is not None
+
+
+class _Drawn(NamedTuple):
+    jpeg: bytes
+    xyxy: tuple[float, ...]
 
 
 def show_gallery(
     choices: Choices,
     task: Task,
     cards: Sequence[Card],
-    draw: Callable[[Card], Image],
+    draw: Callable[[Card], Image | Crop],
     style: Hashable,
     columns: int = 3,
+    slot: str = "gallery",
 ) -> None:
-    """`style` holds all that `draw` depends on. It runs in the background, so may use the model."""
+    """`style` holds all that `draw` depends on. It runs in the background, so may use the model.
+
+    Several galleries on a page need a `slot` each, and no more than three rows.
+    """
     per_page = columns * _ROWS
     pages = -(-len(cards) // per_page)
     page = number_in_address("page", 1, pages)
     shown = cards[(page - 1) * per_page : page * per_page]
 
-    def work(job: Job[list[bytes | FrameError]]) -> None:
+    def drawn(card: Card) -> _Drawn:
+        picture, xyxy = found if isinstance(found := draw(card), Crop) else (found, card.xyxy)
+        return _Drawn(to_jpeg(picture), xyxy)
+
+    def work(job: Job[list[_Drawn | FrameError]]) -> None:
         job.value = []
         for done, card in enumerate(shown):
             job.progress("Drawing", done, len(shown))
-            job.value.append(surviving(lambda each: to_jpeg(draw(each)), card))
+            job.value.append(surviving(drawn, card))
 
-    contents = tuple((card.shot.entry.name, card.shot.weather, card.xyxy) for card in shown)
-    run = start("gallery", "Pictures", ("gallery", choices.dataset, style, contents), work)
+    contents = tuple(
+        (each.shot.entry.name, each.shot.weather, each.xyxy, each.item) for each in shown
+    )
+    run = start(slot, "Pictures", ("gallery", choices.dataset, style, contents), work)
     run.job.wait(PATIENCE_SECONDS)
 
     def grid() -> None:
@@ -66,8 +90,11 @@ def show_gallery(
             if index % columns == 0:
                 cells = st.columns(columns)
             with cells[index % columns].container(gap="xxsmall"):
-                _picture(card, pictures[index] if index < len(pictures) else None)
-                _footer(choices, task, card)
+                picture = pictures[index] if index < len(pictures) else None
+                _picture(card, picture)
+                _footer(
+                    choices, task, card, picture.xyxy if isinstance(picture, _Drawn) else card.xyxy
+                )
 
     watch([run], grid, seconds=1)
     if pages > 1:
@@ -81,24 +108,32 @@ def show_gallery(
         )
 
 
-def _picture(card: Card, picture: bytes | FrameError | None) -> None:
-    if isinstance(picture, bytes):
-        st.image(picture, width="stretch", alt=f"{card.shot.entry.name}: {card.title}")
+def like_link(entry: Entry, item: int | None = None, label: str = "More like this") -> None:
+    """The Failures page then shows what is most like a frame, or one of its failures."""
+    view = address.read("view") if item is not None else None
+    link("failures", label, like=entry.name, item=item, view=view, page=None)
+
+
+def _picture(card: Card, picture: _Drawn | FrameError | None) -> None:
+    if isinstance(picture, _Drawn):
+        st.image(picture.jpeg, width="stretch", alt=f"{card.shot.entry.name}: {card.title}")
     elif picture is None:
-        shape = "cp-square" if card.xyxy else ""
+        shape = "cp-square" if card.is_close_up else ""
         st.html(f'<div class="cp-empty cp-awaited {shape}"></div>')
     else:
         notice(str(picture), "error")
     st.html(f'<div class="cp-card-title">{escape(card.title)}</div>')
 
 
-def _footer(choices: Choices, task: Task, card: Card) -> None:
+def _footer(choices: Choices, task: Task, card: Card, xyxy: tuple[float, ...]) -> None:
     entry, weather = card.shot.entry, card.shot.weather
+    caption(" · ".join(filter(None, (card.detail, entry.name))))
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        caption(" · ".join(filter(None, (entry.name, card.detail))))
-        view = shot_address(card.shot) | {"task": task}
+        view = shot_address(card.shot) | {"task": task, "zoom": zoom_text(entry.name, xyxy)}
         if card.note:
             view = noted_address(card.note, card.shot)
         link("inspect", "Inspect :material/arrow_outward:", **view)
-        if not card.xyxy:
+        if not card.note:
+            like_link(entry, card.item)
+        if not card.is_close_up:
             note_button(replace(choices, tasks=(task,), weather=weather), task, entry, card.note)

@@ -18,16 +18,17 @@ from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.subject import subject_lines
 from cpviz.dashboard.widgets.messages import caption, empty_state
 from cpviz.dashboard.widgets.scripts import run_script
 from cpviz.render import palette
+from cpviz.render.charts.style import literal, paper_colours
 from cpviz.render.tables import to_csv
 
 Value = TypeVar("Value")
 
 _STYLE = Path(__file__).parents[1] / "styles" / "panels.css"
-_PNG = {"format": "png", "scale": 2}
-_UNUSED_TOOLS = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"]
+_UNUSED_TOOLS = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d", "toImage"]
 
 
 def current_theme() -> palette.Theme:
@@ -71,14 +72,14 @@ def passing_choice(
     return address.control(widget, label, name, options[0], parse, options=options, **settings)
 
 
-def choose_view(titles: Mapping[str, str], help_text: str) -> str:
+def choose_view(titles: Mapping[str, str], help_text: str, resets: Sequence[str] = ()) -> str:
     """A page draws one of its views at a time, as each chart costs the browser tens of ms."""
     return passing_choice(
         st.segmented_control,
         "View",
         "view",
         list(titles),
-        resets=["page"],
+        resets=["page", *resets],
         format_func=titles.get,
         required=True,
         label_visibility="collapsed",
@@ -127,21 +128,25 @@ class OnClick:
 
 
 def show_chart(
-    figure: go.Figure, name: str, on_click: Callable[[Mapping[str, Any]], object] | None = None
+    figure: go.Figure,
+    name: str,
+    on_click: Callable[[Mapping[str, Any]], object] | None = None,
+    about: Sequence[str] = (),
 ) -> None:
-    """`name` describes the chart to screen readers, and names its PNG."""
-    key = _slug(name)
+    """`name` describes the chart to screen readers, and is its title when it is saved.
+
+    Under that stand the lines `about` it, by default the page's data and model.
+    """
+    key, lines = _slug(name), [*map(literal, about or subject_lines(name))]
+    saving = {"key": key, "title": literal(name), "lines": lines, **paper_colours()}
+    run_script("chart_saving", f"saving-{key}", saving)
     if on_click:
         run_script("chart_clicks", key, {"key": key}, on_click)
     st.plotly_chart(
         figure,
         key=key,
         alt=name,
-        config={
-            "displaylogo": False,
-            "modeBarButtonsToRemove": _UNUSED_TOOLS,
-            "toImageButtonOptions": {"filename": key, **_PNG},
-        },
+        config={"displaylogo": False, "modeBarButtonsToRemove": _UNUSED_TOOLS},
     )
 
 
@@ -149,6 +154,13 @@ def show_table(table: pd.DataFrame, name: str) -> None:
     decimals = st.column_config.NumberColumn(format="%.3f")
     columns = dict.fromkeys(table.select_dtypes("float").columns, decimals)
     st.dataframe(table, hide_index=True, column_config=columns, placeholder="–", alt=name)
+    csv_button(lambda: table, name)
+
+
+def show_wide_table(table: pd.DataFrame, name: str) -> None:
+    """Its headings wrap, so that every column stays in view. It cannot be sorted."""
+    cells = table.to_html(index=False, border=0, na_rep="–", float_format="{:.3f}".format)
+    st.html(f'<div class="cp-table" role="region" aria-label="{escape(name)}">{cells}</div>')
     csv_button(lambda: table, name)
 
 

@@ -22,6 +22,7 @@ def viewer(
     key: str,
     other: Scene | None = None,
     film: Film | None = None,
+    focus: tuple[float, ...] | None = None,
     presenting: bool = False,
     on_change: Callable[[ViewState], None] | None = None,
     on_step: Callable[[int], None] | None = None,
@@ -39,6 +40,7 @@ def viewer(
         state: α, layers, their opacities and wipe.
         other: A second scene of the same frame, right of a wipe. Give both a caption.
         film: Adds a player over pre-drawn frames.
+        focus: A box to zoom on, as xyxy.
         presenting: Large type and fewer controls.
         on_change: Gets the new state when a slider is released or a layer is switched.
         on_step: Gets how many frames to move, negative for back. Adds arrow keys and buttons.
@@ -48,6 +50,7 @@ def viewer(
         "design": design(),
         "scenes": [scene_payload(each, _serve) for each in (scene, other) if each],
         "state": asdict(state),
+        "focus": focus,
         "presenting": presenting,
         "steps": on_step is not None,
     }

@@ -3,7 +3,8 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from cpviz.analysis.failures import FEWEST_FRAMES, Failures
+from cpviz.analysis.failures import Failures
+from cpviz.analysis.shortfalls import FEWEST_FRAMES
 from cpviz.core.choices import Task
 from cpviz.render.charts.style import (
     cell_axis,
@@ -20,8 +21,11 @@ from cpviz.render.palette import LIGHT, Theme, translucent
 _MOST_CLASSES = 24
 
 
-def slices_chart(slices: pd.DataFrame, alpha: float, theme: Theme = LIGHT) -> go.Figure:
-    """Rows of `Failures.slices` that slice one way. Those seen in few frames are hatched."""
+def slices_chart(slices: pd.DataFrame, alpha: float, task: Task, theme: Theme = LIGHT) -> go.Figure:
+    """From `Failures.slices`. Those seen in few frames are hatched. A clicked bar's customdata
+    starts with its slice."""
+    boxes = task is Task.DETECTION
+    pooled = "" if boxes else "<br>%{customdata[2]:.1%} of all its pixels, pooled"
     if (slices["by"] == "class").all():
         slices = slices.nsmallest(_MOST_CLASSES, "coverage")
     few, short = slices["frames"] < FEWEST_FRAMES, slices["coverage"] < 1 - alpha
@@ -38,17 +42,23 @@ def slices_chart(slices: pd.DataFrame, alpha: float, theme: Theme = LIGHT) -> go
         "texttemplate": "%{x:.0%}",
         "textposition": "outside",
         "cliponaxis": False,
-        "customdata": slices["frames"],
-        "hovertemplate": "%{y}: %{x}, in %{customdata} frames<extra></extra>",
+        "customdata": slices[["slice", "frames", "pooled"]].astype(object).to_numpy().tolist(),
+        "hovertemplate": f"%{{y}}: %{{x}}, in %{{customdata[1]}} frames{pooled}<extra></extra>",
     }
     return chart(
         theme,
         [bars],
         height=76 + 23 * len(slices),
-        xaxis=share_axis("Coverage", range=[0, 1.14], dtick=0.25, fixedrange=True),
+        xaxis=share_axis(
+            "Objects covered" if boxes else "Coverage, as a mean over frames",
+            range=[0, 1.14],
+            dtick=0.25,
+            fixedrange=True,
+        ),
         yaxis=name_axis(autorange="reversed", dtick=1, fixedrange=True),
         shapes=[guide(theme, "x", 1 - alpha)],
         margin={"l": 8, "r": 8, "t": 8, "b": 8},
+        hovermode="y",
     )
 
 
@@ -114,7 +124,11 @@ def confusion_chart(
     if chosen and chosen[0] in rows and chosen[1] in columns:
         row = rows.index(chosen[0])
         shapes = [outline(theme, columns.index(chosen[1]), row, row)]
-    said = "What became of the object" if boxes else "The model's first choice"
+    said = (
+        "What became of the object"
+        if boxes
+        else "The model's first choice, in % of pixels pooled over frames"
+    )
     return chart(
         theme,
         [heat, targets],

@@ -2,11 +2,12 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import plotly.graph_objects as go
 
-from cpviz.render.palette import Theme
+from cpviz.render.palette import DARK, LIGHT, Theme, rgb
 
 DASHES = ("solid", "dash", "dot", "dashdot")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
@@ -63,6 +64,15 @@ def chart(
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
     }
     return go.Figure(list(traces), shared | layout)
+
+
+def paper_colours() -> Spec:
+    """For redrawing any chart on white: the light theme, and its colour for each dark one."""
+    dark, light = ([*each.series, *astuple(each)[:-1]] for each in (DARK, LIGHT))
+    swaps = dict(zip(dark, light, strict=True))
+    see_through = "rgba({},{},{},".format
+    swaps |= {see_through(*rgb(old)): see_through(*rgb(new)) for old, new in swaps.items()}
+    return {"swaps": swaps, "theme": vars(LIGHT)}
 
 
 def click_targets(

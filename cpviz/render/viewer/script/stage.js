@@ -23,6 +23,8 @@ export class Stage {
   #tooltip = new Tooltip();
   #captions = ["left", "right"].map((side) => element("div", { class: `tag caption ${side}` }));
   #notes = ["left", "right"].map((side) => element("div", { class: `tag note ${side}` }));
+  #ring = element("div", { class: "focus" });
+  #focus = null;
   #pointer = null;
   #view;
   #viewer;
@@ -39,9 +41,9 @@ export class Stage {
       iconButton("fit", "Show the whole picture (0)", zoom(0)),
     ];
     this.wipe = this.#makeWipe(viewer);
-    const marks = [...this.#captions, ...this.#notes, this.wipe, ...this.#tooltip.nodes];
+    const marks = [this.#ring, ...this.#captions, ...this.#notes, this.wipe, ...this.#tooltip.nodes];
     this.node = element("div", { class: "stage" }, this.canvas, ...marks);
-    this.wipe.hidden = true;
+    this.wipe.hidden = this.#ring.hidden = true;
     this.#point(null);
     listenForGestures(
       this.canvas,
@@ -51,6 +53,7 @@ export class Stage {
     );
     const observer = new ResizeObserver(([{ contentRect }]) => {
       this.viewport.resize([contentRect.width, contentRect.height], this.viewport.frame);
+      if (this.#focus && this.viewport.zoom === this.#focus.zoom) this.viewport.focus(this.#focus.xyxy);
       viewer.repaint();
     });
     observer.observe(this.node);
@@ -65,8 +68,22 @@ export class Stage {
     this.#captions.forEach((node, side) => setText(node, scenes[side]?.caption ?? ""));
   }
 
+  /** Zoom on a box and mark it, once, so that the user can still zoom out. */
+  setFocus(xyxy) {
+    if (String(xyxy) === String(this.#focus?.xyxy)) return;
+    if (xyxy) this.viewport.focus(xyxy);
+    else if (this.#focus) this.viewport.zoomBy(0);
+    this.#focus = xyxy && { xyxy, zoom: this.viewport.zoom };
+  }
+
   paint(scenes, view) {
     this.#view = view;
+    this.#ring.hidden = !this.#focus;
+    if (this.#focus) {
+      const sides = this.viewport.toStage(this.#focus.xyxy).map((each) => `${each}px`);
+      const [left, top, width, height] = sides;
+      Object.assign(this.#ring.style, { left, top, width, height });
+    }
     this.shown = this.#painter.paint(scenes, view);
     this.#notes.forEach((node, side) => {
       setText(node, this.shown[side] ? noteOf(this.shown[side], view.stop) : "");

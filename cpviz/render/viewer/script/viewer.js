@@ -129,6 +129,7 @@ export class Viewer {
     };
     for (const button of this.steppers) button.hidden = !message.steps;
     for (const part of [this.toolbar, this.stage, this.cards]) part.setScenes(scenes, this.#theme);
+    this.stage.setFocus(message.focus);
     this.repaint();
   }
 

@@ -3,6 +3,9 @@
 import { clamp } from "./dom.js";
 
 const MOST_ZOOM = 32;
+/** A box in focus fills this share of the stage, unless it is tiny. */
+const FOCUS_SHARE = 0.6;
+const MOST_FOCUS_ZOOM = 10;
 
 export class Viewport {
   zoom = 1;
@@ -52,6 +55,13 @@ export class Viewport {
     const held = this.toFrame(point);
     this.zoom = clamp(this.zoom * factor, 1, MOST_ZOOM);
     this.pan(this.origin.map((start, axis) => point[axis] - start - held[axis] * this.scale));
+  }
+
+  focus(xyxy) {
+    const fits = [0, 1].map((axis) => this.frame[axis] / (xyxy[axis + 2] - xyxy[axis]));
+    this.zoom = clamp(FOCUS_SHARE * Math.min(...fits), 1, MOST_FOCUS_ZOOM);
+    this.centre = [0, 1].map((axis) => (xyxy[axis] + xyxy[axis + 2]) / 2 / this.frame[axis]);
+    this.pan([0, 0]);
   }
 
   #length(axis) {

@@ -1,0 +1,43 @@
+"""What the page on screen is about, in the words that go under a saved chart's title."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import streamlit as st
+
+from cpviz.core.choices import Mode, Task
+from cpviz.dashboard import words
+from cpviz.dashboard.state.choices import Choices
+
+
+def set_subject(choices: Choices, without: Collection[str]) -> None:
+    weather = None if "weather" in without else choices.weather
+    st.session_state["subject"] = replace(choices, weather=weather)
+
+
+def narrow_subject(task: Task) -> None:
+    st.session_state["subject"] = replace(st.session_state["subject"], tasks=(task,))
+
+
+def subject_lines(title: str) -> list[str]:
+    """A title that names a task is about that one alone."""
+    if (choices := st.session_state.get("subject")) is None:
+        return []
+    return describe(choices, [task for task in choices.tasks if task in title] or choices.tasks)
+
+
+def describe(choices: Choices, tasks: Sequence[Task]) -> list[str]:
+    data = [
+        choices.dataset.name,
+        f"at most {choices.limit:,} frames" if choices.limit else "",
+        f"simulated {choices.weather.describe()}" if choices.weather else "",
+        f"α = {choices.alpha:g}",
+    ]
+    lines = [f"Data: {' · '.join(filter(None, data))}"]
+    for task in tasks:
+        model = choices.source(task).identity.model
+        parts = [Path(model).name if Path(model).is_absolute() else model, task]
+        parts += [words.MODES[choices.mode]] * (choices.mode is not Mode.VANILLA)
+        lines.append(f"Model: {' · '.join(parts)}")
+    return lines
