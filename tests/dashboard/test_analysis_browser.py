@@ -86,7 +86,7 @@ def test_a_bar_saves_for_paper_and_leads_to_a_zoomed_object(server, page):
     assert "fill: rgb(255, 255, 255)" in svg and str(rgb(DARK.text)) not in svg
     page.locator(".st-key-coverage-by-class .barlayer .point").first.click(force=True)
     expect(page).to_have_url(re.compile("class=car.*view=missed"))
-    expect(page.get_by_text("car: no box").first).to_be_visible()
+    expect(page.get_by_text("car: badly placed").first).to_be_visible()
     page.get_by_role("link", name="Inspect").last.click()
     expect(page.locator(".stage.zoomed .focus")).to_be_in_viewport()
 

@@ -122,7 +122,7 @@ def test_failures_are_ranked_and_lead_to_inspect():
         (BOXES | {"view": "kinds", "group": "false boxes", "kind": 1}, "most typical first"),
         (BOXES | {"view": "confusion", "class": "person", "size": "over 160 px tall"}, "Nothing"),
         (BOXES | {"view": "missed"}, "without a box of their class"),
-        (BOXES | {"view": "confusion"}, "car → No box"),
+        (BOXES | {"view": "confusion"}, "car → Badly placed"),
         (BOXES | {"view": "slices"}, "Brackets count objects"),
     ],
 )
@@ -135,8 +135,8 @@ def test_each_view_of_failures(address, expected):
 
 
 def test_a_crop_leads_to_its_object_and_to_others_like_it(drawn):
-    app = settle(open_page("failures", **BOXES, view="missed", outcome="No box"))
-    assert "car: no box" in shown_text(app, "card-title")
+    app = settle(open_page("failures", **BOXES, view="missed", outcome="Badly placed"))
+    assert "car: badly placed" in shown_text(app, "card-title")
     links = [dict(parse_qsl(each.proto.query_string)) for each in app.get("page_link")]
     close, like = (next(each for each in links if name in each) for name in ("zoom", "like"))
     settle(open_page(**close))
@@ -147,8 +147,8 @@ def test_a_crop_leads_to_its_object_and_to_others_like_it(drawn):
 
 
 def test_a_link_to_a_cell_sets_the_filter():
-    app = settle(open_page("failures", **BOXES, view="confusion", true="car", said="No box"))
-    assert (app.selectbox("class").value, app.selectbox("outcome").value) == ("car", "No box")
+    app = settle(open_page("failures", **BOXES, view="confusion", true="car", said="Badly placed"))
+    assert (app.selectbox("class").value, app.selectbox("outcome").value) == ("car", "Badly placed")
     assert settle(button(app, "Clear").click().run()).selectbox("class").value == "*"
 
 
