@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.grid import LEVELS, LOOSEST
+from cpviz.conformal.metrics import Ratio
 from cpviz.conformal.rules.entropy import Entropy
 from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.summaries.summary import Summary
@@ -30,20 +31,33 @@ class RiskCurve:
         widths = self.x.diff(prepend=self.x.new_zeros(1))
         return float((widths * self.risk).sum() + 1 - widths.sum())
 
+    @staticmethod
+    def of_sums(x_name: str, sums: Tensor) -> "RiskCurve":
+        """From `curve_terms`, summed over frames."""
+        top, bottom = sums.cpu()
+        x, risk = top / bottom
+        defined = risk.isfinite() & x.isfinite()
+        return RiskCurve(x_name, x[defined], risk[defined])
+
 
 def risk_curve(rule: Rule, summaries: Iterable[Summary]) -> RiskCurve:
-    x_name = "coverage" if rule.task is Task.DETECTION else "kept"
-    if x_name == "kept":
+    sums = [curve_terms(rule.task, curve_metrics(rule, each)).sum(-1) for each in summaries]
+    return RiskCurve.of_sums(x_name_of(rule.task), torch.stack(sums).sum(0))
+
+
+def x_name_of(task: Task) -> str:
+    return "coverage" if task is Task.DETECTION else "kept"
+
+
+def curve_metrics(rule: Rule, summary: Summary) -> dict[str, Ratio]:
+    """Each is (levels, frames), as one threshold is loosened for all classes."""
+    if rule.task is not Task.DETECTION:
         rule = Entropy(rule.task, rule.classes, ["static"] * len(rule.classes))
-    top, bottom = torch.stack([_sums(rule, x_name, each) for each in summaries]).sum(0).cpu()
-    x, risk = top / bottom
-    defined = risk.isfinite() & x.isfinite()
-    return RiskCurve(x_name, x[defined], risk[defined])
-
-
-def _sums(rule: Rule, x_name: str, summary: Summary) -> Tensor:
-    """(2, 2, levels) the numerators and then the denominators of x and of the risk."""
     levels = torch.arange(LEVELS, device=summary.device)[:, None].repeat(1, len(rule.constraints))
     levels[:, [not each.follows_shift for each in rule.constraints]] = LOOSEST
-    metrics = rule.meter(summary)(levels[:, None].expand(-1, summary.frames, -1)).metrics
-    return torch.stack([torch.stack(metrics[name]).sum(-1) for name in (x_name, "risk")], 1)
+    return rule.meter(summary)(levels[:, None].expand(-1, summary.frames, -1)).metrics
+
+
+def curve_terms(task: Task, metrics: dict[str, Ratio]) -> Tensor:
+    """(2, 2, levels, frames) the numerators and then the denominators of x and of the risk."""
+    return torch.stack([torch.stack(metrics[name]) for name in (x_name_of(task), "risk")], 1)

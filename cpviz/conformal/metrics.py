@@ -102,6 +102,10 @@ class Totals:
             self._by_block[name].index_add_(2, block, parts.sum(1))
             self._by_split[name][:, splits] += parts.cpu().sum(3, dtype=torch.float64)
 
+    def by_block(self, name: str, alpha_index: int) -> Tensor:
+        """(2, blocks) a metric's numerators and denominators, summed over splits."""
+        return self._by_block[name][:, alpha_index].cpu().double()
+
     def estimates(self, alpha_index: int) -> dict[str, Estimate]:
         """Every metric that is defined for at least one split."""
         found = {}
@@ -109,8 +113,7 @@ class Totals:
             by_split = top[:, alpha_index] / bottom[:, alpha_index]
             if values := by_split[by_split.isfinite()].tolist():
                 value = round(sum(values) / len(values), _DIGITS)
-                by_block = self._by_block[name][:, alpha_index].cpu().double()
-                interval = _interval(name, value, *by_block)
+                interval = _interval(name, value, *self.by_block(name, alpha_index))
                 found[name] = Estimate(value, interval, tuple(values))
         return found
 

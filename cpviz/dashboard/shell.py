@@ -46,6 +46,7 @@ PAGES = {
     "weather": "Weather",
     "failures": "Failures",
     "requirements": "Requirements",
+    "compare": "Compare",
     "sequence": "Sequence",
     "data": "Data",
     "tour": "Tour",

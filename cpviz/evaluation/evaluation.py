@@ -14,6 +14,7 @@ from torch import Tensor
 from cpviz.conformal.calibrator import Evidence, calibrate
 from cpviz.conformal.curves import RiskCurve, risk_curve
 from cpviz.conformal.grid import LOOSEST
+from cpviz.conformal.metrics import Totals
 from cpviz.conformal.rules import rule_named
 from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.shift.alarm import Alarm
@@ -25,7 +26,7 @@ from cpviz.core.progress import Pace, Progress, no_progress
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.calibration import Calibration, Role
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.measuring import Measurement, measure
+from cpviz.evaluation.measuring import Amend, Measurement, measure
 from cpviz.evaluation.results import Omissions, Result
 from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.evaluation.verdicts import Origin
@@ -142,6 +143,11 @@ class Evaluation:
         """How many frames are scored in the test weather."""
         return len(self._scored_frames)
 
+    @property
+    def frames(self) -> np.ndarray:
+        """Their numbers in the sample, in the order of `batches`."""
+        return self._scored_frames
+
     @cached_property
     def rule(self) -> Rule:
         return self._rule(self.experiment.method)
@@ -236,6 +242,10 @@ class Evaluation:
             self._results |= {each: self._result(each, measured, at) for at, each in enumerate(new)}
         return [self._results[alpha] for alpha in alphas]
 
+    def totals(self, alphas: Sequence[float], amend: Amend) -> Totals:
+        """The sums that results are made of, for pairing them with another model's."""
+        return self._measure(self._thresholds, alphas, self._tests, amend).totals
+
     def frame_coverage(self, alpha: float) -> list[tuple[Entry, float]]:
         """The first split's test frames that hold something to cover, from the least covered."""
         shares = self._measure(self._thresholds.first, [alpha], self._tests[:1]).by_frame[0]
@@ -278,7 +288,11 @@ class Evaluation:
         )
 
     def _measure(
-        self, thresholds: Thresholds, alphas: Sequence[float], tests: np.ndarray
+        self,
+        thresholds: Thresholds,
+        alphas: Sequence[float],
+        tests: np.ndarray,
+        amend: Amend | None = None,
     ) -> Measurement:
         frames = self._scored_frames
         blocks = np.unique(self.sample.blocks[frames], return_inverse=True)[1]
@@ -287,7 +301,7 @@ class Evaluation:
         names, condition = self.sample.conditions(frames)
         real = {name: self._on_device(condition == at) for at, name in enumerate(names)}
         apart = real if len(real) > 1 else {}
-        return measure(thresholds, alphas, summaries, self._test_signals, *own, apart)
+        return measure(thresholds, alphas, summaries, self._test_signals, *own, apart, amend)
 
     def _rule(self, method: str) -> Rule:
         labelling = self.sample.scorers[0].labelling

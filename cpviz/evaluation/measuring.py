@@ -1,12 +1,12 @@
 """Measuring every split's test frames at several α, in one pass over their summaries."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from cpviz.conformal.metrics import Totals
+from cpviz.conformal.metrics import Ratio, Totals
 from cpviz.conformal.rules.rule import Losses, Rule
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.shift.online import OnlineThreshold
@@ -15,6 +15,8 @@ from cpviz.conformal.thresholds import Thresholds
 from cpviz.core.choices import Shift
 
 _LEVELS_AT_ONCE = 1 << 23
+Amend = Callable[[dict[str, Ratio], slice], dict[str, Ratio]]
+"""Changes the metrics of these rows of the frames before they are added up."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ def measure(
     tests: Tensor,
     blocks: Tensor,
     parts: Mapping[str, Tensor],
+    amend: Amend | None = None,
 ) -> Measurement:
     """`tests` is (splits, frames), and frames that share a number in `blocks` count as one."""
     rule, totals, start = thresholds.rule, Totals(len(tests), int(blocks.max()) + 1), 0
@@ -77,6 +80,7 @@ def measure(
                     own[:, mask] = follower.follow(tested_losses, signals[rows][mask])
             distinct, row = _distinct(levels)
             metrics, regions, covered = meter(distinct)
+            metrics = amend(metrics, rows) if amend else metrics
             totals.add(metrics, row, tested, blocks[rows], splits)
             for name, inside in parts.items():
                 main = {each: metrics[each] for each in ("coverage", rule.cost)}

@@ -16,7 +16,7 @@ from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Dataset, Entry
 from cpviz.data.kinship import GAP, Indices, Kinship, Split
-from cpviz.data.signature import among, image_signature
+from cpviz.data.signature import NO_SIGNATURES, among, image_signature
 from cpviz.evaluation.experiment import Experiment
 from cpviz.models.training.vae import load_vae
 from cpviz.scoring.job import READERS
@@ -129,11 +129,15 @@ class Sample:
     splits: tuple[Split, ...]
 
     @staticmethod
-    def of(experiment: Experiment, progress: Progress = no_progress) -> "Sample":
+    def of(
+        experiment: Experiment,
+        progress: Progress = no_progress,
+        left_out: Signatures = NO_SIGNATURES,
+    ) -> "Sample":
         """This reads each frame once, but runs no model."""
         experiment.require_labels()
         data, test_data, source = experiment.data, experiment.test_data, experiment.source
-        used = source.fitted_on
+        used = np.concatenate([source.fitted_on, left_out])
         if SHIFT_METHODS[experiment.chosen_shift].uses_vae:
             used = np.concatenate([used, load_vae(experiment.vae).fitted_on])
         subset, pools, scorers = imagenet_subset(source.identity, test_data or data), [], []

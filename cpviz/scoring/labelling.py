@@ -59,6 +59,11 @@ class Labelling:
         """Classes of the model that the data lacks. Nothing is judged or promised for them."""
         return tuple(sorted(set(range(len(self.classes))) - set(self.class_map)))
 
+    def name_in(self, dataset: Dataset, index: int) -> str:
+        """What the data calls one of `classes`, if it has a class for it."""
+        names = zip(dataset.classes(self.task), self.class_map, strict=True)
+        return next((name for name, own in names if own == index), self.classes[index])
+
     def require_overlap(self, model: Identity, dataset: Dataset) -> None:
         if set(self.class_map) <= {VOID}:
             remedy = "Give them with --prompt" if model.prompted else "Choose another model"

@@ -1,12 +1,15 @@
-"""The settings that a frame can be wiped against."""
+"""The settings that can be compared: by a wipe on Inspect, or on the Compare page."""
 
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import streamlit as st
 
 from cpviz.conformal.rules import rules_for
-from cpviz.core.choices import Mode, Shift
+from cpviz.core.choices import Mode, Shift, Task
 from cpviz.dashboard import words
+from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import Staged
@@ -33,11 +36,49 @@ def choose_rival(choices: Choices) -> tuple[str, Choices | None]:
     return setting, _changed(choices, setting, value)
 
 
+def choose_contender(choices: Choices, task: Task) -> Choices | None:
+    """Another model or mode. The link names it as a wipe does, so Inspect shows the same pair."""
+    rivals = {
+        key: title
+        for key, title in _rivals(replace(choices, tasks=(task,))).items()
+        if key.startswith(("mode:", f"{task}:")) and key != f"mode:{choices.mode}"
+    }
+    uses = Counter(rivals.values())
+    # The browser reports a choice by its label, and two files may have one name.
+    rivals = {key: key if uses[title] > 1 else title for key, title in rivals.items()}
+    chosen = st.session_state["contender"] = next(
+        (key for key in rivals if key == address.read("compare")), None
+    )
+
+    def store() -> None:
+        key = st.session_state["contender"]
+        address.write(compare=key if key is None or key in rivals else f"{task}:{key}", page=None)
+
+    typing = not Hosting.current().shared
+    st.selectbox(
+        "Compare with",
+        rivals,
+        index=None,
+        key="contender",
+        on_change=store,
+        format_func=lambda key: rivals.get(key, key),
+        placeholder="Choose B",
+        accept_new_options=typing,
+        label_visibility="collapsed",
+        width=280,
+        help="A is the sidebar's model." + " Type a hub name or a path for another B." * typing,
+    )
+    setting, _, value = (chosen or "").partition(":")
+    return _changed(choices, setting, value)
+
+
 def describe(choices: Choices, staged: Staged, setting: str) -> str:
     """One side of the wipe, as it is drawn rather than as it was asked for."""
     match setting:
         case "mode":
             return words.MODES[choices.mode]
+        case Task.SEGMENTATION | Task.DETECTION:
+            return _short(choices.models[Task(setting)])
         case "rule":
             return ", ".join({words.METHODS[choices.methods[task]]: 0 for task in choices.tasks})
         case "shift":
@@ -56,6 +97,11 @@ def _rivals(choices: Choices) -> dict[str, str]:
     modes = Mode if all(len(kind.modes) > 1 for kind in kinds) else ()
     published = all(rules[choices.methods[task]].published for task in choices.tasks)
     return {
+        **{
+            f"{task}:{model}": f"Model: {_short(model)}"
+            for task in choices.tasks
+            for model in _other_models(choices, task)
+        },
         **{f"weather:{kind}": f"Weather: {kind}" for kind in weathers},
         **{f"mode:{mode}": f"Mode: {words.MODES[mode]}" for mode in modes},
         **{f"rule:{name}": f"Rule: {rule.title}" for name, rule in rules.items()},
@@ -63,8 +109,29 @@ def _rivals(choices: Choices) -> dict[str, str]:
     }
 
 
+def _other_models(choices: Choices, task: Task) -> list[str]:
+    hosting, (setting, _, typed) = Hosting.current(), address.read("compare").partition(":")
+    listed = [
+        model
+        for model in hosting.models(task)
+        if model != choices.models[task]
+        and choices.mode in (kind := kind_of(model)).modes
+        and not (kind.fixed and choices.weather)
+    ]
+    return listed + [typed] * bool(setting == task and typed and not hosting.shared)
+
+
+def _short(model: str) -> str:
+    return Path(model).name if Path(model).is_absolute() else model
+
+
 def _changed(choices: Choices, setting: str, value: str) -> Choices | None:
     match setting:
+        case Task.SEGMENTATION | Task.DETECTION:
+            models, prompts = {Task(setting): value}, {Task(setting): None}
+            return replace(
+                choices, models={**choices.models, **models}, prompts={**choices.prompts, **prompts}
+            )
         case "weather":
             severity = f":{choices.weather.severity}" if choices.weather else ""
             weather = None if value == "clear" else Weather.parse(value + severity)

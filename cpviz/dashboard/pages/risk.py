@@ -1,15 +1,18 @@
 """The Risk–coverage page: what is promised against what is measured."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import pandas as pd
 import streamlit as st
 
-from cpviz.conformal.curves import RiskCurve
+from cpviz.analysis.comparison import Comparison, comparison_at
+from cpviz.analysis.sides import Side, evaluate_together
 from cpviz.conformal.metrics import METRICS, percent
-from cpviz.core.choices import Mode, Shift, Task
+from cpviz.core.choices import Mode, Task
 from cpviz.dashboard import words
+from cpviz.dashboard.pages.compare import show_verdict
 from cpviz.dashboard.pages.paper_tables import show_paper_tables
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
@@ -28,7 +31,7 @@ from cpviz.dashboard.widgets.panels import (
     show_chart,
     title_row,
 )
-from cpviz.evaluation.evaluation import Evaluation, evaluate
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.results import Result
 from cpviz.render.charts import risk as charts
@@ -47,7 +50,7 @@ def show_risk_coverage(choices: Choices) -> None:
         compare = address.switch(
             "Compare the four modes",
             "modes",
-            help="Draw a curve for each. The other modes take about ten times as long to score.",
+            help="A curve and a verdict for each. They take about ten times as long to score.",
         )
         view = choose_view(_VIEWS, "Ways to look at the same measurement.")
         task = one_task(choices)
@@ -58,7 +61,7 @@ def show_risk_coverage(choices: Choices) -> None:
     run = start_evaluation(f"calibration-{task}", "Measuring", experiment)
     modes = None
     if compare and len(experiment.source.modes) > 1:
-        work = partial(_other_modes, experiment)
+        work = partial(_all_modes, experiment)
         modes = start("modes", "Other modes", ("modes", experiment), work)
     elif compare:
         caption("This model has one mode, so there is none to compare.")
@@ -70,16 +73,19 @@ def show_risk_coverage(choices: Choices) -> None:
             elif evaluation:
                 empty_state("No frame is left to test on", " ".join(evaluation.omissions.notes()))
             return
-        *results, result = evaluation.results([*_ALPHAS, alpha])
+        sides = modes.job.value or [] if modes else []
+        evaluations = [side.evaluation for side in sides] or [evaluation]
+        *results, result = evaluations[0].results([*_ALPHAS, alpha])
         _headline(result)
         match view:
             case "curves":
-                _curves(evaluation, results, result, modes.job.value or {} if modes else {})
+                _curves(evaluations, results, result)
+                _mode_verdicts([comparison_at(sides[0], side, alpha) for side in sides[1:]])
             case "classes":
                 _classes(result)
             case "splits":
                 _splits(result)
-        _footer(results, result)
+        _footer(evaluations, result, view)
 
     runs: list[Run] = [run, *filter(None, [modes])]
     watch(runs, draw, seconds=2)
@@ -89,33 +95,23 @@ def show_risk_coverage(choices: Choices) -> None:
         show_paper_tables(experiment, after=[each.job.finished for each in runs])
 
 
-def _other_modes(experiment: Experiment, job: Job[dict[Mode, RiskCurve]]) -> None:
-    def progress(mode: Mode, stage: str, done: int, total: int) -> None:
-        job.progress(f"{words.MODES[mode]} · {stage}", done, total)
-
-    # A curve needs no calibration, so nothing but the test frames is scored.
-    plain = replace(
-        experiment,
-        data=experiment.test_data or experiment.data,
-        test_data=None,
-        shift=Shift.NONE,
-        calibration_weather=experiment.weather,
-        splits=1,
-    )
+def _all_modes(experiment: Experiment, job: Job[list[Side]]) -> None:
+    """A mode joins only once it is whole, as figures of different frames show a false winner."""
+    source, experiments = experiment.source, [experiment]
     for mode in (Mode.VANILLA, Mode.MC_DROPOUT, Mode.HYBRID, Mode.TTA):
-        if mode is not experiment.source.identity.mode:
-            other = replace(plain, source=experiment.source.in_mode(mode))
-            # Only whole curves, as those of different frames would show a false winner.
-            evaluation = evaluate(other, partial(progress, mode))
-            job.value = {**(job.value or {}), mode: evaluation.curve}
+        if mode is not source.identity.mode:
+            experiments.append(replace(experiment, source=source.in_mode(mode)))
+            names = [words.MODES[each.source.identity.mode] for each in experiments]
+            job.value = evaluate_together(experiments, job.progress, names=names)
 
 
-def _curves(
-    evaluation: Evaluation,
-    results: Sequence[Result],
-    result: Result,
-    others: Mapping[Mode, RiskCurve],
-) -> None:
+def _mode_verdicts(comparisons: Sequence[Comparison]) -> None:
+    for each in comparisons:
+        aurc = each.differences["aurc"]
+        show_verdict(each, f"AURC {aurc}: {aurc.outcome}.")
+
+
+def _curves(evaluations: Sequence[Evaluation], results: Sequence[Result], result: Result) -> None:
     model, theme = result.experiment.source.identity, current_theme()
     left, right = st.columns(2, gap="medium")
     with left:
@@ -124,8 +120,9 @@ def _curves(
             "Risk against coverage",
             f"Keeping more {more} lets in more errors. Lower is better; the dot is your α.",
         )
-        curves = {model.mode: evaluation.curve, **others}
-        named = {words.MODES[mode]: curve for mode, curve in curves.items()}
+        named = {
+            words.MODES[each.experiment.source.identity.mode]: each.curve for each in evaluations
+        }
         show_chart(charts.risk_coverage_chart(named, result, theme), "Risk against coverage")
     with right:
         heading(
@@ -164,9 +161,22 @@ def _splits(result: Result) -> None:
     show_chart(charts.split_spread_chart(result, current_theme()), "Spread over random splits")
 
 
-def _footer(results: Sequence[Result], result: Result) -> None:
-    rows, splits = {each.alpha: each for each in (*results, result)}.values(), result.splits
-    experiment = result.experiment
+def _table(evaluations: Sequence[Evaluation], alpha: float, view: str) -> pd.DataFrame:
+    """What the view shows, for every mode that is shown."""
+    if view != "classes":
+        alphas = list(dict.fromkeys((*_ALPHAS, alpha)))
+        return results_table([each.row() for own in evaluations for each in own.results(alphas)])
+    rows = [
+        (model.model, str(model.mode), alpha, name, coverage, frames)
+        for each in evaluations
+        for model in [each.experiment.source.identity]
+        for name, (coverage, frames) in each.at(alpha).by_class.items()
+    ]
+    return pd.DataFrame(rows, columns=["model", "mode", "alpha", "class", "coverage", "frames"])
+
+
+def _footer(evaluations: Sequence[Evaluation], result: Result, view: str) -> None:
+    experiment, splits = result.experiment, result.splits
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         caption(
             f"Calibrated on {result.n_calibration} frames and tested on {result.n_test} others"
@@ -175,7 +185,8 @@ def _footer(results: Sequence[Result], result: Result) -> None:
             f"{words.shift_of(experiment.chosen_shift, experiment.calibration_weather)}. "
             + " ".join(result.notes())
         )
-        csv_button(lambda: results_table([each.row() for each in rows]), "results")
+        table = partial(_table, evaluations, result.alpha, view)
+        csv_button(table, "classes" if view == "classes" else "results")
 
 
 def _headline(result: Result) -> None:
