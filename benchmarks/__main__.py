@@ -17,7 +17,9 @@ def main() -> None:
     modules = {module.name for module in pkgutil.iter_modules(benchmarks.__path__)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="+", choices=sorted(modules - {"__main__", "timing", "soak", "shortcuts"})
+        "names",
+        nargs="+",
+        choices=sorted(modules - {"__main__", "timing", "soak", "shortcuts", "audit"}),
     )
     names = parser.parse_args().names
     print("| Work | Baseline | Baseline time | cpviz | Ratio | Note |\n" + "|---" * 6 + "|")

@@ -4,7 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cpviz.api.auditing import audit
     from cpviz.api.check import check
+    from cpviz.api.comparing import compare
     from cpviz.api.datasets import calibrate, evaluate
     from cpviz.api.outputs import PixelSets
     from cpviz.api.own_outputs import calibrate_boxes, calibrate_probabilities
@@ -16,10 +18,12 @@ __all__ = [
     "CpvizError",
     "PixelSets",
     "Predictor",
+    "audit",
     "calibrate",
     "calibrate_boxes",
     "calibrate_probabilities",
     "check",
+    "compare",
     "evaluate",
     "load",
     "show",
@@ -27,6 +31,8 @@ __all__ = [
 _HOMES = {
     "CpvizError": "core.errors",
     "PixelSets": "api.outputs",
+    "audit": "api.auditing",
+    "compare": "api.comparing",
     "show": "api.show",
     "check": "api.check",
     **dict.fromkeys(("Predictor", "load"), "api.predictor"),

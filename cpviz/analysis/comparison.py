@@ -150,7 +150,9 @@ class Comparison:
             "n_skipped": len(first.omissions.skipped),
             **sides,
             "differences": {
-                name: [None if math.isnan(value) else value for value in (each.mean, *each.interval)]
+                name: [
+                    None if math.isnan(value) else value for value in (each.mean, *each.interval)
+                ]
                 for name, each in differences
             },
             "outcomes": {name: each.outcome.name.lower() for name, each in differences},
@@ -212,7 +214,9 @@ def compare_sides(a: Side, b: Side, alphas: Sequence[float]) -> list[Comparison]
             for name in METRICS
             if name in first and name in second
         } | {"aurc": aurc}
-        fair = {n: each for n, each in differences.items() if not (unfair and n in _NEED_TRUE_CLASS)}
+        fair = {
+            n: each for n, each in differences.items() if not (unfair and n in _NEED_TRUE_CLASS)
+        }
         results = _judged(a, own[0][at], first), _judged(b, own[1][at], second)
         comparisons.append(Comparison(a, b, results, fair))
     return comparisons
@@ -226,7 +230,9 @@ def comparison_at(a: Side, b: Side, alpha: float) -> Comparison:
 
 def _judged(side: Side, result: Result, figures: Mapping[str, Estimate]) -> Result:
     unmatched = tuple(name for name in result.omissions.unmatched if name not in side.lacking)
-    return replace(result, figures=figures, omissions=replace(result.omissions, unmatched=unmatched))
+    return replace(
+        result, figures=figures, omissions=replace(result.omissions, unmatched=unmatched)
+    )
 
 
 def _difference(name: str, a: Estimate, b: Estimate, totals: list[Totals], at: int) -> Difference:
@@ -258,7 +264,9 @@ def _aurc_difference(a: Side, b: Side) -> Difference:
     )
     variance = (len(first) - 1) * float(np.var(np.subtract(second, first)))
     areas = a.curve.aurc, b.curve.aurc
-    return Difference(COMPARED["aurc"], *areas, _half_width(areas[1] - areas[0], variance, len(first)))
+    return Difference(
+        COMPARED["aurc"], *areas, _half_width(areas[1] - areas[0], variance, len(first))
+    )
 
 
 def _half_width(mean: float, variance: float, blocks: int) -> float:

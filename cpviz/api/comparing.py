@@ -33,7 +33,7 @@ def compare(
 ) -> list[Comparison]:
     """The second model or mode against the first, at each α. Options are those of `evaluate`.
 
-    >>> [found] = compare("kitti", "detection", ["owlvit", "new.json"], alphas=0.2)  # doctest: +SKIP
+    >>> [found] = compare("kitti", "detection", ["owlvit", "b.json"], alphas=0.2)  # doctest: +SKIP
     >>> print(found.verdict(), found.differences["coverage"].interval)  # doctest: +SKIP
     """
     alphas = [check_share("α", alpha) for alpha in np.ravel(alphas).tolist()]

@@ -9,8 +9,10 @@ from typing import cast
 import typer
 
 from cpviz.cli import (
+    audit,
     calibrate,
     check,
+    compare,
     dashboard,
     download,
     evaluate,
@@ -26,6 +28,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.callback(invoke_without_command=True)(dashboard.dashboard)
 for command in (
     evaluate.evaluate,
+    compare.compare,
+    audit.audit,
     calibrate.calibrate,
     predict.predict,
     check.check,

@@ -22,7 +22,9 @@ _LINES_ACROSS_A_CROP = 80
 def mark_change(has: Side, lacks: Side, shot: Shot, name: str, alpha: float, width: int) -> Image:
     """Colour the pixels of a class of the data that one side covers and the other does not."""
     picture, label = resized(shot.load().image, width), has.data_classes.index(name)
-    covered, other = (_covered(side, shot, label, alpha, picture.shape[:2]) for side in (has, lacks))
+    covered, other = (
+        _covered(side, shot, label, alpha, picture.shape[:2]) for side in (has, lacks)
+    )
     return _tinted(picture, covered & ~other)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import streamlit as st
 
@@ -10,10 +9,10 @@ from cpviz.conformal.rules import rules_for
 from cpviz.core.choices import Mode, Shift, Task
 from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import Hosting
-from cpviz.dashboard.state import address
+from cpviz.dashboard.state import address, models
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.sources import UPLOAD
 from cpviz.dashboard.state.staging import Staged
-from cpviz.scoring.sources import kind_of
 from cpviz.weather import KINDS, Weather
 
 _NOTHING = "nothing"
@@ -78,7 +77,7 @@ def describe(choices: Choices, staged: Staged, setting: str) -> str:
         case "mode":
             return words.MODES[choices.mode]
         case Task.SEGMENTATION | Task.DETECTION:
-            return _short(choices.models[Task(setting)])
+            return models.label(str(choices.models[Task(setting)]))
         case "rule":
             return ", ".join({words.METHODS[choices.methods[task]]: 0 for task in choices.tasks})
         case "shift":
@@ -91,14 +90,14 @@ def describe(choices: Choices, staged: Staged, setting: str) -> str:
 
 def _rivals(choices: Choices) -> dict[str, str]:
     """Only those that apply to the tasks and models on screen."""
-    kinds = [kind_of(choices.models[task]) for task in choices.tasks]
+    kinds = [models.kind(choices.models[task]) for task in choices.tasks]
     rules = {name: rule for task in choices.tasks for name, rule in rules_for(task).items()}
     weathers = () if any(kind.fixed for kind in kinds) else ("clear", *KINDS)
     modes = Mode if all(len(kind.modes) > 1 for kind in kinds) else ()
     published = all(rules[choices.methods[task]].published for task in choices.tasks)
     return {
         **{
-            f"{task}:{model}": f"Model: {_short(model)}"
+            f"{task}:{model}": f"Model: {models.label(model)}"
             for task in choices.tasks
             for model in _other_models(choices, task)
         },
@@ -112,26 +111,22 @@ def _rivals(choices: Choices) -> dict[str, str]:
 def _other_models(choices: Choices, task: Task) -> list[str]:
     hosting, (setting, _, typed) = Hosting.current(), address.read("compare").partition(":")
     listed = [
-        model
-        for model in hosting.models(task)
-        if model != choices.models[task]
-        and choices.mode in (kind := kind_of(model)).modes
+        name
+        for name in models.offered(hosting, task)
+        if name != str(choices.models[task])
+        and choices.mode in (kind := models.kind(models.located(name))).modes
         and not (kind.fixed and choices.weather)
     ]
-    return listed + [typed] * bool(setting == task and typed and not hosting.shared)
-
-
-def _short(model: str) -> str:
-    return Path(model).name if Path(model).is_absolute() else model
+    may_type = not hosting.shared and not typed.startswith(UPLOAD)
+    return listed + [typed] * bool(setting == task and typed and may_type)
 
 
 def _changed(choices: Choices, setting: str, value: str) -> Choices | None:
     match setting:
         case Task.SEGMENTATION | Task.DETECTION:
-            models, prompts = {Task(setting): value}, {Task(setting): None}
-            return replace(
-                choices, models={**choices.models, **models}, prompts={**choices.prompts, **prompts}
-            )
+            task = Task(setting)
+            other = {**choices.models, task: models.located(value)}
+            return replace(choices, models=other, prompts={**choices.prompts, task: None})
         case "weather":
             severity = f":{choices.weather.severity}" if choices.weather else ""
             weather = None if value == "clear" else Weather.parse(value + severity)

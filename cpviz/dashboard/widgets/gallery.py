@@ -58,6 +58,7 @@ def show_gallery(
     style: Hashable,
     columns: int = 3,
     slot: str = "gallery",
+    below: Callable[[Card], object] = lambda card: None,
 ) -> None:
     """`style` holds all that `draw` depends on. It runs in the background, so may use the model.
 
@@ -95,6 +96,7 @@ def show_gallery(
                 _footer(
                     choices, task, card, picture.xyxy if isinstance(picture, _Drawn) else card.xyxy
                 )
+                below(card)
 
     watch([run], grid, seconds=1)
     if pages > 1:
