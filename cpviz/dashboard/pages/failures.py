@@ -8,6 +8,7 @@ import streamlit as st
 from cpviz.analysis.failures import Failures, hunt_failures
 from cpviz.core.choices import Task
 from cpviz.dashboard.pages import failures_kinds, failures_views
+from cpviz.dashboard.pages.audit import show_audit
 from cpviz.dashboard.pages.failures_cards import PICTURE_WIDTH, Page
 from cpviz.dashboard.pages.failures_filter import NARROWING, filter_row, follow_cell_link
 from cpviz.dashboard.server.jobs import Job
@@ -34,6 +35,7 @@ _VIEWS = {
     "confusion": "Confusions",
     "missed": "Missed objects",
     "false": "False boxes",
+    "audit": "Audit the labels",
     "bookmarks": "Bookmarks",
 }
 _LABELLED_VIEWS = {
@@ -54,6 +56,8 @@ def show_failures(choices: Choices) -> None:
         offered["missed"] = "Wrong regions"
         del offered["false"]
     view = choose_view(offered, "Ways to look for failures.", NARROWING)
+    if view == "audit":
+        return show_audit(choices, task)
     if view == "bookmarks":
         return _bookmarks(choices, task)
     applied = calibration_for(choices, task)
