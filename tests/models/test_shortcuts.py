@@ -1,5 +1,7 @@
 """int8 and merged tokens."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -37,10 +39,12 @@ def probabilities(weights, runtime, recipe):
     return outputs_of(load_adapter(weights, runtime, recipe), PICTURE)[1].softmax(1)
 
 
-def test_int8_stays_close_and_pytorch_takes_the_plain_weights(weights, compiling):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_int8_stays_close_and_pytorch_takes_the_plain_weights(weights, compiling, dtype):
     ship_ranges(weights)
     exact = probabilities(weights, EXACT, PLAIN)
-    error = (probabilities(weights, COMPILED, Recipe(int8=True)) - exact).abs().mean()
+    found = probabilities(weights, replace(COMPILED, dtype=dtype), Recipe(int8=True))
+    error = (found - exact).abs().mean()
     assert 1e-3 * exact.std() < error < 0.05 * exact.std()
     assert set(compiling) == {True}
     assert torch.equal(probabilities(weights, EXACT, Recipe(int8=True)), exact)
@@ -76,6 +80,14 @@ def test_a_rare_token_and_the_class_token_stay_alone():
     assert groups.sizes.gather(1, groups.of_token)[0, [0, 17]].tolist() == [1, 1]
     assert groups.sizes.sum() == 40
     torch.testing.assert_close(groups.spread(groups.means).mean(1), tokens.mean(1))
+
+
+def test_a_gpu_forms_the_cpus_groups(gpu):
+    tokens = torch.randn(2, 60, 16, generator=torch.Generator().manual_seed(0))
+    on_cpu, on_gpu = (
+        Groups.single(each).merged(20, torch.float32) for each in (tokens, tokens.cuda())
+    )
+    torch.testing.assert_close(on_gpu.spread(on_gpu.means).cpu(), on_cpu.spread(on_cpu.means))
 
 
 def test_quantised_weights_are_exact_at_the_mean_input():

@@ -131,7 +131,7 @@ class _CompiledLayers:
         version = sum(float(each.step.sum()) for each in ranges.values())
         graph = compiled(
             (self._checkpoint.revision, *shape, half, version),
-            partial(build_graph, tower, *shape, ranges, "bf16" if half else "f32"),
+            partial(build_graph, tower, *shape, ranges, half),
             # Beside int8 only attention gains from half precision, so all else stays exact.
             torch.float32 if ranges else dtype,
             lambda *inputs: self._in_pytorch()(*inputs),
