@@ -1,7 +1,8 @@
 """The four built-in models beside stock transformers, from a KITTI-sized picture to its result.
 
-Weights are random and of full size, so no download is needed. The stock side follows each model's
-page in the transformers docs: its processor, a float32 forward pass and its post-processing.
+Weights are random and of full size, so no download is needed and no shortcut applies. The stock
+side follows each model's page in the transformers docs: its processor, a float32 forward pass and
+its post-processing.
 """
 
 import tempfile
@@ -150,7 +151,7 @@ def _time_stock(
     return times[best], f"stock is best at batch {best}, its forward pass alone {alone:.3g} ms"
 
 
-def measure(name: str) -> Iterator[Row]:
+def measure(name: str, every_form: bool) -> Iterator[Row]:
     build, task, modes = MODELS[name]
     runtime = pick_runtime()
     count = _GPU_FRAMES if runtime.device.type == "cuda" else 1
@@ -162,11 +163,11 @@ def measure(name: str) -> Iterator[Row]:
             part.save_pretrained(folder)
         stock_seconds, stock_note = _time_stock(stock, frames, runtime.device)
         del stock
-        for dtype in dict.fromkeys((runtime.dtype, torch.float32)):
+        for dtype in dict.fromkeys((runtime.dtype, torch.float32 if every_form else runtime.dtype)):
             adapter = load_adapter(
                 find_weights(task, folder), replace(runtime, dtype=dtype), Recipe()
             )
-            for mode in modes:
+            for mode in modes if every_form else modes[:1]:
                 seconds = _seconds(partial(predict, adapter, frames, mode, range(count))) / count
                 passes = SCHEDULES[mode].dropout_passes or 1
                 notes = (
@@ -182,8 +183,9 @@ def measure(name: str) -> Iterator[Row]:
                 )
 
 
-def run() -> Iterator[Row]:
+def run(every_form: bool = True) -> Iterator[Row]:
+    """`every_form` adds float32 and MC dropout."""
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
     for name in MODELS:
-        yield from measure(name)
+        yield from measure(name, every_form)
