@@ -46,9 +46,9 @@ def model_runs(monkeypatch, tmp_path):
 
     runs, predict = [], scoring.predict
 
-    def counted(adapter, images, mode, *rest):
+    def counted(adapter, images, mode, *rest, **named):
         runs.extend([mode] * len(images))
-        return predict(adapter, images, mode, *rest)
+        return predict(adapter, images, mode, *rest, **named)
 
     monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(scoring, "predict", counted)

@@ -28,4 +28,9 @@ PLAIN = Recipe()
 
 def usual_recipe(family: str) -> Recipe:
     """For a new calibration."""
-    return Recipe(polished=family == "owlvit", compact=True)
+    return Recipe(
+        polished=family == "owlvit",
+        compact=True,
+        int8=family in ("dinov2", "owlvit"),
+        merge_tokens=family == "dinov2",
+    )

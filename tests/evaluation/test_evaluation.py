@@ -81,10 +81,10 @@ def test_an_unreachable_target_also_tells_that_frames_are_too_few(streets):
 def test_a_picture_that_the_model_refuses_is_skipped_by_name(tmp_path, model_runs, monkeypatch):
     predict = scoring.predict
 
-    def refusing(adapter, images, *rest):
+    def refusing(adapter, images, *rest, **named):
         if any(len(image) == 1 for image in images):
             raise FrameError("It is too narrow.")
-        return predict(adapter, images, *rest)
+        return predict(adapter, images, *rest, **named)
 
     monkeypatch.setattr(scoring, "predict", refusing)
     folder = write_class_folders(tmp_path / "pets")

@@ -99,7 +99,9 @@ class ModelSource(PredictionSource):
         self, entries: Sequence[Entry], frames: Sequence[Frame], seeds: Sequence[int]
     ) -> Sequence[Prediction]:
         images = [frame.image for frame in frames]
-        return predict(self.adapter(), images, self.mode, seeds, self.tiled, self.recipe)
+        return predict(
+            self.adapter(), images, self.mode, seeds, self.tiled, self.recipe, reuse=True
+        )
 
 
 def _prompts_for(weights: Weights, dataset: Dataset) -> list[str]:
