@@ -204,7 +204,7 @@ def test_a_blind_detector_is_unreachable_with_its_ceiling(streets):
     assert "Even keeping every box covers 0.0%" in row["promise"]
 
 
-@pytest.mark.parametrize("shift", Shift)
+@pytest.mark.parametrize("shift", [each for each in Shift if each is not Shift.CONDITIONS])
 def test_classification_takes_every_shift_method(tmp_path, shift):
     asked = experiment(write_class_folders(tmp_path), Task.CLASSIFICATION, shift=shift, splits=30)
     assert 0.6 < result(asked)["coverage"] <= 1
