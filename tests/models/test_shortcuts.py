@@ -11,7 +11,7 @@ from cpviz.models.adapters.transformer import int8
 from cpviz.models.adapters.transformer.layers import Linear
 from cpviz.models.adapters.transformer.token_merging import Groups
 from cpviz.models.loading import load_adapter
-from cpviz.models.recipe import PLAIN, Recipe
+from cpviz.models.recipe import PLAIN, Recipe, usual_recipe
 from cpviz.models.registry import find_weights
 from cpviz.models.training.int8_ranges import measure_ranges
 from tests.models import tiny
@@ -102,6 +102,9 @@ def test_quantised_weights_are_exact_at_the_mean_input():
 
 @pytest.mark.weights
 @pytest.mark.parametrize(("task", "model"), [("segmentation", "dinov2"), ("detection", "owlvit")])
-def test_the_built_in_weights_have_ranges_for_every_layer(task, model):
+def test_the_built_in_weights_have_ranges_and_run_in_int8(task, model, compiling):
     real_folder(model)
-    assert len(int8.load_ranges(find_weights(task, model).checkpoint.revision)) == 12 * 4
+    weights = find_weights(task, model)
+    assert len(int8.load_ranges(weights.checkpoint.revision)) == 12 * 4
+    load_adapter(weights, COMPILED, usual_recipe(model))
+    assert set(compiling) == {True}
