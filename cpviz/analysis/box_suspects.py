@@ -22,7 +22,7 @@ from cpviz.core.predictions import BoxPrediction
 _SPARE_BOXES = 40
 _NEAR_IOU, _SNUG_IOU = 0.05, 0.7
 # Weights of each kind of evidence against a missing label's, chosen on kitti_semantics' boxes.
-_BESIDE, _SWAPPED, _LOOSE, _ALONE = 4.0, 0.1, 0.05, 0.1
+_BESIDE, _SWAPPED, _LOOSE, _ALONE = 4.0, 0.1, 0.05, 0.4
 _CROWDING = 8.0
 """A stray box that overlaps another label is mostly a poor box for that one."""
 
@@ -115,7 +115,8 @@ def _doubts(each: Sighting, odds: np.ndarray, confusion: np.ndarray) -> Iterator
         if not ((overlap[box] >= MATCH_IOU) & (objects.class_id == said)).any():
             # A confusion that the model makes all over the data is its own.
             rarity = (confusion[said, said] + 1) / (confusion[said, given] - 0.7)
-            strength = _SWAPPED * rarity * chance[box] * (1 - each.agreement[label]) ** 2
+            # Even a faint box is real if it lies on a label, so its own odds count for little.
+            strength = _SWAPPED * rarity * chance[box] ** 0.3 * (1 - each.agreement[label]) ** 2
             against[label].append((strength, Kind.SWAPPED, box))
         else:
             slack = max(0, _SNUG_IOU - overlap[box].max()) / (_SNUG_IOU - MATCH_IOU)

@@ -12,7 +12,8 @@ import pandas as pd
 from scipy.special import stdtrit
 from torch import Tensor
 
-from cpviz.analysis.sides import CORNERS, Side
+from cpviz.analysis.mistakes import CORNERS
+from cpviz.analysis.sides import Side
 from cpviz.conformal.curves import RiskCurve
 from cpviz.conformal.metrics import METRICS, Estimate, Metric, Totals
 from cpviz.core.choices import Task

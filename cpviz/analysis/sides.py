@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from cpviz.analysis.mistakes import CORNERS
 from cpviz.conformal.curves import RiskCurve, curve_metrics, curve_terms, x_name_of
 from cpviz.conformal.grid import LEVELS
 from cpviz.conformal.metrics import Ratio
@@ -26,7 +27,6 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample
 from cpviz.scoring.labelling import Labelling
 
-CORNERS = ["left", "top", "right", "bottom"]
 _MOST_PARTS = 200
 
 

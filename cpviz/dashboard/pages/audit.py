@@ -8,7 +8,7 @@ import streamlit as st
 
 from cpviz.analysis.audit import ADVICE, Audit, Suspect, as_labelled, audit_labels
 from cpviz.analysis.marks import Mark, Marks
-from cpviz.analysis.sides import CORNERS
+from cpviz.analysis.mistakes import CORNERS
 from cpviz.analysis.suspects import Kind
 from cpviz.core.choices import Task
 from cpviz.dashboard.server.jobs import Job

@@ -6,13 +6,15 @@ import pandas as pd
 import streamlit as st
 
 from cpviz.analysis.comparison import LEAST_CHANGE, Comparison, Outcome, comparison_at
-from cpviz.analysis.sides import CORNERS, Side, evaluate_together
+from cpviz.analysis.mistakes import CORNERS
+from cpviz.analysis.sides import Side, evaluate_together
 from cpviz.core.choices import Task
 from cpviz.dashboard.pages.comparing import choose_contender
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import link, one_task
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, start, watch
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.subject import subject_lines
 from cpviz.dashboard.widgets.gallery import Card, show_gallery
 from cpviz.dashboard.widgets.messages import caption, empty_state, notice
 from cpviz.dashboard.widgets.panels import (
@@ -85,14 +87,15 @@ def show_verdict(comparison: Comparison, more: str = "") -> None:
 
 def _figures(comparison: Comparison) -> None:
     theme, (left, right) = current_theme(), st.columns(2, gap="medium")
+    about = [*subject_lines(""), f"Compared with: {comparison.b.name}"]
     with left:
         heading("B − A", "A difference is shown only if its 95% interval leaves out zero.")
-        show_chart(differences_chart(comparison, theme), "Differences")
+        show_chart(differences_chart(comparison, theme), "Differences", about=about)
     with right:
         heading("Risk against coverage", "Lower is better. The dot is A at your α.")
         curves = {side.name: side.curve for side in (comparison.a, comparison.b)}
         chart = risk_coverage_chart(curves, comparison.results[0], theme)
-        show_chart(chart, "Risk against coverage")
+        show_chart(chart, "Risk against coverage", about=about)
     st.dataframe(comparison.text_table(), hide_index=True, height="content", alt="Differences")
     with st.container(horizontal=True, vertical_alignment="center"):
         csv_button(comparison.table, "comparison")
