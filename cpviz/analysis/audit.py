@@ -40,7 +40,7 @@ class Suspect:
             case Kind.MISSING:
                 return f"Unlabelled {self.said}?"
             case Kind.MISPLACED:
-                return f"Misplaced {self.label}?" if self.said else f"No {self.label} here?"
+                return f"Misplaced {self.label}?" if self.said else f"{self.label}, hardly detected"
             case Kind.HARD:
                 return f"Hard {self.label}"
         return f"{self.said}, not {self.label}?"

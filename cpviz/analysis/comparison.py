@@ -247,7 +247,9 @@ def _difference(name: str, a: Estimate, b: Estimate, totals: list[Totals], at: i
     variance = float(paired @ paired) * len(paired) / max(1, len(paired) - 1)
     if len(a.by_split) == len(b.by_split) > 1:
         between = float(np.var(np.subtract(b.by_split, a.by_split), ddof=1))
-        variance = max(variance, between) + between / len(a.by_split)
+        # Coverage is what a threshold is set by, so its luck cancels in the mean.
+        variance = variance if name == "coverage" else max(variance, between)
+        variance += between / len(a.by_split)
     half_width = _half_width(b.value - a.value, variance, len(paired))
     return Difference(METRICS[name], a.value, b.value, half_width)
 

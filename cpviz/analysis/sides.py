@@ -71,6 +71,8 @@ class Side:
             "coverage": Ratio.frame_mean(found, counts @ judged),
             "coverage_pooled": Ratio(found, (counts @ judged).expand_as(found)),
         }
+        if recall := metrics.get("recall"):
+            amended["recall"] = Ratio(recall.numerator, amended["coverage_pooled"].denominator)
         for group, wider in GROUPS.items():
             inside = counts.new_tensor(
                 [group in (own, GROUPS.get(own or "")) for own in self.groups]
@@ -191,5 +193,5 @@ def _count(frame: Frame, labelling: Labelling) -> np.ndarray:
         labels = frame.objects.class_id[~frame.objects.ignored]
     else:
         own = frame.mask if labelling.task is Task.SEGMENTATION else frame.image_class
-        labels = np.ravel(own)
+        labels = np.asarray(own, np.int64).ravel()
     return np.bincount(labels[labels != VOID], minlength=len(labelling.class_map))

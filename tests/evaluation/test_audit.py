@@ -11,8 +11,11 @@ from cpviz.analysis.suspects import doubt_image, doubt_mask
 from cpviz.core.predictions import PixelPrediction
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
+from cpviz.render.disputes import crop_doubt
+from cpviz.scoring.scorer import Shot
 from tests.cli.conftest import run  # noqa: F401
 from tests.sources import made
+from tests.streets import write_streets
 
 PLANTED = {2: "missing", 5: "swapped", 9: "misplaced"}
 
@@ -75,7 +78,7 @@ def test_costs_are_what_correcting_the_labels_saves(tmp_path):
     assert {each.doubt.kind for each in corrected.setters} == {"hard"}
 
 
-def test_a_disputed_region_outranks_a_disputed_edge():
+def test_a_disputed_region_is_suspect_and_a_disputed_edge_is_not():
     truth = np.zeros((40, 60), np.int16)
     truth[:, 40:] = 1
     said = torch.tensor(truth).long()
@@ -85,6 +88,24 @@ def test_a_disputed_region_outranks_a_disputed_edge():
     frame = Frame("a", np.zeros((40, 60, 3), np.uint8), truth)
     [doubt] = doubt_mask(frame, PixelPrediction(chances, torch.zeros(0)))
     assert (doubt.label, doubt.said, doubt.xyxy) == (2, 0, (5, 10, 15, 20))
+
+
+def test_a_mislabelled_region_is_found_and_drawn(tmp_path):
+    data = open_dataset(write_streets(tmp_path / "data", count=3))
+    (folder := tmp_path / "model").mkdir()
+    for at, entry in enumerate(data.entries):
+        said = entry.load().mask.copy()
+        if at == 1:
+            said[said == data.mask_classes.index("car")] = data.mask_classes.index("bus")
+        chances = np.eye(len(data.mask_classes), dtype=np.float32)[said].transpose(2, 0, 1)
+        np.save(folder / f"{entry.name}.npy", chances)
+    made.with_classes(folder, data.mask_classes)
+    found = cpviz.audit(data, "segmentation", model=folder)
+    [suspect] = found.suspects
+    assert (suspect.entry, str(suspect)) == (data.entries[1], "bus, not car?")
+    assert suspect.row()["xyxy"] == [2, 12, 38, 44]
+    red, _, blue = crop_doubt(found.scorer, Shot(suspect.entry), suspect.doubt)[70:170, 70:170].T
+    assert red.min() > 120 and blue.max() < 150
 
 
 def test_a_picture_is_suspect_by_the_lead_of_another_class():

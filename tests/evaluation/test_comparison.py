@@ -12,6 +12,8 @@ from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.layouts import open_dataset
 from cpviz.data.signature import image_signature
 from cpviz.evaluation.experiment import Experiment
+from cpviz.render.disputes import mark_change
+from cpviz.scoring.scorer import Shot
 from cpviz.scoring.sources import open_model
 from cpviz.scoring.sources.model import ModelSource
 from tests.cli.conftest import run  # noqa: F401
@@ -60,6 +62,7 @@ def test_a_class_that_one_model_lacks_counts_as_missed(data, tmp_path):
     means = {
         "coverage": lambda frames: np.mean([(each != 2).mean() for each in frames]),
         "coverage_pooled": lambda frames: (np.concatenate(frames) != 2).mean(),
+        "recall": lambda frames: (np.concatenate(frames) != 2).mean(),
         "coverage_people": lambda frames: 1,
         "coverage_vehicles": lambda frames: np.mean(
             [(each[each != 1] == 0).mean() for each in frames if (each != 1).any()]
@@ -94,8 +97,7 @@ def test_the_luck_of_a_threshold_is_no_verdict(data, tmp_path):
         return [row | {"score": random.uniform(0.05, 1)} for row in perfect(false=8)]
 
     pairs = [compare(data, tmp_path, twin(2 * at), twin(2 * at + 1)) for at in range(12)]
-    outcomes = [each.differences["false_boxes_per_frame"].outcome for each in pairs]
-    assert outcomes.count(Outcome.UNDECIDED) >= 10
+    assert [each.outcome for each in pairs].count(Outcome.UNDECIDED) >= 10
 
 
 def test_a_frame_that_fitted_or_fails_one_side_is_left_out_for_both(data, tmp_path, monkeypatch):
@@ -133,6 +135,10 @@ def test_pixels_of_a_lacking_class_count_as_missed(tmp_path):
     assert "silent_errors" not in found.differences
     assert set(found.newly_missed["class"]) == {"car"}
     assert "rules nothing out" in found.verdict()
+    shot = Shot(dataset.entries[0])
+    picture, frame = mark_change(found.a, found.b, shot, "car", 0.01, 64), shot.load()
+    is_car = frame.mask == dataset.mask_classes.index("car")
+    assert ((picture != frame.image).any(2) == is_car).all()
 
 
 def test_the_command_prints_a_row_for_each_alpha(run, data, tmp_path):  # noqa: F811

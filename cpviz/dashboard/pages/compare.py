@@ -89,7 +89,7 @@ def _figures(comparison: Comparison) -> None:
     theme, (left, right) = current_theme(), st.columns(2, gap="medium")
     about = [*subject_lines(""), f"Compared with: {comparison.b.name}"]
     with left:
-        heading("B − A", "A difference is shown only if its 95% interval leaves out zero.")
+        heading("B − A", "A difference counts only if its 95% interval leaves out zero.")
         show_chart(differences_chart(comparison, theme), "Differences", about=about)
     with right:
         heading("Risk against coverage", "Lower is better. The dot is A at your α.")
