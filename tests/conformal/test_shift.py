@@ -238,5 +238,5 @@ def test_a_classified_image_is_hard_if_it_looks_washed_out_or_harsh_and_the_mode
         )[:, 0].tolist()
         for output in ([1.0, 0.0], [0.5, 0.5])
     )
-    assert sure == pytest.approx([0, 170, 220, 310], abs=2)
-    assert torn == pytest.approx([170, 310, 310, 310], abs=2)
+    assert sure == pytest.approx([0, 170, 255, 310], abs=2)
+    assert torn == pytest.approx([170, 310, 255, 310], abs=2)

@@ -23,9 +23,11 @@ _USUAL_BEST_SCORE = 0.5
 _FLAT = 1e-3
 _IMAGE_LEVELS_AT_FULL_ENTROPY = 170
 _IMAGE_EDGES_FADE = 0.29, 170
-_IMAGE_EDGES_GRATE = 0.25, 220
+_IMAGE_EDGES_GRATE = 0.25, 350
 """The fine edges above which a photograph is unusual, and the levels for each e-fold above it."""
 _HARDEST_IMAGE = 310
+_HARDEST_BY_GRATING = 255
+"""A harsh picture keeps its detail, so it needs less than the densest fog."""
 _STRONG_SHARE = 0.02
 
 
@@ -77,9 +79,9 @@ def image_difficulty(summary: Summary, looks: Looks) -> Tensor:
     """
     usual, levels = _IMAGE_EDGES_GRATE
     grating = levels * (edges(looks.patches) / usual).clamp(min=1).log()
-    damage = _faded(edges(looks.thumbnails), *_IMAGE_EDGES_FADE) + grating
-    hesitation = _IMAGE_LEVELS_AT_FULL_ENTROPY * _hesitation(summary)
-    return (hesitation + damage).clamp(max=_HARDEST_IMAGE)
+    fading = _faded(edges(looks.thumbnails), *_IMAGE_EDGES_FADE)
+    plain = _IMAGE_LEVELS_AT_FULL_ENTROPY * _hesitation(summary) + fading
+    return (plain + grating).clamp(max=_HARDEST_BY_GRATING).maximum(plain).clamp(max=_HARDEST_IMAGE)
 
 
 def box_difficulty(summary: Summary, looks: Looks) -> Tensor:
