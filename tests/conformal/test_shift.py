@@ -228,7 +228,7 @@ def test_a_classified_image_is_hard_if_it_looks_washed_out_or_harsh_and_the_mode
 
     rule = Sets(Task.CLASSIFICATION, ["cat", "dog"], ["static"] * 2)
     # Usual, washed out by a factor e, harsher by a factor e, and blank.
-    looks = Looks(stripes(80, 27, 80, 0), stripes(60, 20, 173, 0))
+    looks = Looks(stripes(250, 89, 250, 0), stripes(60, 20, 173, 0))
     sure, torn = (
         rule.difficulty(
             summarise_pixels(
@@ -238,5 +238,5 @@ def test_a_classified_image_is_hard_if_it_looks_washed_out_or_harsh_and_the_mode
         )[:, 0].tolist()
         for output in ([1.0, 0.0], [0.5, 0.5])
     )
-    assert sure == pytest.approx([0, 170, 255, 310], abs=2)
-    assert torn == pytest.approx([170, 310, 255, 310], abs=2)
+    assert sure == pytest.approx([0, 300, 350, 450], abs=2)
+    assert torn == pytest.approx([190, 450, 395, 450], abs=2)

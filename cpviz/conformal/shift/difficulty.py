@@ -21,14 +21,16 @@ _BOXES_FADE = 0.037, 60
 """The contrast below which detail is lost, and the levels for each e-fold below it."""
 _USUAL_BEST_SCORE = 0.5
 _FLAT = 1e-3
-_IMAGE_LEVELS_AT_FULL_ENTROPY = 170
-_IMAGE_EDGES_FADE = 0.29, 170
+_IMAGE_LEVELS_AT_FULL_ENTROPY = 190
+_IMAGE_EDGES_FADE = 0.29, 150
+_IMAGE_TONES_FADE = 0.95, 300
 _IMAGE_EDGES_GRATE = 0.25, 350
 """The fine edges above which a photograph is unusual, and the levels for each e-fold above it."""
-_HARDEST_IMAGE = 310
-_HARDEST_BY_GRATING = 255
+_HARDEST_IMAGE = 450
+_HARDEST_BY_GRATING = 395
 """A harsh picture keeps its detail, so it needs less than the densest fog."""
 _STRONG_SHARE = 0.02
+_STRAY_PIXELS = 20
 
 
 class Looks(NamedTuple):
@@ -39,9 +41,13 @@ class Looks(NamedTuple):
     """At the frame's own resolution."""
 
 
+def _grey(pictures: Tensor) -> Tensor:
+    return pictures.sum(1, dtype=torch.float32) / (3 * 255)
+
+
 def _steps(pictures: Tensor) -> Tensor:
     """(frames, pairs) the step in brightness between each pair of neighbours."""
-    grey = pictures.sum(1, dtype=torch.float32) / (3 * 255)
+    grey = _grey(pictures)
     return torch.cat([grey.diff(dim=1).flatten(1), grey.diff().flatten(1)], 1).abs_()
 
 
@@ -53,6 +59,13 @@ def edges(pictures: Tensor) -> Tensor:
     """(frames,) the step that the strongest 2% reach. Unlike contrast, it ignores empty space."""
     steps = _steps(pictures)
     return steps.topk(round(_STRONG_SHARE * steps.shape[1]), sorted=False).values.amin(1)
+
+
+def tonal_range(pictures: Tensor) -> Tensor:
+    """(frames,) from the darkest to the brightest. A veil lifts the one; night lowers the other."""
+    grey = _grey(pictures).flatten(1)
+    brightest, darkest = (grey.topk(_STRAY_PIXELS, largest=end) for end in (True, False))
+    return brightest.values[:, -1] - darkest.values[:, -1]
 
 
 def _faded(contrast: Tensor, enough: float, levels: float) -> Tensor:
@@ -80,6 +93,7 @@ def image_difficulty(summary: Summary, looks: Looks) -> Tensor:
     usual, levels = _IMAGE_EDGES_GRATE
     grating = levels * (edges(looks.patches) / usual).clamp(min=1).log()
     fading = _faded(edges(looks.thumbnails), *_IMAGE_EDGES_FADE)
+    fading += _faded(tonal_range(looks.thumbnails), *_IMAGE_TONES_FADE)
     plain = _IMAGE_LEVELS_AT_FULL_ENTROPY * _hesitation(summary) + fading
     return (plain + grating).clamp(max=_HARDEST_BY_GRATING).maximum(plain).clamp(max=_HARDEST_IMAGE)
 
