@@ -6,6 +6,7 @@ from math import inf
 
 import pandas as pd
 
+from cpviz.analysis.causes import OUTCOMES
 from cpviz.core.choices import Task
 
 
@@ -56,7 +57,13 @@ def banded(values: pd.Series, bands: Mapping[str, float]) -> pd.Series:
 
 def in_words(chosen: Filter) -> str:
     """
-    >>> in_words({Facet.CLASS: "car", Facet.CONDITION: "rain"})
-    'car, in rain'
+    >>> in_words({Facet.CLASS: "car", Facet.OUTCOME: "bus", Facet.CONDITION: "rain"})
+    'car, taken for bus, in rain'
     """
-    return ", ".join("in " * (facet == Facet.CONDITION) + name for facet, name in chosen.items())
+
+    def spell(facet: Facet, name: str) -> str:
+        if facet == Facet.OUTCOME:
+            return name.lower() if name in OUTCOMES else f"taken for {name}"
+        return f"in {name}" if facet == Facet.CONDITION else name
+
+    return ", ".join(spell(*each) for each in chosen.items())

@@ -32,10 +32,10 @@ def outline_class(picture: Image, frame: Frame, class_id: int) -> Image:
     own = cv2.resize(
         np.float32(frame.mask == class_id), picture.shape[1::-1], None, 0, 0, cv2.INTER_AREA
     )
-    around = cv2.dilate((own > 0).astype(np.uint8), np.ones((5, 5), np.uint8))
+    around = cv2.dilate((own > 0).astype(np.uint8), np.ones((7, 7), np.uint8))
     lines = cv2.findContours(around, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     picture = picture.copy()
-    for colour, width in ((palette.INK, 2), (palette.PAPER, 1)):
+    for colour, width in ((palette.INK, 4), (palette.PAPER, 2)):
         cv2.drawContours(picture, lines, -1, palette.rgb(colour), width)
     return picture
 

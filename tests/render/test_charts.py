@@ -98,7 +98,7 @@ def test_a_class_of_one_pixel_is_outlined_on_a_thumbnail():
     frame = Frame("a", np.zeros((60, 90, 3), np.uint8), np.zeros((60, 90), np.int16))
     frame.mask[30, 60] = 1
     white = np.argwhere(outline_class(np.zeros((20, 30, 3), np.uint8), frame, 1)[..., 0] == 255)
-    assert (white.min(0).tolist(), white.max(0).tolist()) == ([8, 18], [12, 22])
+    assert (white.min(0).tolist(), white.max(0).tolist()) == ([6, 16], [14, 24])
 
 
 def test_a_crop_centres_its_object_even_at_the_edge():

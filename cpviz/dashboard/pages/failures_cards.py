@@ -118,8 +118,8 @@ class _Cards(Sequence[Card]):
         if failures.task is not Task.DETECTION:
             why = "abstained" if row["said"] == VOID else f"taken for {said}"
             why = "right" if row["said"] == row["class"] else why
-            fate = why if Facet.OUTCOME in self.page.chosen.filter else "not covered"
-            detail = f"{row['lost']:.0%} of {row['count']:,.0f} pixels {fate}"
+            fate = "" if Facet.OUTCOME in self.page.chosen.filter else " not covered"
+            detail = f"{row['lost']:.1%} of {row['count']:,.0f} pixels{fate}"
             return Card(shot, f"{name}: {why}", detail, item=row["item"])
         facts = [f"{row['size']:.0f} px"]
         facts += [f"{row['distance']:.0f} m"] * pd.notna(row["distance"])

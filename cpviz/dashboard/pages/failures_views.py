@@ -104,7 +104,7 @@ def weak_spots(page: Page) -> None:
     for by, rows in tables.items():
         if not rows.empty:
             others = {each: chosen[each] for each in tables if each in chosen and each is not by}
-            with columns[by not in (Facet.CLASS, Facet.CONDITION)]:
+            with columns[by not in (Facet.CLASS, Facet.DISTANCE)]:
                 st.markdown(f"**By {by}**")
                 chart = slices_chart(rows, alpha, page.task, current_theme())
                 show_chart(chart, f"Coverage by {by}", partial(choose, by), page.about(others))
@@ -125,7 +125,7 @@ def _shortfalls(page: Page) -> None:
                 ),
                 help="Set the filter to this slice, and see what it missed.",
             )
-    bar = f"the {search.bar:.0%} of all frames" if search.bar < 1 - alpha - 1e-9 else "the target"
+    bar = f"the frames' mean of {search.bar:.0%}" if search.bar < 1 - alpha - 1e-9 else "the target"
     tried = f"{search.tried} slices and pairs of them were tried, whatever the filter"
     if search.named:
         caption(f"These fall short of {bar} by more than chance allows. {tried}.")

@@ -28,20 +28,20 @@ function forPaper(plot, { title, lines, swaps, theme }) {
   const { width, height, _size: drawn } = plot._fullLayout;
   const legend = [...plot.querySelectorAll(".legendtext")].map((each) => each.textContent);
   const side = legend.length ? widest(legend, TEXT_SIZE) + LEGEND_KEY : EDGE;
-  const head = EDGE + TITLE_SIZE + LINE_HEIGHT * (lines.length + 1);
+  const head = 2 * EDGE + TITLE_SIZE + LINE_HEIGHT * (lines.length + 1);
   const top = head + (legend.length ? 0 : drawn.t);
   const text = Math.max(widest(lines, TEXT_SIZE), widest([title], TITLE_SIZE)) + 2 * EDGE;
-  const axis = { gridcolor: theme.line, linecolor: theme.line };
+  const axis = { gridcolor: theme.line, linecolor: theme.line, ticklabelstandoff: 4 };
   const font = { family: FONT, size: TEXT_SIZE, color: theme.text };
   const above = { xref: "container", yref: "container", xanchor: "left", yanchor: "top" };
   layout.width = Math.max(Math.max(width, LEAST_WIDTH) + side, text);
-  layout.height = top + Math.max(height - drawn.t, LEGEND_ROW * legend.length + drawn.b) + EDGE;
+  layout.height = top + Math.max(height - drawn.t, LEGEND_ROW * legend.length + drawn.b) + 2 * EDGE;
   Object.assign(layout, {
     template: { layout: { xaxis: axis, yaxis: axis, colorway: theme.series } },
     font,
     paper_bgcolor: theme.background,
     plot_bgcolor: theme.background,
-    margin: { l: drawn.l, r: side, t: top, b: drawn.b + EDGE },
+    margin: { l: drawn.l + 2 * EDGE, r: side, t: top, b: drawn.b + EDGE },
     legend: { orientation: "v", x: 1.02, xanchor: "left", y: 1, yanchor: "top" },
     title: {
       text: title,

@@ -53,7 +53,8 @@ export class Stage {
     );
     const observer = new ResizeObserver(([{ contentRect }]) => {
       this.viewport.resize([contentRect.width, contentRect.height], this.viewport.frame);
-      if (this.#focus && this.viewport.zoom === this.#focus.zoom) this.viewport.focus(this.#focus.xyxy);
+      // The stage may get its size only after the focus is set.
+      if (this.viewport.zoom === this.#focus?.zoom) this.viewport.focus(this.#focus.xyxy);
       viewer.repaint();
     });
     observer.observe(this.node);
