@@ -58,7 +58,7 @@ def test_a_weather_cell_opens_a_frame(server, page):
 
 
 def test_a_confusion_leads_to_a_frame_and_its_note(server, page):
-    page.goto(server.url("failures", **PIXELS, view="confusion"))
+    page.goto(server.url("failures", **PIXELS, view="confusion", rank="abstained"))
     finished(page, "confusion-matrix")
     click_point(page, "confusion-matrix", 0, "class=road")
     expect(page.get_by_text(re.compile("^road → "))).to_be_visible()
@@ -85,7 +85,7 @@ def test_a_bar_saves_for_paper_and_leads_to_a_zoomed_object(server, page):
     assert all(each in svg for each in ("Coverage by class", "Data: street", "Model: detector"))
     assert "fill: rgb(255, 255, 255)" in svg and str(rgb(DARK.text)) not in svg
     page.locator(".st-key-coverage-by-class .barlayer .point").first.click(force=True)
-    expect(page).to_have_url(re.compile("class=car.*view=missed"))
+    expect(page).to_have_url(re.compile("view=missed&class=car"))
     expect(page.get_by_text("car: badly placed").first).to_be_visible()
     page.get_by_role("link", name="Inspect").last.click()
     expect(page.locator(".stage.zoomed .focus")).to_be_in_viewport()

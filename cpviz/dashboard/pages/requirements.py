@@ -13,6 +13,7 @@ from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.subject import describe
 from cpviz.dashboard.widgets.gallery import Card, show_gallery
 from cpviz.dashboard.widgets.messages import caption, empty_state, notice
 from cpviz.dashboard.widgets.panels import (
@@ -69,7 +70,9 @@ def show_requirements(choices: Choices) -> None:
                 "Each point of a line is a threshold. To be met, the dotted line must enter the "
                 "allowed region. More frames bring it closer to the measured one.",
             )
-            show_chart(tradeoff_chart(check.outcomes[chosen], current_theme()), "Misses and cost")
+            chart = tradeoff_chart(check.outcomes[chosen], current_theme())
+            about = [*describe(choices, [file.task], settings=False), file.require[chosen].name]
+            show_chart(chart, "Misses and cost", about=about)
         elif run.running:
             empty_state("Checking the frames", "A verdict needs all of them.")
     if check:

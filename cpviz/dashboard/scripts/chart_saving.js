@@ -70,19 +70,19 @@ function saveButton(plot, key, format) {
   return button;
 }
 
-/** Plotly may draw its tools anew at any time, so they are completed whenever they can be used. */
-function offerSaving({ target }) {
-  const plot = target.closest?.(".js-plotly-plot");
-  const tools = plot?.querySelector(".modebar-group");
-  if (!tools || plot.querySelector(".cp-save")) return;
-  const key = [...charts.keys()].find((each) => plot.closest(`.st-key-${CSS.escape(each)}`));
-  if (key) tools.prepend(saveButton(plot, key, "png"), saveButton(plot, key, "svg"));
+function offerSaving() {
+  for (const key of charts.keys()) {
+    const plot = document.querySelector(`.st-key-${CSS.escape(key)} .js-plotly-plot`);
+    const tools = plot?.querySelector(".modebar-group");
+    if (tools && !plot.querySelector(".cp-save"))
+      tools.prepend(saveButton(plot, key, "png"), saveButton(plot, key, "svg"));
+  }
 }
 
-addEventListener("pointermove", offerSaving, true);
-addEventListener("pointerdown", offerSaving, true);
-addEventListener("focusin", offerSaving, true);
+// Plotly may draw its tools anew at any time.
+new MutationObserver(offerSaving).observe(document.body, { childList: true, subtree: true });
 
 export default function ({ data }) {
   charts.set(data.key, data);
+  offerSaving();
 }

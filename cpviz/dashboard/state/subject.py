@@ -27,12 +27,13 @@ def subject_lines(title: str) -> list[str]:
     return describe(choices, [task for task in choices.tasks if task in title] or choices.tasks)
 
 
-def describe(choices: Choices, tasks: Sequence[Task]) -> list[str]:
+def describe(choices: Choices, tasks: Sequence[Task], settings: bool = True) -> list[str]:
+    """Without `settings`, the sidebar's weather and α are left out."""
     data = [
         choices.dataset.name,
         f"at most {choices.limit:,} frames" if choices.limit else "",
-        f"simulated {choices.weather.describe()}" if choices.weather else "",
-        f"α = {choices.alpha:g}",
+        f"simulated {choices.weather.describe()}" if settings and choices.weather else "",
+        f"α = {choices.alpha:g}" if settings else "",
     ]
     lines = [f"Data: {' · '.join(filter(None, data))}"]
     for task in tasks:
