@@ -50,8 +50,7 @@ def apply_weather(image: Image, weather: Weather | None, seed: int, position: in
     if weather.kind == "drawing":
         return redraw(image, weather.severity, rng)
     if weather.kind == "noise":
-        noise = _grain(rng, position).standard_normal(image.shape, np.float32)
-        return cv2.add(image, noise * noise_grey_levels(weather.severity), dtype=cv2.CV_8U)
+        return _noise(image, weather.severity, _grain(rng, position))
     effect = {"fog": _fog, "rain": _rain, "snow": _snow, "night": _night}[weather.kind]
     return effect(image, guess_street(image, rng), weather.severity, rng, position)
 
@@ -119,6 +118,11 @@ def _night(image: Image, street: Street, severity: float, rng: Generator, positi
     image = relight(soften(image, at_severity(severity, 0, 0.8)), gain, glow)
     spread = at_severity(severity, 0, 1, 2.5, 4, 5.5, 7) * rng.uniform(0.7, 1.3)
     return add_grain(image, spread, _grain(rng, position))
+
+
+def _noise(image: Image, severity: float, rng: Generator) -> np.ndarray:
+    noise = rng.standard_normal(image.shape, np.float32) * noise_grey_levels(severity)
+    return cv2.add(image, noise, dtype=cv2.CV_8U)
 
 
 def _grain(rng: Generator, position: int) -> Generator:

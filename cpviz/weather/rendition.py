@@ -15,7 +15,7 @@ _FAINTEST_LINE = 3
 """In grey levels below its surroundings."""
 
 
-def redraw(image: Image, severity: float, rng: Generator) -> Image:
+def redraw(image: Image, severity: float, rng: Generator) -> np.ndarray:
     """Colours flatten first and then fade into the paper, until only the lines are left."""
     scale = min(image.shape[:2]) / _SHORT_SIDE
     ink, paper = rng.uniform(0, 0.15, 3), 255 * rng.uniform(0.95, 1, 3)
@@ -24,7 +24,8 @@ def redraw(image: Image, severity: float, rng: Generator) -> Image:
     tones = np.round(np.linspace(0, steps, 256)) * 255 / steps
     wash = at_severity(severity, 0, 0, 0, 0.15, 0.5, 1)
     curve = (1 - wash) * tones[:, None, None] + wash * paper
-    drawn = paint(cv2.LUT(flat, curve.round().astype(np.uint8)), ink, _lines(image, scale), 1)
+    colours: np.ndarray = cv2.LUT(flat, curve.round().astype(np.uint8))
+    drawn = paint(colours, ink, _lines(image, scale), 1)
     share = at_severity(severity, 0, 0.5, 0.8, 1, 1, 1)
     return cv2.addWeighted(image, 1 - share, drawn, share, 0)
 

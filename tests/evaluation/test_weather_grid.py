@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from cpviz.analysis import weather_grid
@@ -114,3 +115,10 @@ def test_the_charts_show_the_grid(experiment):
     signals = signals_table(grid, 0.4)
     assert signals["coverage lost"].tolist() == [plain[None] - each for each in plain.values()]
     assert len(shift_signals_chart(signals).data) == 3 * 4
+
+
+def test_a_signal_is_judged_apart_on_weather_and_on_the_other_shifts():
+    rows = [("clear", 0, 0, 100), ("fog", 3, 0.3, 10), ("noise", 3, 0.2, 400)]
+    signals = pd.DataFrame(rows, columns=["weather", "severity", "coverage lost", "VAE loss"])
+    [title] = shift_signals_chart(signals).layout.annotations
+    assert title.text == "weather <b>-1.00</b>, others <b>+1.00</b>"

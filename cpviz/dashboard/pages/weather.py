@@ -189,10 +189,10 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     elif view == "signals" and len(grid.results(Shift.NONE, alpha)) > 2:
         heading(
             "Can the damage be seen without labels?",
-            "Each point is one weather. A useful signal rises as coverage is lost: a correlation "
-            "near +1. One that falls cannot tell a method to be more careful. RLSCP and WQLCP "
-            "were made for shifts like drawings and noise, which a VAE finds harder to redraw; "
-            "weather takes detail away, which makes it easier.",
+            "Each point is one weather. A useful signal rises as coverage is lost: a rank "
+            "correlation near +1. One that falls cannot tell a method to be more careful. "
+            "RLSCP and WQLCP were made for shifts like drawings and noise, which a VAE finds "
+            "harder to redraw; weather takes detail away, which makes it easier.",
         )
         signals = signals_table(grid, alpha)
         show_chart(shift_signals_chart(signals, theme), "Shift signals")

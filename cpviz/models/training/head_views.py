@@ -13,7 +13,7 @@ from cpviz.models.adapters.dinov2_encoder import Dinov2Encoder, patch_grid, to_p
 from cpviz.models.training.head_loss import classes_in
 from cpviz.models.training.head_network import CELLS
 from cpviz.models.training.head_pasting import Mask, cut_out, paste
-from cpviz.weather import KINDS, Weather, apply_weather
+from cpviz.weather import BANK, Weather, apply_weather
 
 # Zoom and mirroring. Zooming out teaches far objects; zooming in teaches edges.
 _VARIANTS = ((1.0, False), (1.05, True), (0.7, True), (1.4, False), (0.8, False))
@@ -57,7 +57,7 @@ def encode_views(
         count = round(density * mask.shape[1] / mask.shape[0])
         image, mask = paste(image, mask, cutouts, count, road_users, rng)
         if in_weather:
-            weather = Weather(KINDS[rng.integers(len(KINDS))], rng.uniform(*_SEVERITIES))
+            weather = Weather(BANK[rng.integers(len(BANK))], rng.uniform(*_SEVERITIES))
             image = apply_weather(image, weather, int(rng.integers(2**32)))
         yield _encode_view(image, mask, zoom, mirrored, encoder, rng)
 

@@ -156,7 +156,15 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
     colours = dict(zip(("clear", *KINDS), (theme.muted, *theme.series), strict=False))
     symbols = dict(zip(("clear", *KINDS), ("star", *SYMBOLS, "cross"), strict=False))
     traces, layout, titles = [], {}, []
-    agreement = signals[signals.columns[2:]].corr("spearman")["coverage lost"]
+    # Apart, since a signal can serve one family of shifts and mislead on the other.
+    families = {
+        "weather": signals.weather.isin(("clear", *BANK)),
+        "others": ~signals.weather.isin(BANK),
+    }
+    agreement = {
+        family: signals.loc[own, signals.columns[2:]].corr("spearman")["coverage lost"]
+        for family, own in families.items()
+    }
     for panel, name in enumerate(names, 1):
         for kind, rows in signals.groupby("weather", sort=False):
             traces.append(
@@ -179,9 +187,9 @@ def shift_signals_chart(signals: pd.DataFrame, theme: Theme = LIGHT) -> go.Figur
             )
         left, right = (panel - 1) / len(names), (panel - 0.12) / len(names)
         layout[f"xaxis{panel}"] = axis(name, domain=[left, right], anchor="y", nticks=4)
-        if pd.notna(agreement[name]):
+        if known := {family: own[name] for family, own in agreement.items() if pd.notna(own[name])}:
             place = {"x": (left + right) / 2, "y": 1, "xref": "paper", "yref": "paper"}
-            text = f"rank correlation <b>{agreement[name]:+.2f}</b>"
+            text = ", ".join(f"{family} <b>{value:+.2f}</b>" for family, value in known.items())
             anchors = {"xanchor": "center", "yanchor": "bottom"}
             titles.append({**place, **anchors, "text": text, "showarrow": False})
     return chart(
