@@ -125,7 +125,11 @@ def _shortfalls(page: Page) -> None:
                 ),
                 help="Set the filter to this slice, and see what it missed.",
             )
-    bar = f"the frames' mean of {search.bar:.0%}" if search.bar < 1 - alpha - 1e-9 else "the target"
+    bar = (
+        f"the {search.bar:.0%} that a frame's {page.items_are} get on average"
+        if search.bar < 1 - alpha - 1e-9
+        else "the target"
+    )
     tried = f"{search.tried} slices and pairs of them were tried, whatever the filter"
     if search.named:
         caption(f"These fall short of {bar} by more than chance allows. {tried}.")
