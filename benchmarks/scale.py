@@ -26,8 +26,8 @@ from cpviz.api.datasets import experiment
 from cpviz.core.choices import DEFAULT_ALPHAS, Task
 from cpviz.core.storage import cache_dir
 from cpviz.data.layouts import open_dataset, open_pictures
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import evaluate
 from cpviz.render.export.prediction_files import write_predictions
 from cpviz.render.layers import ALPHAS
 from cpviz.scoring.store import store

@@ -14,8 +14,9 @@ from cpviz.core.pipelining import surviving
 from cpviz.core.predictions import BoxPrediction
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Entry
-from cpviz.evaluation.evaluation import Evaluation, evaluate
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import evaluate
 from cpviz.scoring.scorer import Scorer, Shot
 
 ADVICE = "Correct wrong labels, and calibrate anew. Dropping hard ones voids the guarantee."

@@ -22,9 +22,10 @@ from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Dataset, Frame
-from cpviz.evaluation.evaluation import Evaluation, Records
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample
+from cpviz.evaluation.sample_records import Records
 from cpviz.scoring.labelling import Labelling
 
 _MOST_PARTS = 200

@@ -11,9 +11,11 @@ from cpviz.conformal.rules.rule import USUAL_TUNING
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.progress import Progress, no_progress
 from cpviz.core.storage import write_atomically
-from cpviz.evaluation.evaluation import Evaluation, Records, evaluate
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.sample import Sample
+from cpviz.evaluation.sample_records import Records
 from cpviz.models.checkpoints import weights_hash
 from cpviz.models.training.vae import vae_path
 from cpviz.scoring.scorer import Shot

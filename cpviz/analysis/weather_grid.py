@@ -14,10 +14,11 @@ from cpviz.core.errors import CpvizError
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.calibration import Calibration
-from cpviz.evaluation.evaluation import Evaluation, Records
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.results import Result
 from cpviz.evaluation.sample import Sample, ShotId
+from cpviz.evaluation.sample_records import Records
 from cpviz.models.training.vae import load_vae
 from cpviz.weather import KINDS, SEVERITIES, Weather
 

@@ -17,9 +17,9 @@ from cpviz.data.class_file import ClassQuestion
 from cpviz.data.dataset import Dataset
 from cpviz.data.layouts import open_dataset
 from cpviz.evaluation.evaluation import Evaluation
-from cpviz.evaluation.evaluation import evaluate as run
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.results import Result
+from cpviz.evaluation.running import evaluate as run
 from cpviz.scoring.cluster import dask_executor
 from cpviz.scoring.sources import open_model
 from cpviz.weather import Weather

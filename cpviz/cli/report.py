@@ -38,7 +38,7 @@ def report(
     from cpviz.api.datasets import experiment, open_data
     from cpviz.conformal.bounds import check_share
     from cpviz.conformal.rules import rules_for
-    from cpviz.evaluation.evaluation import evaluate
+    from cpviz.evaluation.running import evaluate
     from cpviz.render.export.report import write_report
     from cpviz.render.layers import ViewState
     from cpviz.scoring.sources import kind_of

@@ -1,11 +1,8 @@
-"""Running an experiment, and what its frames show so far."""
+"""What an experiment's frames show so far."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 import torch
@@ -21,92 +18,18 @@ from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.methods import SHIFT_METHODS, Signals
 from cpviz.conformal.thresholds import Thresholds
 from cpviz.core.choices import Shift
-from cpviz.core.errors import CpvizError, FrameError
-from cpviz.core.progress import Pace, Progress, no_progress
+from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.calibration import Calibration, Role
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.measuring import Amend, Measurement, measure
 from cpviz.evaluation.results import Omissions, Result
-from cpviz.evaluation.sample import Sample, ShotId
+from cpviz.evaluation.sample_records import Records
 from cpviz.evaluation.verdicts import Origin
 from cpviz.models.inference.runtime import pick_runtime
-from cpviz.scoring.records import Batches, Spool
-from cpviz.scoring.scorer import Shot
+from cpviz.scoring.records import Batches
 
-USEFUL_FRAMES = 20
-"""Enough to certify α = 0.05."""
-_SECONDS_OF_A_CACHED_RUN = 0.5
 _FRAMES_FOR_ALARM_RATE = 1000
-
-
-@dataclass
-class Records:
-    """A sample's records as they arrive. Experiments on one sample can share them."""
-
-    sample: Sample
-    spool: Spool = field(default_factory=Spool)
-    failures: dict[int, str] = field(default_factory=dict)
-
-    def score(self, shots: Sequence[ShotId], cluster: Executor | None = None) -> Iterator[ShotId]:
-        """Yield each shot once it is scored or has failed."""
-        sample = self.sample
-        yield from (shot for shot in shots if shot in self.spool)
-        missing = [shot for shot in shots if shot not in self.spool]
-        for _, group in groupby(missing, key=lambda shot: id(sample.scorer_of(shot[0]))):
-            ids = list(group)
-            own = [Shot(sample.entries[frame], weather) for frame, weather in ids]
-            for index, found in sample.scorer_of(ids[0][0]).records(own, cluster):
-                if isinstance(found, FrameError):
-                    self.failures[ids[index][0]] = str(found)
-                else:
-                    self.spool.add(ids[index], found)
-                yield ids[index]
-
-    def are_cached(self, shots: Sequence[ShotId]) -> bool:
-        """Whether `score` would end without running a model."""
-        sample = self.sample
-        return all(
-            shot in self.spool
-            or sample.scorer_of(shot[0]).has_record(Shot(sample.entries[shot[0]], shot[1]))
-            for shot in shots
-        )
-
-
-def evaluate(
-    experiment: Experiment,
-    progress: Progress = no_progress,
-    cluster: Executor | None = None,
-    records: Records | None = None,
-) -> "Evaluation":
-    records = records or Records(Sample.of(experiment, progress))
-    shots = records.sample.shots(experiment)
-    for done, _ in enumerate(records.score(shots, cluster), 1):
-        progress("Scoring frames", done, len(shots))
-    return Evaluation(experiment, records)
-
-
-def growing(experiment: Experiment, progress: Progress = no_progress) -> Iterator["Evaluation"]:
-    """Evaluations of more and more frames, and last of all."""
-    records = Records(sample := Sample.of(experiment, progress))
-    shots, pace, start = sample.shots(experiment), Pace(), time.monotonic()
-    copies = {frame: len(experiment.copies(0)) for frame in sample.splits[0].calibration.tolist()}
-    ready, needed, settled = 0, USEFUL_FRAMES, None
-    progress("Scoring frames", 0, len(shots))
-    for done, shot in enumerate(records.score(shots), 1):
-        progress("Scoring frames", done, len(shots))
-        if shot[0] in copies and shot in records.spool and shot in experiment.copies(shot[0]):
-            copies[shot[0]] -= 1
-            ready += not copies[shot[0]]
-        doubled = ready >= needed and time.monotonic() - start > _SECONDS_OF_A_CACHED_RUN
-        if done < len(shots) and ready and (doubled or pace.due):
-            with pace:
-                evaluation = Evaluation(experiment, records)
-                if doubled:
-                    settled, needed = evaluation, 2 * ready
-                evaluation.settled = settled
-                yield evaluation
-    yield Evaluation(experiment, records)
 
 
 class Evaluation:

@@ -12,8 +12,8 @@ import cpviz
 from cpviz.api.datasets import experiment
 from cpviz.conformal.metrics import METRICS
 from cpviz.core.choices import Mode, Task
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.running import evaluate
 from cpviz.scoring.scorer import Shot
 from tests.browser import LAPTOP, LIGHT, watched_page
 from tests.dashboard.driving import await_frame, await_idle, figure, go_to, pick, press

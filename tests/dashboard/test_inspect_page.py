@@ -13,7 +13,7 @@ import cpviz
 from cpviz.core.choices import Mode, Shift, Task
 from cpviz.dashboard.state import background
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation import evaluation, selection
+from cpviz.evaluation import running, selection
 from cpviz.evaluation.calibration import Role
 from cpviz.evaluation.calibration_file import load_calibration, save_calibration
 from cpviz.evaluation.inspection import Inspection
@@ -146,13 +146,13 @@ def test_the_curve_grows_as_frames_are_scored(monkeypatch):
     stops = {4: threading.Barrier(2), 12: threading.Barrier(2)}
 
     def stepwise(experiment, progress):
-        for each in evaluation.growing(experiment, progress):
+        for each in running.growing(experiment, progress):
             yield each
             for _ in range(2 * (each.scored in stops)):
                 stops[each.scored].wait(PATIENCE_SECONDS)
 
     monkeypatch.setattr(background, "growing", stepwise)
-    monkeypatch.setattr(evaluation.Pace, "due", True)
+    monkeypatch.setattr(running.Pace, "due", True)
     app = open_page(**PIXELS, limit=20)
     for frames, stop in stops.items():
         stop.wait(PATIENCE_SECONDS)

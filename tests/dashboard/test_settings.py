@@ -10,7 +10,7 @@ import pytest
 import cpviz
 from cpviz.core.choices import Shift, Task
 from cpviz.dashboard.state import background, calibrations
-from cpviz.evaluation import evaluation
+from cpviz.evaluation import running
 from cpviz.evaluation.calibration_file import load_calibration
 from cpviz.scoring.sources.model import ModelSource
 from tests.dashboard.harness import (
@@ -136,11 +136,11 @@ def test_a_calibration_is_used_as_soon_as_it_has_its_frames(monkeypatch):
                 reached.set()
                 go_on.wait(PATIENCE_SECONDS)
 
-        return evaluation.growing(experiment, report)
+        return running.growing(experiment, report)
 
     monkeypatch.setattr(background, "growing", halting)
-    monkeypatch.setattr(evaluation, "_SECONDS_OF_A_CACHED_RUN", 0)
-    monkeypatch.setattr(evaluation.Pace, "due", False)
+    monkeypatch.setattr(running, "_SECONDS_OF_A_CACHED_RUN", 0)
+    monkeypatch.setattr(running.Pace, "due", False)
     try:
         app = open_page(task="segmentation")
         reached.wait(PATIENCE_SECONDS)

@@ -1,7 +1,7 @@
 import pytest
 from distributed import Client
 
-from cpviz.evaluation.evaluation import evaluate
+from cpviz.evaluation.running import evaluate
 from cpviz.scoring.cluster import local_cluster
 from cpviz.weather import Weather
 from tests.evaluation.experiments import experiment

@@ -14,7 +14,7 @@ from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Dataset
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.evaluation import evaluate
+from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.verdicts import Standing
 from cpviz.scoring.sources import open_model
 from tests.conformal.simulated import evidence_of, for_pixels, noisy_pixels, overall

@@ -15,9 +15,9 @@ from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
 from cpviz.data.memory import dataset_from_frames
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.sample import Sample
 from cpviz.evaluation.verdicts import Standing
 from cpviz.models.adapter import Runtime

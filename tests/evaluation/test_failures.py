@@ -14,8 +14,8 @@ from cpviz.conformal.rules.entropy import Entropy
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.running import evaluate
 from cpviz.scoring.scorer import Shot
 from cpviz.weather import Weather
 from tests.evaluation.experiments import experiment

@@ -1,7 +1,7 @@
 from cpviz.analysis.failures import Ranking, hunt_failures
 from cpviz.core.progress import Pace
-from cpviz.evaluation import evaluation as module
-from cpviz.evaluation.evaluation import evaluate, growing
+from cpviz.evaluation import running as module
+from cpviz.evaluation.running import evaluate, growing
 from tests.evaluation.experiments import experiment
 from tests.streets import write_streets
 

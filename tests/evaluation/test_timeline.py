@@ -10,7 +10,7 @@ from cpviz.core.choices import Task
 from cpviz.core.progress import no_progress
 from cpviz.data.layouts import open_dataset
 from cpviz.data.scenes import generated_drive, generated_scenes
-from cpviz.evaluation.evaluation import evaluate
+from cpviz.evaluation.running import evaluate
 from cpviz.render.charts.sequence import timeline_chart, timeline_table
 from cpviz.render.export.footage import Reel, export_drive
 from cpviz.render.layers import ViewState

@@ -6,7 +6,7 @@ import pytest
 from cpviz.analysis import weather_grid
 from cpviz.analysis.weather_grid import SHIFTS, WeatherGrid
 from cpviz.core.choices import Shift
-from cpviz.evaluation.evaluation import evaluate
+from cpviz.evaluation.running import evaluate
 from cpviz.render.charts.weather import (
     shift_signals_chart,
     signals_table,

@@ -110,8 +110,12 @@ def refuse(event, _):
         reached.append(event)
         raise OSError
 reached = []
-from cpviz.models.inference import compiled, runtime, tracing
-from cpviz.models import loading, recipe, registry
+from cpviz.models.inference import compiled
+from cpviz.models.inference import runtime
+from cpviz.models.inference import tracing
+from cpviz.models import loading
+from cpviz.models import recipe
+from cpviz.models import registry
 sys.addaudithook(refuse)
 compiled.FEWEST_WEIGHTS, cpu = 0, runtime.pick_runtime("cpu", "float32")
 loading.load_adapter(registry.find_weights("detection", sys.argv[1]), cpu, recipe.PLAIN)

@@ -10,9 +10,9 @@ from cpviz.core.choices import Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.predictions import BoxPrediction, PixelPrediction
 from cpviz.data.scenes import generated_scenes
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.running import evaluate
 from cpviz.scoring.scorer import Shot
 from cpviz.scoring.sources.source import Identity, PredictionSource
 

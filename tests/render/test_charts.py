@@ -10,8 +10,8 @@ from cpviz.conformal.rules.pixel_rule import PixelDecision
 from cpviz.core.choices import Task
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import evaluate
 from cpviz.render import palette
 from cpviz.render.charts import risk as charts
 from cpviz.render.charts.failures import confusion_chart, slices_chart

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from cpviz.analysis.notes import Notebook
 from cpviz.api.datasets import experiment
 from cpviz.core.choices import Task
-from cpviz.evaluation.evaluation import evaluate
+from cpviz.evaluation.running import evaluate
 from cpviz.render.export import report
 from cpviz.render.export.report import build_report, write_report
 from cpviz.render.export.report_frames import telling_frames

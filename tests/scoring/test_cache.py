@@ -14,8 +14,8 @@ from cpviz.core.errors import CpvizError
 from cpviz.data.file_entries import FileEntry
 from cpviz.data.layouts import open_dataset
 from cpviz.data.signature import image_signature
-from cpviz.evaluation.evaluation import evaluate
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.sample import signature_of
 from cpviz.scoring.store import Store, cache_key, store
 from tests.scoring.stand_in import StandIn, write_frames

@@ -12,7 +12,7 @@ from cpviz.api.datasets import experiment
 from cpviz.cli import app
 from cpviz.core.choices import Mode, Task
 from cpviz.data.layouts import open_dataset, open_pictures
-from cpviz.evaluation.evaluation import evaluate
+from cpviz.evaluation.running import evaluate
 from cpviz.scoring.sources import open_model
 from cpviz.scoring.sources.outside import finding
 from tests.sources import made

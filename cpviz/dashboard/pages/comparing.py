@@ -11,7 +11,7 @@ from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.state import address, models
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.state.sources import UPLOAD
+from cpviz.dashboard.state.datasets import UPLOAD
 from cpviz.dashboard.state.staging import Staged
 from cpviz.weather import KINDS, Weather
 

@@ -10,7 +10,7 @@ from cpviz.dashboard.pages.data_adding import add_data, list_uploads
 from cpviz.dashboard.pages.data_classes import ask_about_labels, map_classes, offer_reset
 from cpviz.dashboard.pages.data_fitting import offer_fitting
 from cpviz.dashboard.shell import link
-from cpviz.dashboard.state import sources
+from cpviz.dashboard.state import datasets
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption, heading, notice, reporting
 from cpviz.data.class_file import ClassQuestion
@@ -29,7 +29,7 @@ def show_data(choices: Choices) -> None:
         add_data()
         list_uploads()
     with current:
-        heading(sources.label(choices.data))
+        heading(datasets.label(choices.data))
         with reporting("This data cannot be opened."):
             try:
                 dataset = choices.dataset

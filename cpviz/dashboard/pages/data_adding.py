@@ -12,7 +12,7 @@ from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.server.upload_gate import allowance_mib, free_uploads, refused_files
 from cpviz.dashboard.shell import go_to
-from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state import address, datasets
 from cpviz.dashboard.state.background import start, watch
 from cpviz.dashboard.widgets.messages import caption, notice, reporting
 from cpviz.dashboard.widgets.sidebar import FILE_NAMES, MODEL_NAMES, RULE_NAMES
@@ -39,11 +39,11 @@ def add_data() -> None:
 
 def list_uploads() -> None:
     """Each with a button that removes it. Nothing is opened, so nothing here can fail with it."""
-    if uploads := sources.uploads():
+    if uploads := datasets.uploads():
         st.subheader("Your uploads", anchor=False)
     for source in uploads:
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-            caption(sources.label(source).removeprefix("Upload: "))
+            caption(datasets.label(source).removeprefix("Upload: "))
             st.button(
                 "Remove",
                 key=f"remove-{source}",
@@ -114,7 +114,7 @@ def _model() -> None:
     about = "A zip may hold a folder of predictions."
     if files := _sent("model-", "Predictions, an ONNX file or a zip", about, "Use the model"):
         source = uploading.keep_model(files)
-        task = sources.task_of_upload(source)
+        task = datasets.task_of_upload(source)
         assert task is not None
         _empty_uploaders()
         name = MODEL_NAMES[task]
@@ -164,7 +164,7 @@ def _kitti() -> None:
         st.session_state["downloading"] = name
     if not (wanted := st.session_state.get("downloading")):
         return
-    folder = sources.downloads_dir()
+    folder = datasets.downloads_dir()
 
     def work(job: Job[Path]) -> None:
         def report(done: int, total: int) -> None:
@@ -194,7 +194,7 @@ def _calibration() -> None:
     if not st.button("Use the calibration", type="primary", disabled=file is None):
         return
     source = uploading.keep_calibration(file.name, file.getvalue())
-    path = sources.locate(source)
+    path = datasets.locate(source)
     try:
         calibration = load_calibration(path)
         if (task := calibration.task) not in MODEL_NAMES:

@@ -11,7 +11,7 @@ import streamlit as st
 from cpviz.core.choices import Task
 from cpviz.core.classes import VOID, is_dynamic, match_classes
 from cpviz.core.errors import CpvizError
-from cpviz.dashboard.state import sources
+from cpviz.dashboard.state import datasets
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption, show_question
 from cpviz.data.class_file import ClassFile, ClassQuestion, read_class_file, write_class_file
@@ -27,7 +27,7 @@ _BY_NAME, _LEFT_OUT = "(by name)", "(left out)"
 
 def ask_about_labels(source: str, question: ClassQuestion) -> None:
     show_question(question)
-    given = sources.answers(source)
+    given = datasets.answers(source)
     part = "box_names" if question.is_about_boxes_alone else "names"
     for encoding in question.encodings:
         if st.button(f"They are {encoding.replace('-', ' ').replace('city', 'City')}"):
@@ -84,7 +84,7 @@ def _renamed(given: ClassFile, part: str, names: Names) -> ClassFile:
 
 
 def _correct_names(source: str) -> None:
-    given = sources.answers(source)
+    given = datasets.answers(source)
     for part, labels in (("names", "labels"), ("box_names", "boxes")):
         if known := getattr(given, part):
             with st.expander(f"Edit the names that you gave the {labels}"):
@@ -141,13 +141,13 @@ def _match_to_models(choices: Choices) -> None:
             Scorer.of(choices.source(task), replace(dataset, renames=renames, dynamic=dynamic))
         _save(
             choices.data,
-            replace(sources.answers(choices.data), renames=renames, dynamic=dynamic),
+            replace(datasets.answers(choices.data), renames=renames, dynamic=dynamic),
         )
 
 
 def offer_reset(source: str) -> None:
     with suppress(CpvizError):
-        if (file := sources.answers_file(source)).exists():
+        if (file := datasets.answers_file(source)).exists():
             st.download_button(
                 "Class file",
                 file.read_bytes(),
@@ -188,5 +188,5 @@ def _table(dataset: Dataset, models: dict[Task, tuple[str, ...]]) -> list[dict[s
 
 
 def _save(source: str, answers: ClassFile) -> None:
-    write_class_file(sources.answers_file(source), answers)
+    write_class_file(datasets.answers_file(source), answers)
     st.rerun()

@@ -11,7 +11,7 @@ from cpviz.api.export import export_calibration, json_text
 from cpviz.api.outputs import PixelSets, boxes_to_export, output_of
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
-from cpviz.dashboard.state import sources
+from cpviz.dashboard.state import datasets
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import Staged
 from cpviz.dashboard.widgets.bookmarks import notebook_of
@@ -42,7 +42,7 @@ def export_menu(choices: Choices, staged: Staged, state: ViewState) -> None:
             _download(
                 f"Calibration for {task}",
                 partial(_calibration_file, replace(each.calibration, alpha=state.alpha)),
-                f"{task}{sources.CALIBRATION_SUFFIX}",
+                f"{task}{datasets.CALIBRATION_SUFFIX}",
                 help="With it, `cpviz predict` writes masks and boxes for a whole folder.",
             )
             _thresholds_download(each.calibration, state.alpha)

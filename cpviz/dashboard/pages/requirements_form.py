@@ -12,7 +12,7 @@ from cpviz.core.classes import VOID, match_classes
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.dashboard.server.hosting import TASKS, Hosting
 from cpviz.dashboard.server.upload_gate import free_uploads
-from cpviz.dashboard.state import address, models, sources
+from cpviz.dashboard.state import address, datasets, models
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import notice
 from cpviz.data.layouts import GENERATED
@@ -84,17 +84,17 @@ def _for_the_command_line(choices: Choices, file: RequirementsFile) -> Requireme
     shared, model = Hosting.current().shared, str(choices.models[file.task])
     if choices.data in GENERATED:
         data = choices.data
-    elif shared or choices.data.startswith(sources.UPLOAD):
+    elif shared or choices.data.startswith(datasets.UPLOAD):
         data = choices.dataset.name
     else:
-        data = str(sources.locate(choices.data))
+        data = str(datasets.locate(choices.data))
     if isinstance(uploaded := choices.models[file.task], models.Uploaded):
         model = uploaded.path.name
     elif shared:
         model = Path(model).name if Path(model).is_absolute() else model
     elif Path(model).exists():
         model = str(Path(model).absolute())
-    answers = sources.answers_file(choices.data)
+    answers = datasets.answers_file(choices.data)
     return replace(
         file,
         data=data,
@@ -109,7 +109,7 @@ def _for_the_command_line(choices: Choices, file: RequirementsFile) -> Requireme
 
 def _lent(choices: Choices) -> str | None:
     hosting = Hosting.current()
-    listed = choices.data not in GENERATED and hosting.data == (sources.locate(choices.data),)
+    listed = choices.data not in GENERATED and hosting.data == (datasets.locate(choices.data),)
     return str(hosting.class_file) if listed and hosting.class_file else None
 
 

@@ -13,7 +13,7 @@ from cpviz.analysis.timeline import Drive, Moment, sequences_of
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Task
 from cpviz.dashboard.server.jobs import Job
-from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state import address, datasets
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.calibrations import Applied, apply_selection, selection_for
 from cpviz.dashboard.state.choices import Choices
@@ -47,7 +47,7 @@ def show_sequence(choices: Choices) -> None:
             empty_state("This page needs a sequence", lack)
             return
         caption(f"There is no drive or video in {choices.dataset.name}, so this one is generated.")
-        choices = replace(choices, data=sources.DRIVE)
+        choices = replace(choices, data=datasets.DRIVE)
     toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
     with toolbar:
         name, entries = _pick_sequence(choices)
@@ -86,7 +86,7 @@ def _calibration(choices: Choices, task: Task) -> Applied:
     if selection.ready:
         return apply_selection(replace(selection, experiment=None))
     if choices.dataset.generated and not choices.calibrate_on.get(task):
-        selection = selection_for(replace(choices, calibrate_on={task: sources.SCENES}), task)
+        selection = selection_for(replace(choices, calibrate_on={task: datasets.SCENES}), task)
     return apply_selection(selection)
 
 

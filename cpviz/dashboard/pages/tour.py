@@ -10,7 +10,7 @@ from cpviz.core.choices import DEFAULT_METHOD, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard import words
 from cpviz.dashboard.shell import link
-from cpviz.dashboard.state import address, sources
+from cpviz.dashboard.state import address, datasets
 from cpviz.dashboard.state.background import start_evaluation, watch
 from cpviz.dashboard.state.calibrations import Applied
 from cpviz.dashboard.state.choices import Choices
@@ -101,7 +101,7 @@ def show_tour(choices: Choices) -> None:
         return
     if not choices.dataset.labelled(_TASK):
         caption(f"{choices.dataset.name} has no masks, so the tour runs on the generated scenes.")
-        choices = replace(choices, data=sources.SCENES)
+        choices = replace(choices, data=datasets.SCENES)
     if not address.read("frame"):
         _pass_fitted_frames(choices)
     number = _choose_step()

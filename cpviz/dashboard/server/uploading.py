@@ -15,7 +15,7 @@ from cpviz.core.storage import write_atomically, writing_to
 from cpviz.dashboard.server.hosting import local_uploads_dir, shown_task, visitors_dir
 from cpviz.dashboard.server.trust import is_published
 from cpviz.dashboard.server.visitor import current_visitor, title_file
-from cpviz.dashboard.state.sources import CALIBRATION_SUFFIX, UPLOAD
+from cpviz.dashboard.state.datasets import CALIBRATION_SUFFIX, UPLOAD
 from cpviz.data.fingerprints import content_hash
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.data.io.uploads import store_uploads

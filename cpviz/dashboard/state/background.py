@@ -11,8 +11,9 @@ import streamlit as st
 
 from cpviz.dashboard.server.jobs import JOBS, Job
 from cpviz.dashboard.widgets.messages import caption, notice, reporting
-from cpviz.evaluation.evaluation import Evaluation, growing
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import growing
 from cpviz.render.layers import ALPHAS
 from cpviz.scoring.hardware import DEVICE
 

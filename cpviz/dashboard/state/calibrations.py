@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cpviz.core.choices import Task
 from cpviz.dashboard.server.hosting import Hosting
-from cpviz.dashboard.state import sources
+from cpviz.dashboard.state import datasets
 from cpviz.dashboard.state.background import Run, start_evaluation
 from cpviz.dashboard.state.choices import Choices
 from cpviz.data.dataset import Dataset
@@ -43,8 +43,8 @@ def selection_for(choices: Choices, task: Task) -> Selection:
     name = choices.calibrate_on.get(task, "")
     chosen: Calibration | Dataset | None = None
     remarks = []
-    if sources.is_calibration_file(name):
-        file = load_calibration(sources.locate(name))
+    if datasets.is_calibration_file(name):
+        file = load_calibration(datasets.locate(name))
         if file.origin.vae not in SHIPPED:
             Hosting.current().reach(file.origin.vae)
         if file.task is task:
@@ -55,8 +55,8 @@ def selection_for(choices: Choices, task: Task) -> Selection:
         else:
             remarks.append(f"The file is for {file.task}.")
     elif name:
-        chosen = sources.open_source(name, choices.difficulty)
-    selection = select(choices.experiment(task), chosen, sources.open_source(sources.SCENES))
+        chosen = datasets.open_source(name, choices.difficulty)
+    selection = select(choices.experiment(task), chosen, datasets.open_source(datasets.SCENES))
     return replace(selection, remarks=(*remarks, *selection.remarks))
 
 
@@ -71,7 +71,7 @@ def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
             calibration = evaluation.calibration
             origin = f"Calibrated on {calibration.origin}."
         elif error:
-            scenes = sources.open_source(sources.SCENES)
+            scenes = datasets.open_source(datasets.SCENES)
             remarks.append(f"{name} cannot calibrate. {error}")
             if not (calibration or experiment.data is scenes or experiment.source.fixed):
                 other = borrowing(replace(experiment, test_data=None), scenes, tested=False)

@@ -8,7 +8,7 @@ from typing import Any
 from cpviz.conformal.rules import rule_named
 from cpviz.core.choices import Difficulty, Mode, Shift, Task
 from cpviz.dashboard.state import address
-from cpviz.dashboard.state.sources import open_source
+from cpviz.dashboard.state.datasets import open_source
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.experiment import Experiment
 from cpviz.scoring.scorer import Shot

@@ -8,7 +8,7 @@ from pathlib import Path
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard.server.hosting import Hosting
-from cpviz.dashboard.state import sources
+from cpviz.dashboard.state import datasets
 from cpviz.scoring.sources import kind_of
 from cpviz.scoring.sources.model import ModelSource
 from cpviz.scoring.sources.source import PredictionSource
@@ -30,15 +30,15 @@ class Uploaded:
 
 def offered(hosting: Hosting, task: Task) -> tuple[str, ...]:
     """The default comes first."""
-    own = (each for each in sources.uploads() if sources.task_of_upload(each) is task)
+    own = (each for each in datasets.uploads() if datasets.task_of_upload(each) is task)
     return (*hosting.models(task), *own)
 
 
 def located(name: str) -> str | Uploaded:
     """As `open_model` takes it. `name` must be on offer, unless the user is local."""
-    if not sources.task_of_upload(name):
+    if not datasets.task_of_upload(name):
         return name
-    folder = sources.locate(name).parent
+    folder = datasets.locate(name).parent
     # Marks it as in use, for `uploading.clear_away`.
     with suppress(OSError):
         os.utime(folder)
@@ -46,8 +46,8 @@ def located(name: str) -> str | Uploaded:
 
 
 def label(name: str) -> str:
-    if name.startswith(sources.UPLOAD):
-        return sources.label(name)
+    if name.startswith(datasets.UPLOAD):
+        return datasets.label(name)
     return Path(name).name if Path(name).is_absolute() else name
 
 

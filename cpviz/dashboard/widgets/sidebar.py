@@ -11,7 +11,7 @@ from cpviz.core.choices import Difficulty, Mode, Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import TASKS, Hosting
-from cpviz.dashboard.state import address, models, sources
+from cpviz.dashboard.state import address, datasets, models
 from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
 from cpviz.dashboard.widgets.messages import caption
 from cpviz.models.registry import BUILT_IN, default_prompts, find_weights
@@ -176,9 +176,9 @@ def _source() -> str:
         st.selectbox,
         "Data",
         "data",
-        _with_chosen(sources.offered(), "data"),
+        _with_chosen(datasets.offered(), "data"),
         resets=["frame"],
-        format_func=sources.label,
+        format_func=datasets.label,
         help="The frames to look at. Add your own on the Data page.",
     )
 
@@ -186,15 +186,17 @@ def _source() -> str:
 def _calibrate_on(
     widget: Callable[..., Any], source: str, tasks: Sequence[Task]
 ) -> dict[Task, str]:
-    others = [each for each in sources.offered() if each != source] + sources.calibration_files()
+    others = [each for each in datasets.offered() if each != source] + datasets.calibration_files()
     # An upload that is gone is no option, so the page names the setting and resets it.
-    uploaded = (asked := address.read("calibration")).startswith(sources.UPLOAD) and asked != source
+    uploaded = (asked := address.read("calibration")).startswith(
+        datasets.UPLOAD
+    ) and asked != source
     chosen = _optional(
         widget,
         "Calibrate on",
         "calibration",
         others if uploaded else _with_chosen(others, "calibration"),
-        sources.label,
+        datasets.label,
         "Automatic",
         "Automatic takes the data's own labels, else the shipped KITTI calibration, else the "
         "generated scenes. Add a saved calibration on the Data page.",
@@ -202,11 +204,11 @@ def _calibrate_on(
     found = dict.fromkeys(tasks, "" if chosen in (None, source) else str(chosen))
     for task in tasks:
         if address.read(name := FILE_NAMES[task]):
-            gone = address.read(name).startswith(sources.UPLOAD)
-            files = sources.calibration_files()
+            gone = address.read(name).startswith(datasets.UPLOAD)
+            files = datasets.calibration_files()
             files = files if gone else _with_chosen(files, name)
             about = "A saved calibration for this task alone."
-            own = _optional(widget, f"File for {task}", name, files, sources.label, "None", about)
+            own = _optional(widget, f"File for {task}", name, files, datasets.label, "None", about)
             found[task] = own or found[task]
     return found
 
@@ -262,7 +264,7 @@ def _weather(hidden: bool) -> Weather | None:
 def _model(hosting: Hosting, task: Task, hidden: bool) -> str | models.Uploaded:
     name, offered = MODEL_NAMES[task], models.offered(hosting, task)
     # An upload that is gone is no option, so the page names the setting and resets it.
-    only_offered = hosting.shared or address.read(name).startswith(sources.UPLOAD)
+    only_offered = hosting.shared or address.read(name).startswith(datasets.UPLOAD)
     chosen = address.choice(
         _widget(st.selectbox, hidden),
         name.capitalize(),
@@ -299,7 +301,7 @@ def _prompts(task: Task, model: str, hidden: bool) -> tuple[str, ...] | None:
 def _usual_prompts(task: Task, model: str) -> tuple[str, ...]:
     if model in BUILT_IN[task]:
         return default_prompts(model)
-    if model.startswith(sources.UPLOAD) or models.kind(model) is not ModelSource:
+    if model.startswith(datasets.UPLOAD) or models.kind(model) is not ModelSource:
         return ()
     try:
         with st.spinner("Fetching the model"):
