@@ -188,9 +188,8 @@ def _calibrate_on(
 ) -> dict[Task, str]:
     others = [each for each in datasets.offered() if each != source] + datasets.calibration_files()
     # An upload that is gone is no option, so the page names the setting and resets it.
-    uploaded = (asked := address.read("calibration")).startswith(
-        datasets.UPLOAD
-    ) and asked != source
+    asked = address.read("calibration")
+    uploaded = asked.startswith(datasets.UPLOAD) and asked != source
     chosen = _optional(
         widget,
         "Calibrate on",
