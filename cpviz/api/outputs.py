@@ -42,27 +42,62 @@ class PixelSets:
 
     @cached_property
     def top(self) -> NDArray[np.int64]:
-        """(h, w) the likeliest class."""
+        """(h, w) the likeliest class.
+
+        >>> import cpviz
+        >>> maps = [[[0.9, 0.6]], [[0.1, 0.4]]]  # Two classes, on one row of two pixels.
+        >>> output = cpviz.calibrate_probabilities([maps] * 30, [[[0, 1]]] * 30).apply(maps)
+        >>> output.top.tolist()
+        [[0, 0]]
+        """
         return self._sized(self.decision.top)
 
     @cached_property
     def sets(self) -> NDArray[np.bool_]:
-        """(classes, h, w) whether each class is in the pixel's set."""
+        """(classes, h, w) whether each class is in the pixel's set.
+
+        >>> import cpviz
+        >>> maps = [[[0.9, 0.6]], [[0.1, 0.4]]]  # Two classes, on one row of two pixels.
+        >>> output = cpviz.calibrate_probabilities([maps] * 30, [[[0, 1]]] * 30).apply(maps)
+        >>> output.sets.tolist()
+        [[[True, True]], [[False, True]]]
+        """
         return self._sized(self.decision.sets)
 
     @cached_property
     def abstained(self) -> NDArray[np.bool_]:
-        """(h, w)"""
+        """(h, w) whether the pixel gets no single class.
+
+        >>> import cpviz
+        >>> maps = [[[0.9, 0.6]], [[0.1, 0.4]]]  # Two classes, on one row of two pixels.
+        >>> output = cpviz.calibrate_probabilities([maps] * 30, [[[0, 1]]] * 30).apply(maps)
+        >>> output.abstained.tolist()
+        [[False, True]]
+        """
         return self._sized(self.decision.abstained)
 
     def planes(self) -> Iterator[NDArray[np.bool_]]:
-        """`sets`, a class at a time."""
+        """`sets`, a class at a time.
+
+        >>> import cpviz
+        >>> maps = [[[0.9, 0.6]], [[0.1, 0.4]]]  # Two classes, on one row of two pixels.
+        >>> output = cpviz.calibrate_probabilities([maps] * 30, [[[0, 1]]] * 30).apply(maps)
+        >>> [int(plane.sum()) for plane in output.planes()]
+        [2, 1]
+        """
         for plane in self.decision.sets:
             yield self._sized(plane)
             let_go(plane)
 
     def to_detections(self) -> "sv.Detections":
-        """A mask for each class, of the pixels that were kept."""
+        """A mask for each class, of the pixels that were kept.
+
+        >>> import cpviz
+        >>> maps = [[[0.9, 0.6]], [[0.1, 0.4]]]  # Two classes, on one row of two pixels.
+        >>> output = cpviz.calibrate_probabilities([maps] * 30, [[[0, 1]]] * 30).apply(maps)
+        >>> output.to_detections().mask.tolist()
+        [[[True, False]]]
+        """
         import supervision as sv
 
         if self.top.ndim != 2:

@@ -53,22 +53,53 @@ class Predictor:
     """What the calibration left out."""
 
     def save(self, path: str | Path) -> None:
+        """Write a file that `load` and `cpviz predict` open.
+
+        >>> import cpviz, tempfile
+        >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     predictor.save(f"{folder}/own.cpviz")
+        ...     cpviz.load(f"{folder}/own.cpviz").thresholds() == predictor.thresholds()
+        True
+        """
         save_calibration(self.calibration, Path(path))
 
     def export(self, path: str | Path | None = None, alpha: float | None = None) -> dict[str, Any]:
-        """The thresholds at one α as plain JSON, which is also written to `path`."""
+        """The thresholds at one α as plain JSON, which is also written to `path`.
+
+        >>> import cpviz
+        >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+        >>> exported = predictor.export(alpha=0.2)
+        >>> exported["score"], exported["promise"]["alpha"]
+        ('lac', 0.2)
+        """
         return save_json(export_calibration(self.calibration, self.checked_alpha(alpha)), path)
 
     def using(self, method: str) -> "Predictor":
-        """The same calibration frames under another rule."""
+        """The same calibration frames under another rule.
+
+        >>> load("streets.cpviz").using("margins").predict("street.png")  # doctest: +SKIP
+        """
         return replace(self, calibration=self.calibration.using(method))
 
     def promise(self, alpha: float | None = None) -> Promise:
-        """What holds for new frames drawn like those that calibrated."""
+        """What holds for new frames drawn like those that calibrated.
+
+        >>> import cpviz
+        >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+        >>> predictor.promise(0.1).holds, str(predictor.promise(0.01).standing)
+        (True, 'Too few frames')
+        """
         return self.calibration.promise(self.checked_alpha(alpha))
 
     def thresholds(self, alpha: float | None = None) -> dict[str, float]:
-        """Overall and by group. Empty under a shift method, which sets them for each frame."""
+        """Overall and by group. Empty under a shift method, which sets them for each frame.
+
+        >>> import cpviz
+        >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+        >>> [round(each, 1) for each in predictor.thresholds(0.1).values()]
+        [0.2]
+        """
         own = self.calibration.thresholds
         if own.shift is not Shift.NONE:
             return {}
@@ -76,7 +107,10 @@ class Predictor:
         return own.rule.named_thresholds(levels[0, 0, 0])
 
     def predict(self, image: Any, alpha: float | None = None) -> "sv.Detections | PixelSets":
-        """Run the calibrated model on a file, a PIL image or a uint8 (h, w, 3) RGB array."""
+        """Run the calibrated model on a file, a PIL image or a uint8 (h, w, 3) RGB array.
+
+        >>> load("streets.cpviz").predict("street.png", alpha=0.2).xyxy  # doctest: +SKIP
+        """
         alpha = self.checked_alpha(alpha)
         [inspection] = self.inspect(_one_picture(image))
         if isinstance(inspection, FrameError):
@@ -84,7 +118,11 @@ class Predictor:
         return output_of(inspection, alpha)
 
     def inspect(self, dataset: Dataset) -> Iterator[Inspection | FrameError]:
-        """Run the calibrated model on every frame."""
+        """Run the calibrated model on every frame.
+
+        >>> for each in load("streets.cpviz").inspect(open_pictures("photos")):  # doctest: +SKIP
+        ...     print(each if isinstance(each, FrameError) else each.promise(0.1))
+        """
         scorer = self.calibration.scorer(replace(dataset, renames={}, dynamic=None), self.model)
 
         def inspect_one(place: int) -> Inspection:
@@ -101,6 +139,11 @@ class Predictor:
         """Threshold one frame's output, or a batch of classified images.
 
         With its `image`, the promise is the one that `predict` would make for that picture.
+
+        >>> import cpviz
+        >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+        >>> predictor.apply([[0.9, 0.05, 0.05], [0.6, 0.3, 0.1]]).abstained.tolist()
+        [False, True]
         """
         calibration, alpha = self.calibration, self.checked_alpha(alpha)
         rule, own = calibration.rule, calibration.thresholds.first
@@ -137,6 +180,13 @@ class Predictor:
         )
 
     def checked_alpha(self, alpha: float | None) -> float:
+        """The given α if it is valid, or with None the calibration's own.
+
+        >>> import cpviz
+        >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
+        >>> predictor.checked_alpha(None), predictor.checked_alpha(0.2)
+        (0.1, 0.2)
+        """
         return check_share("α", self.calibration.alpha if alpha is None else alpha)
 
 

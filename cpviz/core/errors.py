@@ -2,7 +2,15 @@
 
 
 class CpvizError(Exception):
-    """A problem that the user can fix. The message names the cause and the remedy."""
+    """A problem that the user can fix. The message names the cause and the remedy.
+
+    >>> import cpviz
+    >>> try:
+    ...     cpviz.calibrate_probabilities([], [])
+    ... except cpviz.CpvizError as error:
+    ...     print(error)
+    Pass one label for each frame's output; only 0 pair up.
+    """
 
 
 class FrameError(CpvizError):
