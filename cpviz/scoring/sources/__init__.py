@@ -30,7 +30,10 @@ def open_model(
     model = DEFAULT_MODELS[task] if model is None or model == "" else model
     if (kind := kind_of(model)) is ModelSource:
         return ModelSource.open(task, model, dataset, prompts, mode, tiled, like)
-    source = kind.reopen(like, model, dataset) if like else kind.open(task, model, dataset)
+    if like:
+        # The prompts and the mode are the calibration's, and it says itself what differs.
+        return kind.reopen(like, model, dataset)
+    source = kind.open(task, model, dataset)
     name = source.identity.model
     if prompts is not None:
         raise CpvizError(f"{name} has fixed classes and takes no prompts. Leave them out.")

@@ -52,6 +52,8 @@ class ModelSource(PredictionSource):
         like: Identity | None = None,
     ) -> Self:
         """Downloads the model if it is not on disk. `like` gives the shipped head and recipe."""
+        if like and model != like.model and not find_weights(task, str(model)).open_vocabulary:
+            prompts = None  # They are the calibration's, which refuses this model in its own words.
         weights = find_weights(task, str(model), prompts, like.revision if like else "")
         if prompts is None and dataset and (own := _prompts_for(weights, dataset)):
             weights = find_weights(task, str(model), own)
