@@ -11,6 +11,8 @@ from cpviz.cli.console import counted_frames, remark, shown_progress, thresholds
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 
+_SKIPPED_SHOWN = 10
+
 
 def predict(
     images: Annotated[str, Argument(help="A picture, a folder, a zip or a video.")],
@@ -41,7 +43,9 @@ def predict(
     dataset = open_pictures(images)
     with shown_progress() as progress:
         written = write_predictions(predictor, dataset, alpha, out, progress)
-    remark([*written.notes, *written.skipped])
+    remark([*written.notes, *written.skipped[:_SKIPPED_SHOWN]])
+    if len(written.skipped) > _SKIPPED_SHOWN:
+        remark(["predictions.json lists every skipped frame."])
     skipped = f"Skipped: {len(written.skipped)}."
     print(f"Wrote {counted_frames(written.frames)} of {dataset.name} to {out}. {skipped}")
     for promise, frames in written.promises.items():
