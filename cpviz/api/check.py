@@ -89,22 +89,33 @@ def check(
     >>> result = check("requirements.toml")  # doctest: +SKIP
     >>> result.verdict, result.thresholds  # doctest: +SKIP
     """
-    try:
-        asked = RequirementsFile.parse((path := Path(file)).read_bytes(), str(file))
-    except OSError as error:
-        raise CpvizError(f"Cannot read {file}: {error.strerror}.") from None
+    asked = read_requirements(Path(file))
     baselines = None if baseline is None else read_baselines(Path(baseline))
     options = {name: each for name, each in asdict(asked).items() if each is not None}
     del options["require"], options["confidence"]
-    for key in options.keys() & {"model", "class_file"}:
-        options[key] = _name_or_path(options[key], path.parent)
-    options["data"] = asked.data if asked.data in GENERATED else path.parent / asked.data
+    options |= named_inputs(asked, Path(file).parent)
     opened = experiment(**options, shift=Shift.NONE)
     found = check_requirements(
         opened.data, opened.source, asked.require, asked.confidence, asked.limit, progress
     )
     regressions, remarks = ({}, []) if baselines is None else compare(found, baselines)
     return Check(**vars(replace(found, notes=(*found.notes, *remarks))), regressions=regressions)
+
+
+def read_requirements(file: Path) -> RequirementsFile:
+    try:
+        return RequirementsFile.parse(file.read_bytes(), str(file))
+    except OSError as error:
+        raise CpvizError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def named_inputs(asked: RequirementsFile, folder: Path) -> dict[str, str | Path]:
+    """Where the data, the model and the class file are, for a file that lies in `folder`."""
+    optional = {"model": asked.model, "class_file": asked.class_file}
+    return {
+        "data": asked.data if asked.data in GENERATED else folder / asked.data,
+        **{key: _name_or_path(text, folder) for key, text in optional.items() if text},
+    }
 
 
 def _name_or_path(text: str, folder: Path) -> str:

@@ -39,7 +39,7 @@ def calibrate(
 ) -> None:
     """Calibrate on all frames, and save a file for `predict`."""
     asked = {name: value for name, value in locals().items() if name != "out"}
-    out = options.output_file(out, "calibration.cpviz")
+    out = options.output_file(out, "calibration.cpviz", data, model, class_file, vae)
     with shown_progress() as progress:
         predictor = cpviz.calibrate(**asked, progress=progress)
     predictor.save(out)

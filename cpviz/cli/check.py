@@ -10,7 +10,7 @@ import cpviz
 from cpviz.cli import options
 from cpviz.cli.console import remark, shown_progress
 from cpviz.core.errors import CpvizError
-from cpviz.core.storage import require_writable, write_atomically
+from cpviz.core.storage import write_atomically
 
 _NO_VERDICT = 2
 
@@ -33,13 +33,13 @@ def check(
     and 2 on an error.
     """
     try:
+        from cpviz.api.check import named_inputs, read_requirements
         from cpviz.api.export import json_text
         from cpviz.render.export.check_summaries import as_junit, as_markdown, as_text
 
+        named = named_inputs(read_requirements(file), file.parent).values()
         for path in filter(None, (markdown, junit, export)):
-            require_writable(path)
-            if path.resolve() in (each.resolve() for each in (file, baseline) if each):
-                raise CpvizError(f"{path} is read by this check. Write to another file.")
+            options.require_output(path, file, baseline, *named)
         with shown_progress() as progress:
             result = cpviz.check(file, baseline, progress=progress)
         remark(result.notes)

@@ -8,7 +8,6 @@ from typer import Argument, Option
 import cpviz
 from cpviz.cli import options
 from cpviz.cli.console import remark
-from cpviz.core.errors import CpvizError
 
 
 def export(
@@ -24,9 +23,7 @@ def export(
     from cpviz.api.export import json_text
 
     if out or not as_json:
-        out = options.output_file(out, "thresholds.json")
-        if out.resolve() == calibration.resolve():
-            raise CpvizError(f"{out} is the calibration itself. Give --out another name.")
+        out = options.output_file(out, "thresholds.json", calibration)
     predictor = cpviz.load(calibration)
     content = (predictor.using(method) if method else predictor).export(out, alpha)
     if as_json:

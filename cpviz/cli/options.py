@@ -81,9 +81,15 @@ Seed = Annotated[int, Option("--seed", min=0, help="Decides splits, weather and 
 Credit = Annotated[str, Option("--credit", help="Whose data this is, to be kept in the file.")]
 
 
-def output_file(out: Path | None, default: str) -> Path:
-    """Only a file that --out names is replaced."""
+def output_file(out: Path | None, default: str, *inputs: str | Path | None) -> Path:
+    """Only a file that --out names is replaced, and never one of the command's inputs."""
     if out is None and Path(default).exists():
         raise CpvizError(f"{default} exists. Give --out another name, or that one to replace it.")
-    require_writable(path := out or Path(default))
+    require_output(path := out or Path(default), *inputs)
     return path
+
+
+def require_output(path: Path, *inputs: str | Path | None) -> None:
+    require_writable(path)
+    if path.exists() and any(path.resolve() == Path(each).resolve() for each in inputs if each):
+        raise CpvizError(f"{path} is read by this command. Write to another file.")

@@ -45,7 +45,7 @@ def report(
 
     if shift is Shift.ONLINE:
         raise CpvizError("A report draws single frames, which 'online' has no threshold for.")
-    out = options.output_file(out, "report.html")
+    out = options.output_file(out, "report.html", data, model, class_file)
     state = ViewState(check_share("α", alpha))
     dataset = open_data(data, difficulty, class_file)
     task = task or (kind_of(model).task_of(model) if model else Task.DETECTION if prompts else None)

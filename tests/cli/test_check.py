@@ -180,7 +180,8 @@ def test_faulty_arguments_are_no_verdict(folder, run):
     for words, message in (
         ([folder / "absent.toml"], "Cannot read"),
         ([path, "--baseline", folder / "results.json"], "is no baseline"),
-        ([path, "--junit", path], "is read by this check"),
+        ([path, "--junit", path], "is read by this command"),
+        ([path, "--export", folder / "results.json"], "is read by this command"),
     ):
         printed = run("check", *words)
         assert (code(printed), message in printed) == (2, True)
@@ -278,4 +279,24 @@ def test_export_writes_what_the_predictor_gives(folder, run, tmp_path):
     assert "α = 0.2. Guaranteed" in run("export", saved, "--alpha", 0.2, "--out", out)
     assert json.loads(out.read_text()) == cpviz.load(saved).export(alpha=0.2)
     assert json.loads(run("export", saved, "--method", "margins", "--json"))["margin"] > 0.2
-    assert "the calibration itself" in run("export", saved, "--out", saved)
+    assert "is read by this command" in run("export", saved, "--out", saved)
+
+
+@pytest.mark.parametrize("command", ["calibrate", "report"])
+def test_an_output_never_replaces_the_predictions(folder, run, command):
+    write(folder)
+    before = (results := folder / "results.json").read_bytes()
+    words = folder / "kitti", "--task", "detection", "--model", results, "--out", results
+    assert "is read by this command" in run(command, *words)
+    assert results.read_bytes() == before
+
+
+def test_another_model_is_refused_without_blaming_prompts_that_nobody_gave(folder, run, tmp_path):
+    write(folder)
+    data, saved = folder / "kitti", tmp_path / "prompted.cpviz"
+    model = tiny_model(Task.DETECTION)
+    cpviz.calibrate(data, "detection", model=model, shift="none", limit=2).save(saved)
+    words = "--model", folder / "results.json", "--out", tmp_path / "out"
+    assert "was made with other model weights" in run(
+        "predict", data, "--calibration", saved, *words
+    )
