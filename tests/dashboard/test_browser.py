@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -72,6 +73,9 @@ def test_on_a_tablet_the_picture_gets_the_whole_width(server, chromium):
         press(page, "Rain")
         expect(page.locator(".viewer .caption").first).to_contain_text("Rain")
         expect(page.get_by_test_id("stSidebar")).to_have_attribute("data-collapsed", "false")
+        weathers = page.get_by_role("radiogroup", name="Weather").get_by_role("radio")
+        tops = weathers.evaluate_all("buttons => buttons.map(each => each.offsetTop)")
+        assert list(Counter(tops).values()) == [4, 3]
 
 
 def test_a_note_and_every_export(server, page):

@@ -76,7 +76,8 @@ def test_a_reel_holds_its_own_frames_and_survives_a_bad_one(drive, tmp_path):
     assert list(timeline) == ["frame", "pixel coverage", "abstained", "severity", "alarm"]
     assert timeline["frame"].tolist() == [4, 6, 7]
     assert timeline["pixel coverage"][0] == float(reel.moments[3].metrics[TASK]["coverage"][1])
-    assert timeline_chart(timeline, reel.frames, 5, 0.4).layout.shapes[-1].x0 == 6
+    layout = timeline_chart(timeline, reel.frames, 5, 0.4).layout
+    assert (layout.shapes[-1].x0, layout.xaxis.dtick) == (6, 1)
 
 
 def test_the_video_holds_every_frame(drive, tmp_path):

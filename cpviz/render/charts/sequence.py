@@ -92,7 +92,10 @@ def timeline_chart(
         [*traces, alarms],
         height=76 + _PANEL_HEIGHT * len(panels),
         xaxis=axis(
-            range=[frames.start + 0.5, frames.stop + 0.5], anchor=f"y{strip}", showgrid=False
+            range=[frames.start + 0.5, frames.stop + 0.5],
+            anchor=f"y{strip}",
+            showgrid=False,
+            dtick=1 if len(frames) < 10 else None,
         ),
         shapes=shapes,
         annotations=labels,
