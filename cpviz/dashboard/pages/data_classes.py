@@ -108,7 +108,8 @@ def _match_to_models(choices: Choices) -> None:
         return
     st.subheader("Classes", anchor=False)
     caption(
-        "A class that no model has is not judged. Dynamic classes get a guarantee of their own."
+        "A class that no model has is not judged. Dynamic classes are calibrated on their own, "
+        "if enough frames show them."
     )
     with st.spinner("Fetching the models"):
         models = {task: choices.source(task).identity.classes for task in tasks}

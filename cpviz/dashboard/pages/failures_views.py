@@ -84,7 +84,7 @@ def weak_spots(page: Page) -> None:
         "objects" if page.task is Task.DETECTION else "regions: a class in a frame, of any size"
     )
     caption(
-        f"Click a bar to see what it missed. The promise of {percent(1 - alpha)} (dashed) is an "
+        f"Click a bar to see what it missed. The target of {percent(1 - alpha)} (dashed) is an "
         f"average, so a slice may fall below it. Brackets count {counted}. Hatched bars come from "
         f"fewer than {FEWEST_FRAMES} frames: read little into them."
         + " Coverage counts every outcome."

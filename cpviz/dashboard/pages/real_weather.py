@@ -29,7 +29,7 @@ def show_real_weather(choices: Choices, task: Task) -> None:
     heading(
         "Real weather",
         "As the data names it. One calibration on all frames can fall short in the harder "
-        "conditions; the shift method “Each real condition” is careful enough for every one.",
+        "conditions; the shift method “Each real condition” aims at the target in every one.",
     )
     watch(runs, draw)
     st.divider()
