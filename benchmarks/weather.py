@@ -1,6 +1,6 @@
 """Each weather effect beside albumentations' matching one, on one core.
 
-albumentations is no dependency of cpviz; docs/weather.md says how to add it for this run.
+albumentations is no dependency of cpviz; docs/speed.md says how to add it for this run.
 """
 
 import os
@@ -11,7 +11,7 @@ import cv2
 
 from benchmarks.timing import Row, best_time
 from cpviz.data.scenes import generated_scenes
-from cpviz.weather import KINDS, SEVERITIES, Weather, apply_weather
+from cpviz.weather import BANK, SEVERITIES, Weather, apply_weather
 
 _REPEATS = 15
 # Both sides run at their strongest. albumentations has no night, so it only darkens.
@@ -28,12 +28,12 @@ def run() -> Iterator[Row]:
     try:
         import albumentations
     except ImportError:
-        raise SystemExit("This benchmark needs albumentations: see docs/weather.md.") from None
+        raise SystemExit("This benchmark needs albumentations: see docs/speed.md.") from None
 
     cv2.setNumThreads(1)
     scene = generated_scenes(1).entries[0]
     image = scene.load().image
-    for kind in KINDS:
+    for kind in BANK:
         weather = Weather(kind, SEVERITIES[-1])
         name, settings = _RIVALS[kind]
         rival = getattr(albumentations, name)(**settings, p=1)

@@ -110,7 +110,8 @@ class Comparison:
             for each in self.deciding
         )
         trivial = (
-            f"{side.name} cannot certify α = {self.alpha:g}, so it rules nothing out."
+            f"{side.name} cannot certify α = {self.alpha:g}, so it rules nothing out "
+            "in some or all splits."
             for side, result in zip((self.a, self.b), self.results, strict=True)
             if result.promise.rules_nothing_out
         )

@@ -1,6 +1,6 @@
 """What an experiment measured at one α."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -166,7 +166,7 @@ class Result:
         """What the figures leave out or could hide, in words."""
         return [
             *self._pooled_note(),
-            *_fallback_note(self.promise.fallback),
+            *self._fallback_note(),
             *self.omissions.notes(),
         ]
 
@@ -183,6 +183,7 @@ class Result:
             "the average frame."
         ]
 
-
-def _fallback_note(names: Sequence[str]) -> list[str]:
-    return [f"No threshold of their own in some split: {listed(names)}."] if names else []
+    def _fallback_note(self) -> list[str]:
+        if not (names := self.promise.fallback):
+            return []
+        return [f"No threshold of their own in some split at α = {self.alpha:g}: {listed(names)}."]

@@ -12,6 +12,7 @@ from cpviz.core.choices import Shift, Task
 from cpviz.weather import Weather
 
 _MOST_NAMES = 8
+_FRAMES_TO_JUDGE_A_CEILING = 20
 
 
 class Standing(StrEnum):
@@ -173,15 +174,20 @@ def _shortfall(
     ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
     room = alpha * rule.constraints[0].alpha_share
     no_room = reach.trivial_splits == 1 and reach.unmet and reach.frames_needed is None
-    if rule.has_ceiling and reach.frames and (ceiling < 1 - room or no_room):
+    # One missed object in a handful of frames says little about the detector.
+    doubtful = (
+        reach.unmet
+        and 0 < reach.frames < _FRAMES_TO_JUDGE_A_CEILING
+        and wilson_interval(ceiling, reach.frames)[1] >= 1 - room
+    )
+    if rule.has_ceiling and reach.frames and (ceiling < 1 - room or no_room) and not doubtful:
         fewest, ceiling = (
             thresholds.fewest_frames(alpha),
             min(ceiling, reach.ceiling if no_room else 1),
         )
         return Standing.UNREACHABLE, (
             f"Even keeping every box covers {ceiling:.1%} of objects, where this α needs over "
-            f"{percent(1 - room)}. Raise α, add prompts for "
-            "what is missed, or try TTA or a stronger detector."
+            f"{percent(1 - room)}. Raise α, or use a detector that boxes more of them."
             + f" This α also needs at least {fewest} frames, and has {reach.frames}."
             * (reach.frames < fewest)
         )
@@ -193,9 +199,11 @@ def _shortfall(
             holding += f" in {origin.conditions[reach.condition]}"
         enough = reach.frames_needed and reach.frames_needed > reach.frames
         needed = f"at least {reach.frames_needed}" if enough else "more"
+        where = f" in {reach.trivial_splits:.0%} of the splits" * (0 < reach.trivial_splits < 1)
         return Standing.TOO_FEW, (
-            f"Calibration cannot certify α = {alpha:g}, so nothing is ruled out. It needs {needed} "
-            f"distinct labelled frames{holding}, and has {reach.frames}. Add frames or raise α."
+            f"Calibration cannot certify α = {alpha:g}, so nothing is ruled out{where}. It needs "
+            f"{needed} distinct labelled frames{holding}, and has {reach.frames}. Add frames or "
+            "raise α."
         )
     if reach.trivial:
         return Standing.TRIVIAL, (

@@ -18,7 +18,7 @@ from tests.streets import tiny_model, write_streets
 # Forking spares an import of torch.
 KILLED_COMMANDS = """
 import itertools, json, os, pathlib, signal, sys
-import cpviz.api.datasets
+import cpviz.api.datasets, cpviz.core.store
 from cpviz.cli import main
 
 for words, cache, pattern, spared in json.loads(sys.argv[1]):
@@ -30,14 +30,14 @@ for words, cache, pattern, spared in json.loads(sys.argv[1]):
                 os.kill(os.getpid(), signal.SIGKILL)
             return put_in_place(scratch, path)
 
-        def die_writing(path, content):
-            dies = path.match(pattern) and next(written) == spared
-            write(path, content[:20] if dies else content)
-            if dies:
+        def die_writing(path, mode, **options):
+            file = open(path, mode, **options)
+            if mode == "wb" and pathlib.Path(path).match(pattern) and next(written) == spared:
+                file.write(bytes(20))
                 os.kill(os.getpid(), signal.SIGKILL)
+            return file
 
-        if pattern.startswith("predictions"):
-            write, pathlib.Path.write_bytes = pathlib.Path.write_bytes, die_writing
+        cpviz.core.store.open = die_writing
         pathlib.Path.replace, sys.argv[1:], os.environ["CPVIZ_CACHE"] = die, words, cache
         main()
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)

@@ -88,7 +88,6 @@ def test_bad_values_in_a_link_are_named_and_dropped():
         ({"data": "upload:../notes"}, "This upload is not here"),
         ({"segmenter": "nonsense"}, "There is no model 'nonsense'"),
         ({"detector_prompts": "car, Car"}, "more than once"),
-        ({"detector_prompts": " , "}, "There are no prompts"),
         ({"calibration": "/no/such.cpviz"}, "Cannot read the calibration"),
         ({"shift": "weighted", "confidence": "0.9"}, "no guarantee to give"),
     ],

@@ -33,5 +33,8 @@ def test_it_does_not_open_on_a_frame_that_fitted_the_model(tmp_path, monkeypatch
 )
 def test_the_verdict_follows_the_figures_and_not_the_story(coverage, words, street, tiny_models):
     [result] = cpviz.evaluate(street, "segmentation", model=tiny_models[0], alphas=0.05, splits=1)
-    figures = {"coverage": Estimate(coverage, (coverage - 0.02, coverage + 0.02), ())}
+    figures = {
+        **result.figures,
+        "coverage": Estimate(coverage, (coverage - 0.02, coverage + 0.02), ()),
+    }
     assert words in replace(result, figures=figures).verdict()

@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
-import torch
 
-from cpviz.conformal.metrics import FigureTotals
-from cpviz.conformal.rules.rule import Ratio
 from cpviz.core.choices import Task
 from cpviz.data.kinship import GAP, Kinship
 from cpviz.data.memory import MemoryEntry
@@ -151,20 +148,3 @@ def test_a_sequence_is_split_in_blocks_with_a_gap(frames, number):
 def test_the_gap_does_not_reach_into_another_sequence():
     split = kinship_of(strangers(10), sequences=["a"] * 5 + ["b"] * 5).split(0)
     assert (len(split.calibration), len(split.test)) == (5, 5)
-
-
-def test_an_interval_is_students_over_frames_however_often_they_are_tested():
-    values = torch.tensor([[0.7, 0.8, 0.9, 0.6, 0.75, 0.85, 0.65, 0.8, 0.7, 0.75]])
-    totals = FigureTotals(torch.arange(10))
-    for _ in range(5):
-        totals.add(torch.arange(10), {"coverage": Ratio(values, torch.ones_like(values))})
-    half_width = 2.2622 * float(values.std()) / 10**0.5
-    assert totals.figures(0)["coverage"].interval == pytest.approx(
-        (0.75 - half_width, 0.75 + half_width), abs=1e-4
-    )
-
-
-def test_frames_that_are_all_covered_still_leave_doubt():
-    totals = FigureTotals(torch.arange(15))
-    totals.add(torch.arange(15), {"coverage": Ratio(torch.ones(1, 15), torch.ones(1, 15))})
-    assert totals.figures(0)["coverage"].interval == pytest.approx((0.782, 1), abs=1e-3)

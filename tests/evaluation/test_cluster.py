@@ -1,3 +1,6 @@
+import sys
+from types import ModuleType
+
 import pytest
 from distributed import Client
 
@@ -11,6 +14,8 @@ from tests.streets import write_streets
 def test_a_cluster_gives_the_single_process_results_even_if_a_worker_is_killed(
     tmp_path, model_runs, monkeypatch
 ):
+    # Workers import the main module, and a page's test may have left the dashboard there.
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
     asked = experiment(write_streets(tmp_path / "streets", 40), weather=Weather("rain", 2))
     with local_cluster(2) as cluster, Client(cluster) as client:
         assert cluster.scheduler_address.startswith("tcp://127.0.0.1:")

@@ -100,3 +100,11 @@ def test_the_test_frames_ceiling_can_withdraw_a_guarantee():
 def test_the_loosest_threshold_is_no_success():
     found = verdict(one_object_a_frame(CARS, [LEVELS - 1] * 500))
     assert (found.standing, found.rules_nothing_out) == (Standing.TRIVIAL, True)
+
+
+@pytest.mark.parametrize(
+    ("found", "never", "standing"),
+    [(5, 1, Standing.TOO_FEW), (1, 5, Standing.UNREACHABLE), (50, 10, Standing.UNREACHABLE)],
+)
+def test_a_miss_among_few_frames_does_not_condemn_the_detector(found, never, standing):
+    assert verdict(one_object_a_frame(CARS, [5] * found + [NEVER] * never)).standing is standing

@@ -161,10 +161,10 @@ def test_the_dashboard_knows_a_models_task_or_says_why_it_cannot_show_it(saved, 
 
 
 def test_a_device_too_small_for_the_weights_is_a_message(saved, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("cpviz.models.adapters.owlvit.ClipLayer", full)
+    monkeypatch.setattr("cpviz.models.adapters.owlvit.Encoder", full)
     with pytest.raises(CpvizError, match=r"Cannot load the model in .*: CUDA out of memory"):
         load_adapter(find_weights(Task.DETECTION, saved["owlvit"]), EXACT, Recipe())
 
