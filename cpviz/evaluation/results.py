@@ -12,6 +12,7 @@ from cpviz.core.choices import Shift
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.verdicts import Promise, Standing, listed
 
+_NEARLY = 0.9
 _POOLED_GAP = 0.03
 
 
@@ -21,7 +22,7 @@ class Attainment(StrEnum):
     MET = "the target is met"
     WITHIN_CHANCE = "a little short, but within the luck of so few frames"
     MISSED = "the target is missed, by more than chance explains"
-    TRIVIAL = "that is no success, as nothing is ruled out"
+    TRIVIAL = "that is no success, as little or nothing is ruled out"
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,11 @@ class Result:
         if (measured := self.figures.get(self.experiment.rule.target)) is None:
             return None
         if measured.value >= 1 - self.alpha:
-            # Scaling by a VAE's loss can fill every set, which no promise foresees.
+            # A shift method can fill the sets, which no promise foresees.
             classes = len(self.experiment.source.identity.classes)
-            full = self.experiment.rule.cost == "set_size" and self.cost > classes - 1e-3
+            full = self.experiment.rule.cost == "set_size" and self.cost - 1 > _NEARLY * (
+                classes - 1
+            )
             return Attainment.TRIVIAL if self.promise.rules_nothing_out or full else Attainment.MET
         by_chance = not measured.interval or measured.interval[1] >= 1 - self.alpha
         unreachable = self.promise.standing is Standing.UNREACHABLE

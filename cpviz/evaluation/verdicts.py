@@ -163,7 +163,8 @@ def _limits(rule: Rule, origin: Origin, lacking: Sequence[Constraint]) -> str:
         )
     if groups := [_group_name(each.name) for each in lacking if not each.is_class]:
         cause = "too few frames show them" + " or they are found too seldom" * rule.has_ceiling
-        sentences.append(f"Not covered: {listed(list(dict.fromkeys(groups)))}, as {cause}.")
+        names = listed(list(dict.fromkeys(groups)))
+        sentences.append(f"Not covered on their own: {names}, as {cause}.")
     return " ".join(sentences)
 
 

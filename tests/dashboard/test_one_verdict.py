@@ -198,8 +198,7 @@ def test_no_page_calls_it_a_success_to_rule_nothing_out(asked, name, address, tm
         costs, greens = np.array(costs["text"], float), np.ravel(heat["z"]) == 1
         # WQLCP takes no allowance for so few frames, so it may rule something out.
         assert not (greens & (costs >= costs[0])).any()
-        [summary] = [each for each in wide_tables(app).values() if "Cells on target" in each]
-        assert list(summary["Cells on target"][:3]) == ["0 of 3"] * 3
+        assert list(app.table[0].value["Cells on target"][:3]) == ["0 of 3"] * 3
 
 
 def test_nor_does_the_report(asked):

@@ -129,7 +129,7 @@ def _in_words(result: Result) -> str:
     if result.attainment is None:
         return "none of them holds anything to judge yet."
     if result.attainment is Attainment.TRIVIAL:
-        return f"they cannot certify α = {result.alpha:g}, so nothing is ruled out."
+        return f"at α = {result.alpha:g}, little or nothing is ruled out."
     coverage = f"{result['coverage']:.1%}"
     if result.experiment.task is Task.DETECTION:
         boxes = result["boxes_per_frame"]
