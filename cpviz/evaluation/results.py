@@ -101,10 +101,8 @@ class Result:
             return None
         if measured.value >= 1 - self.alpha:
             # A shift method can fill the sets, which no promise foresees.
-            classes = len(self.experiment.source.identity.classes)
-            full = self.experiment.rule.cost == "set_size" and self.cost - 1 > _NEARLY * (
-                classes - 1
-            )
+            others = len(self.experiment.source.identity.classes) - 1
+            full = self.experiment.rule.cost == "set_size" and self.cost - 1 > _NEARLY * others
             return Attainment.TRIVIAL if self.promise.rules_nothing_out or full else Attainment.MET
         by_chance = not measured.interval or measured.interval[1] >= 1 - self.alpha
         unreachable = self.promise.standing is Standing.UNREACHABLE

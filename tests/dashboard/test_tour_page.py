@@ -34,7 +34,13 @@ def test_it_does_not_open_on_a_frame_that_fitted_the_model(tmp_path, monkeypatch
 def test_the_verdict_follows_the_figures_and_not_the_story(coverage, words, street, tiny_models):
     [result] = cpviz.evaluate(street, "segmentation", model=tiny_models[0], alphas=0.05, splits=1)
     figures = {
-        **result.figures,
+        "set_size": Estimate(2, None, ()),
         "coverage": Estimate(coverage, (coverage - 0.02, coverage + 0.02), ()),
     }
     assert words in replace(result, figures=figures).verdict()
+
+
+def test_nearly_full_sets_are_no_success(street, tiny_models):
+    [result] = cpviz.evaluate(street, "segmentation", model=tiny_models[0], alphas=0.3, splits=1)
+    figures = {"coverage": Estimate(1, None, ()), "set_size": Estimate(18.8, None, ())}
+    assert "no success" in replace(result, figures=figures).verdict()
