@@ -175,12 +175,9 @@ def _shortfall(
     ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
     room = alpha * rule.constraints[0].alpha_share
     no_room = reach.trivial_splits == 1 and reach.unmet and reach.frames_needed is None
-    # One missed object in a handful of frames says little about the detector.
-    doubtful = (
-        reach.unmet
-        and 0 < reach.frames < _FRAMES_TO_JUDGE_A_CEILING
-        and wilson_interval(ceiling, reach.frames)[1] >= 1 - room
-    )
+    # A miss or two in a handful of frames says little about the detector.
+    few = reach.frames < _FRAMES_TO_JUDGE_A_CEILING
+    doubtful = reach.unmet and few and (1 - ceiling) * reach.frames <= 2
     if rule.has_ceiling and reach.frames and (ceiling < 1 - room or no_room) and not doubtful:
         fewest, ceiling = (
             thresholds.fewest_frames(alpha),

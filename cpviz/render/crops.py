@@ -30,7 +30,9 @@ def outline_class(picture: Image, frame: Frame, class_id: int) -> Image:
     if frame.mask is None:
         return picture
     own = cv2.resize(
-        np.float32(frame.mask == class_id), picture.shape[1::-1], None, 0, 0, cv2.INTER_AREA
+        (frame.mask == class_id).astype(np.float32),
+        picture.shape[1::-1],
+        interpolation=cv2.INTER_AREA,
     )
     around = cv2.dilate((own > 0).astype(np.uint8), np.ones((7, 7), np.uint8))
     lines = cv2.findContours(around, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]

@@ -34,13 +34,14 @@ def crop_doubt(scorer: Scorer, shot: Shot, doubt: Doubt) -> Image:
     if doubt.kind is Kind.REGION:
         scored, size = scorer.scored(shot), picture.shape[:2]
         assert isinstance(scored.prediction, PixelPrediction) and scored.frame.mask is not None
-        said = scored.prediction.probabilities.argmax(0).numpy().astype(np.int16)
-        said = cv2.resize(said, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        coarse = scored.prediction.probabilities.argmax(0).numpy().astype(np.int16)
+        said = cv2.resize(coarse, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         picture = _tinted(picture, (scored.frame.mask == doubt.label) & (said == doubt.said))
     if doubt.said_xyxy:
         corners = np.reshape(doubt.said_xyxy, (2, 2)).round().astype(int)
         weight = 1 + int(np.ptp(corners, axis=0).max()) // _LINES_ACROSS_A_CROP
-        cv2.rectangle(picture, *corners.tolist(), palette.rgb(palette.DARK.accent), weight)
+        first, last = corners.tolist()
+        cv2.rectangle(picture, first, last, palette.rgb(palette.DARK.accent), weight)
     return crop_object(picture, doubt.xyxy)
 
 

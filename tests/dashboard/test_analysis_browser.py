@@ -21,9 +21,17 @@ def finished(page, chart):
 
 
 def click_point(page, chart, index, address):
-    point = page.locator(f".st-key-{chart} .scatterlayer .point").nth(index)
-    # Plotly's layer for dragging lies over the points.
-    point.click(force=True)
+    """By its place, since Plotly replaces a point at each redraw."""
+    place = page.wait_for_function(
+        """([points, index]) => {
+            const point = document.querySelectorAll(points)[index];
+            point?.scrollIntoView({block: "center"});
+            const box = point?.getBoundingClientRect();
+            return box?.width && [box.x + box.width / 2, box.y + box.height / 2];
+        }""",
+        arg=[f".st-key-{chart} .scatterlayer .point", index],
+    )
+    page.mouse.click(*place.json_value())
     expect(page).to_have_url(re.compile(address))
 
 

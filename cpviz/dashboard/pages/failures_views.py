@@ -103,7 +103,9 @@ def weak_spots(page: Page) -> None:
     columns = st.columns(2, gap="medium")
     for by, rows in tables.items():
         if not rows.empty:
-            others = {each: chosen[each] for each in tables if each in chosen and each is not by}
+            others: dict[Facet, str] = {
+                each: chosen[each] for each in tables if each in chosen and each is not by
+            }
             with columns[by not in (Facet.CLASS, Facet.DISTANCE)]:
                 st.markdown(f"**By {by}**")
                 chart = slices_chart(rows, alpha, page.task, current_theme())

@@ -20,12 +20,15 @@ export default function ({ data: { key, saved, done } }) {
   if (known?.dataset.note === key) known = null;
   function restore() {
     const box = document.querySelector(BOX);
-    if (!box || box === known) return;
-    known = box;
-    box.dataset.note = key;
+    if (box && box !== known) {
+      known = box;
+      box.dataset.note = key;
+      box.focus();
+    }
     const draft = JSON.parse(sessionStorage.getItem(key));
-    if (draft) fill(box, draft.saved === saved ? draft.text : `${saved}\n\n${draft.text}`);
-    box.focus();
+    if (box?.dataset.note !== key || !draft) return;
+    const text = draft.saved === saved ? draft.text : `${saved}\n\n${draft.text}`;
+    if (box.value !== text) fill(box, text);
   }
   function keep({ target }) {
     if (target.dataset.note !== key) return;
@@ -33,7 +36,9 @@ export default function ({ data: { key, saved, done } }) {
   }
   const observer = new MutationObserver(restore);
   observer.observe(document.body, { childList: true, subtree: true });
-  signal.addEventListener("abort", () => observer.disconnect());
-  document.addEventListener("input", keep, { signal });
+  // Streamlit may reset a box just after it has drawn it.
+  const timer = setInterval(restore, 200);
+  signal.addEventListener("abort", () => (observer.disconnect(), clearInterval(timer)));
+  document.addEventListener("input", keep, { signal, capture: true });
   restore();
 }

@@ -17,6 +17,10 @@ def run_script(
 ) -> None:
     """Takes no room on the page. The script answers with `setTriggerValue("message", ...)`."""
     key, source = f"script-{key}", (_SCRIPTS / f"{name}.js").read_text(encoding="utf-8")
+
+    def hear() -> None:
+        on_message(st.session_state[key]["message"])
+
     st.components.v2.component(f"cpviz_{name}", js=source)(
-        key=key, data=data, on_message_change=lambda: on_message(st.session_state[key]["message"])
+        key=key, data=data, on_message_change=hear
     )

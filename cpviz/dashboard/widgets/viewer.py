@@ -1,5 +1,7 @@
 """The canvas viewer as a Streamlit component."""
 
+import struct
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -72,11 +74,20 @@ def viewer(
     )
     canvas(
         key=key,
-        data=pack(message),
+        data=_dated(key, pack(message)),
         on_view_change=relay("view", on_change and (lambda new: on_change(ViewState(**new)))),
         on_step_change=relay("step", on_step),
         on_seek_change=relay("seek", on_seek),
     )
+
+
+def _dated(key: str, content: bytes) -> bytes:
+    """Ends with the time of the last change, as a busy browser can take messages out of order."""
+    earlier, date = st.session_state.get(f"{key}-sent", (None, 0.0))
+    if hash(content) != earlier:
+        date = max(time.time(), date + 0.001)
+        st.session_state[f"{key}-sent"] = hash(content), date
+    return content + struct.pack("<d", date)
 
 
 def _serve(blob: Blob) -> str:

@@ -41,6 +41,11 @@ export default function ({ data, parentElement, setTriggerValue }) {
   parentElement.host.style.color = "var(--st-text-color)";
   viewer.report = setTriggerValue;
   viewer.setTheme(isDark(parentElement.host) ? "dark" : "light");
-  viewer.receive(message);
+  // Calls that waited together for this script to load can come in any order.
+  const date = new DataView(new Uint8Array(data.slice(-8)).buffer).getFloat64(0, true);
+  if (date >= (viewer.date ?? 0)) {
+    viewer.date = date;
+    viewer.receive(message);
+  }
   return () => parentElement.isConnected || viewer.lifetime.abort();
 }
