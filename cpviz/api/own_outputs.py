@@ -55,7 +55,8 @@ def calibrate_probabilities(
     >>> predictor.apply([[0.6, 0.3, 0.1]]).sets.tolist()
     [[True, True, False]]
     """
-    pairs = _paired(probabilities, labels)
+    table = _as_table(probabilities, labels)
+    pairs = _paired(*(part[:1] for part in table)) if table else _paired(probabilities, labels)
     first = next(pairs)
     shape = tuple(as_tensor(first[0]).shape)
     if len(shape) not in (1, 3):
@@ -73,6 +74,11 @@ def calibrate_probabilities(
     if task is Task.SEGMENTATION:
         summaries = (
             _summarise(rule, as_tensor(maps)[None], as_tensor(mask)[None]) for maps, mask in pairs
+        )
+    elif table:
+        parts = zip(*(part.split(_IMAGES_AT_ONCE) for part in table), strict=True)
+        summaries = (
+            _summarise(rule, rows[..., None, None], own[:, None, None]) for rows, own in parts
         )
     else:
         chunks = iter(lambda: list(islice(pairs, _IMAGES_AT_ONCE)), [])
@@ -107,6 +113,14 @@ def calibrate_boxes(
         for boxes, truth in _paired(predictions, truths)
     )
     return _predictor(rule, summaries, alpha, confidence)
+
+
+def _as_table(probabilities: Any, labels: Any) -> tuple[Tensor, Tensor] | None:
+    """Classified images that come as two arrays, which are slow to take row by row."""
+    arrays = all(isinstance(each, np.ndarray | Tensor) for each in (probabilities, labels))
+    if arrays and probabilities.ndim == 2 and labels.shape == probabilities.shape[:1]:
+        return as_tensor(probabilities), as_tensor(labels)
+    return None
 
 
 def _paired(outputs: Iterable[Any], labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
