@@ -17,8 +17,8 @@ from cpviz.analysis.sides import Side
 from cpviz.conformal.curves import RiskCurve
 from cpviz.conformal.metrics import METRICS, Estimate, Metric, Totals
 from cpviz.core.choices import Task
+from cpviz.evaluation.aims import listed
 from cpviz.evaluation.results import Result
-from cpviz.evaluation.verdicts import listed
 
 COMPARED = METRICS | {
     "aurc": Metric("AURC", "The area under the risk–coverage curve.", False, "{:z.4f}")

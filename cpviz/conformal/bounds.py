@@ -14,10 +14,10 @@ _BET_ON_ONE_FRAME = 7
 """Over the root of the frames, about the best bet on losses of 0 or 1 near α = 0.1."""
 
 
-def check_share(name: str, value: float) -> float:
+def check_share(name: str, value: float, example: str = "0.1 for 90% coverage") -> float:
     if not (isinstance(value, int | float) and 0 < value < 1):
         raise CpvizError(
-            f"{name} must lie between 0 and 1, such as 0.1 or 0.9; got {quoted(value)}."
+            f"{name} must lie between 0 and 1, such as {example}; got {quoted(value)}."
         )
     return value
 

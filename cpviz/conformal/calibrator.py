@@ -42,7 +42,7 @@ def check_shift(rule: type[Rule], shift: Shift, confidence: float | None) -> Non
     if method.scales_probability and not rule.thresholds_probability:
         raise CpvizError(f"'{shift}' scales probabilities, so it needs a method such as 'sets'.")
     if confidence is not None:
-        check_share("The confidence", confidence)
+        check_share("The confidence", confidence, "0.9 for 90%")
         if not method.guaranteed:
             raise CpvizError(f"'{shift}' has no guarantee to give with a confidence.")
 

@@ -9,8 +9,9 @@ from typing import Any
 from cpviz.conformal.metrics import Estimate, percent
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.choices import Shift
+from cpviz.evaluation.aims import listed
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.verdicts import Promise, Standing, listed
+from cpviz.evaluation.verdicts import Promise, Standing
 
 _NEARLY = 0.9
 _POOLED_GAP = 0.03
@@ -185,6 +186,6 @@ class Result:
         ]
 
     def _fallback_note(self) -> list[str]:
-        if not (names := self.promise.fallback):
+        if not (names := self.promise.fallback_in_words):
             return []
         return [f"No threshold of their own in some split at α = {self.alpha:g}: {listed(names)}."]

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from cpviz.conformal.metrics import percent, wilson_interval
-from cpviz.conformal.rules.rule import Constraint, Rule
+from cpviz.conformal.rules.rule import Constraint
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.conformal.thresholds import PROOF_CONFIDENCE, Reach, Thresholds
-from cpviz.core.choices import Shift, Task
+from cpviz.core.choices import Shift
+from cpviz.evaluation.aims import Aims, listed
 from cpviz.weather import Weather
 
-_MOST_NAMES = 8
 _FRAMES_TO_JUDGE_A_CEILING = 20
 
 
@@ -27,15 +27,32 @@ class Standing(StrEnum):
     UNREACHABLE = "Unreachable"
 
     @property
+    def is_guarantee(self) -> bool:
+        return self in (Standing.GUARANTEED, Standing.MIX)
+
+    @property
     def tone(self) -> str:
-        if self in (Standing.GUARANTEED, Standing.MIX):
+        """Never "error": that is for a promise that was measured to be broken."""
+        if self.is_guarantee:
             return "good"
         if self in (Standing.UNPROVEN, Standing.BORROWED, Standing.NO_GUARANTEE):
             return "info"
-        return "error" if self is Standing.UNREACHABLE else "warning"
+        return "warning"
 
 
 MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡", Standing.TRIVIAL: "‡"}
+_HEADLINES = {
+    Standing.GUARANTEED: "{Does}, on average.",
+    Standing.MIX: "{Does}, on average over a mix of simulated weather.",
+    Standing.UNPROVEN: "Aims to {do}, but that is not proven.",
+    Standing.BORROWED: "Aims to {do}, but was calibrated on other data.",
+    Standing.NO_GUARANTEE: "Aims to {do}, but cannot promise it here.",
+    Standing.WITHDRAWN: "Cannot promise to {do} in so unfamiliar a frame.",
+    Standing.TRIVIAL: "Rules nothing out in trying to {do}.",
+    Standing.TOO_FEW: "Has too few labelled frames to promise to {do}.",
+    Standing.UNREACHABLE: "Cannot promise to {do}, even by keeping every box.",
+}
+UNFAMILIAR = "This frame is unlike the frames that calibrated."
 
 
 @dataclass(frozen=True)
@@ -79,6 +96,8 @@ class Situation:
 @dataclass(frozen=True)
 class Promise:
     standing: Standing
+    headline: str
+    """One sentence without jargon. It reads as a promise only where one is made."""
     aim: str
     """What the rule aims for, whether or not it is guaranteed."""
     reason: str
@@ -88,6 +107,8 @@ class Promise:
     rules_nothing_out: bool = False
     fallback: tuple[str, ...] = ()
     """Classes and groups without a threshold of their own."""
+    fallback_in_words: tuple[str, ...] = ()
+    """Those of them that some label judges."""
 
     @property
     def holds(self) -> bool:
@@ -109,67 +130,42 @@ def promise(thresholds: Thresholds, origin: Origin, alpha: float, situation: Sit
     shifted = (weather and str(weather)) != origin.weather
     severity = int(weather.severity) if weather and shifted and origin.bank else 0
     unproven = reach.unproven[min(severity, len(reach.unproven) - 1)]
+    aims = Aims(thresholds.rule, origin.unjudged, origin.unlabelled)
     standing, reason = (
-        _shortfall(thresholds, origin, alpha, situation, reach)
+        _shortfall(thresholds, origin, alpha, situation, reach, aims)
         or _broken_assumption(thresholds, origin, situation, reach, shifted)
         or _doubt(reach, unproven, severity)
         or _conditions(thresholds, origin, reach, weather if shifted else None)
     )
-    holds = standing in (Standing.GUARANTEED, Standing.MIX)
-    rule, lacking = thresholds.rule, (*reach.fallback, *(unproven if holds else ()))
+    if situation.alarm and standing.is_guarantee:
+        standing, reason = Standing.WITHDRAWN, UNFAMILIAR
+    elif situation.alarm:
+        reason += f" {UNFAMILIAR}"
+    lacking = (*reach.fallback, *(unproven if standing.is_guarantee else ()))
+    verb, rest = (goal := aims.goal(alpha)).split(" ", 1)
     return Promise(
         standing,
-        _aim(rule, alpha, lacking) + _in_each(origin.conditions),
+        _HEADLINES[standing].format(do=goal, Does=f"{verb.capitalize()}s {rest}"),
+        aims.exactly(alpha, lacking) + _in_each(origin.conditions),
         reason,
-        _limits(rule, origin, lacking),
+        aims.limits(lacking),
         reach.trivial or reach.trivial_splits > 0.5,
         tuple(each.name for each in reach.fallback),
+        tuple(aims.names(reach.fallback)),
     )
-
-
-def listed(names: Sequence[str]) -> str:
-    """
-    >>> listed(["a", "b", "c"])
-    'a, b and c'
-    """
-    shown = [name[:40] for name in names[:_MOST_NAMES]]
-    *first, last = shown + [f"{len(names) - len(shown)} more"] * (len(names) > len(shown))
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def _group_name(name: str) -> str:
-    return f"{name} classes" if name in ("static", "dynamic") else name
-
-
-def _aim(rule: Rule, alpha: float, lacking: Sequence[Constraint]) -> str:
-    held = [each for each in rule.constraints if each.within is not None and each not in lacking]
-    groups = [_group_name(each.name) for each in held if not each.is_class]
-    if {"vehicles", "people"} <= set(groups):
-        groups = [name for name in groups if name != _group_name("dynamic")]
-    classes = ["each class that is not too rare"] * any(each.is_class for each in held)
-    return rule.aim(alpha) + (f", also for {listed(groups + classes)}" if held else "")
 
 
 def _in_each(conditions: Sequence[str]) -> str:
     return f", in each of {listed(conditions)}" if conditions else ""
 
 
-def _limits(rule: Rule, origin: Origin, lacking: Sequence[Constraint]) -> str:
-    sentences = []
-    if origin.unlabelled and rule.task is not Task.CLASSIFICATION:
-        covered = [name for name in rule.classes if name not in origin.unlabelled]
-        sentences.append(
-            f"It covers {listed(covered)}; no label judges {listed(origin.unlabelled)}."
-        )
-    if groups := [_group_name(each.name) for each in lacking if not each.is_class]:
-        cause = "too few frames show them" + " or they are found too seldom" * rule.has_ceiling
-        names = listed(list(dict.fromkeys(groups)))
-        sentences.append(f"Not covered on their own: {names}, as {cause}.")
-    return " ".join(sentences)
-
-
 def _shortfall(
-    thresholds: Thresholds, origin: Origin, alpha: float, situation: Situation, reach: Reach
+    thresholds: Thresholds,
+    origin: Origin,
+    alpha: float,
+    situation: Situation,
+    reach: Reach,
+    aims: Aims,
 ) -> tuple[Standing, str] | None:
     rule = thresholds.rule
     ceiling = reach.ceiling if situation.ceiling is None else situation.ceiling
@@ -192,7 +188,7 @@ def _shortfall(
     if reach.unmet:
         holding = " with objects" * rule.has_ceiling
         if reach.unmet[0].within is not None:
-            holding = f" with {_group_name(reach.unmet[-1].name)}"
+            holding = f" with {aims.name(reach.unmet[-1])}"
         if origin.conditions:
             holding += f" in {origin.conditions[reach.condition]}"
         enough = reach.frames_needed and reach.frames_needed > reach.frames
@@ -225,8 +221,6 @@ def _broken_assumption(
         reason = (
             "Neighbouring frames of a sequence are not independent, so coverage is only measured."
         )
-    elif situation.alarm:
-        return Standing.WITHDRAWN, "This frame is unlike every frame that calibrated."
     elif not situation.same_pool:
         return Standing.BORROWED, (
             f"The calibration comes from {origin}. It serves these frames only if they are drawn "

@@ -17,7 +17,7 @@ from cpviz.evaluation import running, selection
 from cpviz.evaluation.calibration import Role
 from cpviz.evaluation.calibration_file import load_calibration, save_calibration
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.verdicts import Standing
+from cpviz.evaluation.verdicts import UNFAMILIAR, Standing
 from cpviz.scoring.scorer import Shot
 from tests.dashboard.harness import (
     PATIENCE_SECONDS,
@@ -92,13 +92,14 @@ def test_unlabelled_frames_get_the_shipped_calibration_at_once(shipped, photos, 
     assert standing(drawn) is Standing.BORROWED and not running_jobs()
 
 
-def test_the_alarm_withdraws_the_guarantee(shipped, photos, drawn):
+def test_the_alarm_withdraws_nothing_from_a_borrowed_calibration(shipped, photos, drawn):
     own = load_calibration(shipped)
     # Random weights see all pictures alike, so it is the calibration that is made unfamiliar.
     alarm = replace(own.alarm, embeddings=-own.alarm.embeddings)
     save_calibration(replace(own, alarm=alarm), shipped)
     open_page(data=photos, **PIXELS)
-    assert standing(drawn) is Standing.WITHDRAWN
+    assert standing(drawn) is Standing.BORROWED
+    assert UNFAMILIAR in drawn["first"].promise(0.1).reason
 
 
 def test_the_card_tells_the_ceiling_that_was_measured_in_this_weather(drawn):

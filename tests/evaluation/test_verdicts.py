@@ -1,5 +1,8 @@
 """What is promised for a detector, whose objects may lie beyond every threshold."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +13,7 @@ from cpviz.conformal.rules.box_sets import BoxSets, Margins
 from cpviz.conformal.rules.rule import Losses
 from cpviz.conformal.shift.methods import Signals
 from cpviz.core.choices import Shift, Task
-from cpviz.evaluation.verdicts import Origin, Situation, Standing, promise
+from cpviz.evaluation.verdicts import UNFAMILIAR, Origin, Situation, Standing, promise
 from cpviz.weather import Weather
 
 CARS, MARGINS = (rule(Task.DETECTION, ["car"], ["vehicles"]) for rule in (BoxSets, Margins))
@@ -108,3 +111,30 @@ def test_the_loosest_threshold_is_no_success():
 )
 def test_a_miss_among_few_frames_does_not_condemn_the_detector(found, never, standing):
     assert verdict(one_object_a_frame(CARS, [5] * found + [NEVER] * never)).standing is standing
+
+
+def test_only_a_guarantee_is_worded_as_one_or_withdrawn_and_none_is_red():
+    sure, fog = one_object_a_frame(CARS, [5] * 500), Weather("fog", 3)
+    banked = Origin("data", 500, bank=("fog",))
+    cases = [
+        (sure, Origin("data", 500), Situation(True)),
+        (sure, banked, Situation(True, fog)),
+        (sure, Origin("data", 500), Situation(True, fog)),
+        (sure, banked, Situation(False)),
+        (sure, banked, Situation(True, ceiling=0.5)),
+        (one_object_a_frame(CARS, range(1, 51)), banked, Situation(True)),
+        (one_object_a_frame(CARS, [5] * 3), banked, Situation(True)),
+        (one_object_a_frame(CARS, [LEVELS - 1] * 500), banked, Situation(True)),
+    ]
+    seen = {}
+    for thresholds, origin, situation in cases:
+        calm = promise(thresholds, origin, 0.1, situation)
+        alarmed = promise(thresholds, origin, 0.1, replace(situation, alarm=True))
+        kept = Standing.WITHDRAWN if calm.standing.is_guarantee else calm.standing
+        assert alarmed.standing is kept and UNFAMILIAR in alarmed.reason
+        seen |= {each.standing: each.headline for each in (calm, alarmed)}
+    assert set(seen) == set(Standing) and all(each.tone != "error" for each in seen)
+    assert seen[Standing.GUARANTEED] == "Finds at least 9 in 10 objects, on average."
+    for standing, headline in seen.items():
+        assert headline.startswith("Finds") == standing.is_guarantee
+        assert standing.is_guarantee or re.search("but|Cannot|too few|trying", headline)

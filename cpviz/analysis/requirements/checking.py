@@ -19,11 +19,11 @@ from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Shift, Task
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Dataset
+from cpviz.evaluation.aims import listed
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample
 from cpviz.evaluation.sample_records import Records
-from cpviz.evaluation.verdicts import listed
 from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.sources.source import PredictionSource
 

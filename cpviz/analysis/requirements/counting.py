@@ -23,10 +23,10 @@ from cpviz.core.errors import CpvizError, FrameError, quoted
 from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.predictions import BoxPrediction
 from cpviz.core.progress import Progress
+from cpviz.evaluation.aims import listed
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.evaluation.sample_records import Records
-from cpviz.evaluation.verdicts import listed
 from cpviz.scoring.job import READERS
 from cpviz.scoring.scorer import Scored, Shot
 from cpviz.weather import Weather

@@ -33,6 +33,7 @@ class BoxSets(Rule):
 
     name, title, cost = "sets", "Prediction sets", "boxes_per_frame"
     tasks = (Task.DETECTION,)
+    goal = "find at least {most} {items}"
     has_ceiling = True
     guards_groups = True
     # With less, a single faint object would set the threshold, and flood every frame with boxes.
@@ -150,6 +151,7 @@ class Margins(BoxSets):
     """Also widen each box until it contains its object. The two steps share α."""
 
     name, title = "margins", "Sets with margins"
+    goal = "enclose at least {most} {items} in a box"
 
     def aim(self, alpha: float) -> str:
         return f"{super().aim(alpha)}, and lie inside its outer box"

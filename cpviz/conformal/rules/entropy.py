@@ -90,6 +90,7 @@ class Abstain(_EntropyRule):
     """Calibrated so that at most α of the pixels are kept and wrong."""
 
     name, title = "abstain", "Abstain"
+    goal = "give a wrong class to at most {few} {items}"
     abstention_covers = True
 
     def aim(self, alpha: float) -> str:
@@ -107,6 +108,7 @@ class Entropy(_EntropyRule):
     """Liu and Mohanty's equations 1 and 3: keep the 1 − α least uncertain pixels."""
 
     name, title = "entropy", "Entropy (paper)"
+    goal = "keep a class, right or wrong, for about {most} {items}"
     published = True
     target = "kept"
     abstention_covers = False

@@ -30,6 +30,7 @@ class PixelDecision:
 
 class PixelRule(Rule):
     tasks: tuple[Task, ...] = (Task.SEGMENTATION, Task.CLASSIFICATION)
+    goal = "include the right class for at least {most} {items}"
 
     @abstractmethod
     def decide(self, probabilities: Tensor, levels: Tensor) -> PixelDecision:

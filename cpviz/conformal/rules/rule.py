@@ -94,6 +94,8 @@ class Rule(ABC):
     """As `--method` takes it."""
     title: ClassVar[str]
     tasks: tuple[Task, ...]
+    goal: ClassVar[str]
+    """`aim` for anyone, from a regular verb on. {most} is 1 − α as odds, and {few} is α."""
     cost: ClassVar[str]
     """The metric that the guarantee is paid for with."""
     target = "coverage"
