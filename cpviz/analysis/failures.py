@@ -13,7 +13,7 @@ from cpviz.analysis.facets import BANDS, Facet, Filter, banded
 from cpviz.analysis.kinds import Looks, look_of
 from cpviz.analysis.mistakes import CORNERS, Mistakes
 from cpviz.analysis.shortfalls import Search, search_slices
-from cpviz.core.choices import Task
+from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import surviving
 from cpviz.core.predictions import BoxPrediction
@@ -223,7 +223,8 @@ def hunt_failures(
 ) -> Iterator[Failures]:
     """Yield the failures so far now and then, and at the end. Records are dropped on the way."""
     calibration.require(scorer)
-    pool = gather_pool(dataset, scorer.task, scorer.source.fitted_on, limit, progress)
+    costly = bool(weather) or scorer.identity.mode is not Mode.VANILLA
+    pool = gather_pool(dataset, scorer.task, scorer.source.fitted_on, limit, progress, costly)
     weathers = tuple(dict.fromkeys((weather, None)))
     parts: list[list[Mistakes]] = [[] for _ in weathers]
     arrived: dict[int, dict[int, Record]] = {}

@@ -19,7 +19,6 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.results import Result
 from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.evaluation.sample_records import Records
-from cpviz.models.training.vae import load_vae
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
 SHIFTS = (Shift.NONE, Shift.ADAPTIVE, Shift.RLSCP, Shift.WQLCP, Shift.WEIGHTED)
@@ -187,7 +186,7 @@ class WeatherGrid:
                 self.changes += 1
 
     def _signals(self, evaluation: Evaluation) -> dict[str, float]:
-        alarm, vae = self._calibrations[Shift.NONE, None].alarm, load_vae(evaluation.experiment.vae)
+        alarm, vae = self._calibrations[Shift.NONE, None].alarm, evaluation.experiment.vae
         found: dict[str, list[torch.Tensor]] = {}
         for record in evaluation.batches:
             signals = {

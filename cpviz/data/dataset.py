@@ -107,6 +107,8 @@ class Dataset:
     dynamic: frozenset[str] | None = None
     """The classes that the user marked as dynamic; None decides by name."""
     generated: bool = False
+    costly_frames: int | None = None
+    """Unless a limit is set, only the first so many are put in weather or run in a slow mode."""
     notes: tuple[str, ...] = ()
     """What the reader chose, assumed or left out. Shown wherever a result is."""
     coco_ids: CocoIds | None = None

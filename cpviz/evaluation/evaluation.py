@@ -100,6 +100,7 @@ class Evaluation:
             ),
             *(note for pool in sample.pools for note in pool.kinship.notes),
             *(note for scorer in sample.scorers for note in scorer.source.notes()),
+            *experiment.thrift(),
             *[f"The model chooses among the data's {subset} ImageNet classes only."] * bool(subset),
         ]
         return Omissions(

@@ -7,7 +7,7 @@ from cpviz.conformal.calibrator import check_shift
 from cpviz.conformal.rules import rule_named, rules_for
 from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.shift.methods import SHIFT_METHODS
-from cpviz.core.choices import DEFAULT_METHOD, MOST_SPLITS, USUAL_SPLITS, Shift, Task
+from cpviz.core.choices import DEFAULT_METHOD, MOST_SPLITS, USUAL_SPLITS, Mode, Shift, Task
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.dataset import Dataset
 from cpviz.scoring.sources.source import PredictionSource
@@ -108,6 +108,17 @@ class Experiment:
         severities = SEVERITIES if self.chosen_shift is Shift.ADAPTIVE else ()
         drawn = (Weather(self.bank[(frame + each) % len(self.bank)], each) for each in severities)
         return [(frame, weather) for weather in (self.calibration_weather, *drawn)]
+
+    def thrift(self) -> list[str]:
+        """A note, if costly passes are spent on some of the frames only."""
+        slow = self.source.identity.mode is not Mode.VANILLA
+        weathered = self.weather or any(weather for _, weather in self.copies(0))
+        return [
+            f"Weather and the slower modes use the first {data.costly_frames} frames of "
+            f"{data.name}, unless a limit asks for more."
+            for data in (self.data, self.test_data)
+            if data and data.costly_frames and not self.limit and (slow or weathered)
+        ]
 
     def require_labels(self) -> None:
         for dataset in filter(None, (self.data, self.test_data)):

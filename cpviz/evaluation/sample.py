@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpviz.conformal.shift.methods import SHIFT_METHODS
-from cpviz.core.choices import Task
+from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.progress import Progress, no_progress
@@ -42,6 +42,8 @@ class Pool:
     """Of frames that are left out, as they show a picture that was used elsewhere."""
     unreadable: tuple[str, ...]
     """A message for each frame that could not be read."""
+    weathered: int
+    """So many, from the first, are put in simulated weather."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -76,12 +78,19 @@ def _signatures(entries: Sequence[Entry], job_size: int) -> Iterator[Signatures 
 
 
 def gather_pool(
-    dataset: Dataset, task: Task, used: Signatures, limit: int | None, progress: Progress
+    dataset: Dataset,
+    task: Task,
+    used: Signatures,
+    limit: int | None,
+    progress: Progress,
+    costly: bool = False,
 ) -> Pool:
     """The first `limit` readable frames that show none of the `used` pictures, nor neighbour one.
 
-    If any frame has labels for the task, only those count.
+    If any frame has labels for the task, only those count. `costly` work may take fewer.
     """
+    weathered = limit or dataset.costly_frames
+    limit = weathered if costly else limit
     listed = dataset.labelled(task) or dataset.entries
     if limit and task is Task.CLASSIFICATION:
         # Class folders are listed class by class, so the first ones would be no sample.
@@ -115,7 +124,7 @@ def gather_pool(
         raise CpvizError(f"No frame of {dataset.name} can be used: {'; '.join(causes)}")
     entries, signatures = zip(*kept, strict=True)
     excluded = np.array([each for _, each in seen_elsewhere], np.uint8).reshape(-1, used.shape[1])
-    return Pool(entries, np.stack(signatures), excluded, tuple(unreadable))
+    return Pool(entries, np.stack(signatures), excluded, tuple(unreadable), weathered or len(kept))
 
 
 @dataclass(frozen=True)
@@ -144,7 +153,8 @@ class Sample:
         for dataset in filter(None, (data, test_data)):
             scorers.append(Scorer.of(source, dataset, subset, experiment.seed))
             scorers[-1].labelling.require_overlap(source.identity, dataset)
-            pools.append(gather_pool(dataset, source.task, used, experiment.limit, progress))
+            slow = source.identity.mode is not Mode.VANILLA
+            pools.append(gather_pool(dataset, source.task, used, experiment.limit, progress, slow))
             used = np.concatenate([used, pools[-1].signatures])
         return Sample(tuple(pools), tuple(scorers), _splits(experiment, pools))
 
@@ -160,6 +170,11 @@ class Sample:
             [at + pool.kinship.block for at, pool in zip(starts, self.pools, strict=False)]
         )
 
+    @cached_property
+    def weathered(self) -> NDArray[np.bool_]:
+        """Whether each frame may be put in simulated weather."""
+        return np.concatenate([np.arange(len(pool)) < pool.weathered for pool in self.pools])
+
     def conditions(self, frames: Indices) -> tuple[tuple[str, ...], Indices]:
         """The real conditions among these frames, and each frame's index into them."""
         own = [self.entries[frame].condition or "unknown" for frame in frames.tolist()]
@@ -173,7 +188,8 @@ class Sample:
         """All that the splits need, with the sides taking turns, so that results come early."""
         shuffle = np.random.default_rng(experiment.seed).permutation
         shots: list[ShotId] = []
-        listed = np.zeros((2, len(self.entries)), bool)
+        in_weather = (experiment.weather, any(weather for _, weather in experiment.copies(0)))
+        listed = np.stack([~self.weathered & bool(each) for each in in_weather])
         for split in self.splits:
             tests, calibrations = (
                 shuffle(frames[~seen[frames]]).tolist()

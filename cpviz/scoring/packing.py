@@ -19,12 +19,14 @@ def pack(tensors: Mapping[str, Tensor]) -> bytes:
     return zstandard.compress(safetensors.numpy.save(arrays), 1)
 
 
-def unpack(*contents: bytes) -> dict[str, Tensor]:
-    """The tensors of several are joined along their first axis."""
+def unpack(*contents: bytes, defaults: Mapping[str, np.ndarray] = {}) -> dict[str, Tensor]:
+    """The tensors that several have in common are joined along their first axis."""
     decompress = zstandard.ZstdDecompressor().decompress
-    first, *others = (safetensors.numpy.load(decompress(content)) for content in contents)
+    every = [{**defaults, **safetensors.numpy.load(decompress(each))} for each in contents]
+    first, *others = every
     if others:
-        first = {name: np.concatenate([each[name] for each in (first, *others)]) for name in first}
+        common = set(first).intersection(*others)
+        first = {name: np.concatenate([each[name] for each in every]) for name in sorted(common)}
     return {name: torch.from_numpy(array) for name, array in first.items()}
 
 

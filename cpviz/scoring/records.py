@@ -4,7 +4,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.rules.rule import Rule
-from cpviz.conformal.shift.difficulty import Looks
+from cpviz.conformal.shift.difficulty import LOOKS, Looks
 from cpviz.conformal.shift.methods import SHIFT_METHODS, Signals
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
@@ -24,12 +24,15 @@ from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import BoxPrediction, PixelPrediction, Prediction
 from cpviz.data.dataset import Frame
-from cpviz.models.training.vae import Vae, load_vae, patches, thumbnail
+from cpviz.models.training.vae import SHIPPED, load_vae, patches, thumbnail
 from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.packing import pack, unpack
 
 BATCH = 256
 _BYTES_IN_MEMORY = 32 << 20
+MEASURES = (*LOOKS, *SHIPPED)
+"""All that is ever read off a record's views, but for the loss of a user's own VAE."""
+_UNKNOWN = np.full((1, len(MEASURES)), np.nan, np.float32)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Record:
     thumbnail: Tensor
     patches: Tensor
     """Each is (pictures, 3, 64, 64), so that any VAE can judge them later."""
+    known: Tensor = field(default_factory=lambda: torch.from_numpy(_UNKNOWN))
+    """(pictures, MEASURES) of prepared records, whose views are blank. Otherwise NaN."""
 
     @staticmethod
     def of(
@@ -65,6 +70,7 @@ class Record:
             torch.cat([each.embedding for each in records]),
             torch.cat([each.thumbnail for each in records]),
             torch.cat([each.patches for each in records]),
+            torch.cat([each.known for each in records]),
         )
 
     def signals(self, rule: Rule, shift: Shift, vae: str) -> Signals:
@@ -76,19 +82,31 @@ class Record:
         signals = Signals(difficulty, self.embedding.to(device) if method.uses_embedding else None)
         if not method.uses_vae:
             return signals
-        losses = self.reconstruction_loss(fitted := load_vae(vae)).to(device)
-        of_patches = torch.full_like(losses, fitted.sees_patches, dtype=torch.bool)
+        losses = self.reconstruction_loss(vae).to(device)
+        of_patches = torch.full_like(losses, load_vae(vae).sees_patches, dtype=torch.bool)
         return replace(signals, reconstruction=losses, of_patches=of_patches)
 
-    def difficulty(self, rule: Rule) -> Tensor:
-        views = (view.to(self.summary.device) for view in (self.thumbnail, self.patches))
-        return rule.difficulty(self.summary, Looks(*views))
+    @property
+    def looks(self) -> Looks:
+        parts = (self.thumbnail, self.patches, self.known.T)
+        thumbnails, own_patches, known = (each.to(self.summary.device) for each in parts)
+        return Looks(thumbnails, own_patches, dict(zip(MEASURES, known, strict=True)))
 
-    def reconstruction_loss(self, vae: Vae) -> Tensor:
-        return vae.losses(self.patches if vae.sees_patches else self.thumbnail)[0]
+    def difficulty(self, rule: Rule) -> Tensor:
+        return rule.difficulty(self.summary, self.looks)
+
+    def reconstruction_loss(self, vae: str) -> Tensor:
+        looks = self.looks
+        assert vae in SHIPPED or self.known.isnan().all(), "A prepared record has no views."
+
+        def of_views() -> Tensor:
+            fitted = load_vae(vae)
+            return fitted.losses(looks.patches if fitted.sees_patches else looks.thumbnails)[0]
+
+        return looks.measure(vae, of_views)
 
     def to_bytes(self) -> bytes:
-        own = {"embedding": self.embedding, "thumbnail": self.thumbnail, "patches": self.patches}
+        own = {name: each for name, each in vars(self).items() if name != "summary"}
         return pack(
             {**self.summary.columns, **own, "classes": torch.tensor([self.summary.classes])}
         )
@@ -96,10 +114,10 @@ class Record:
     @staticmethod
     def from_bytes(*contents: bytes) -> "Record":
         """Several are joined."""
-        tensors = unpack(*contents)
-        names = ("classes", "embedding", "thumbnail", "patches")
-        classes, embedding, *views = map(tensors.pop, names)
-        return Record(Summary(len(embedding), int(classes[0]), tensors), embedding, *views)
+        tensors = unpack(*contents, defaults={"known": _UNKNOWN})
+        names = ("classes", "embedding", "thumbnail", "patches", "known")
+        classes, embedding, *rest = map(tensors.pop, names)
+        return Record(Summary(len(embedding), int(classes[0]), tensors), embedding, *rest)
 
 
 class Spool:

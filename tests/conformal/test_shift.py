@@ -10,7 +10,7 @@ from cpviz.conformal.rules.entropy import Abstain, Entropy
 from cpviz.conformal.rules.pixel_sets import ClassSets, Sets
 from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.density_ratio import density_ratio, fit_density_ratio
-from cpviz.conformal.shift.difficulty import Looks, contrast
+from cpviz.conformal.shift.difficulty import Looks
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.shift.online import STEP, OnlineThreshold
 from cpviz.conformal.summaries.boxes import summarise_boxes
@@ -207,7 +207,7 @@ def test_weather_that_hides_objects_is_marked_and_does_not_flood_clear_frames():
 def test_difficulty_rises_as_contrast_fades_and_ignores_labels():
     probabilities, truth = noisy_pixels(2)
     stripes = (torch.arange(64) % 2).expand(2, 3, 64, 64) * torch.tensor([200, 2]).view(2, 1, 1, 1)
-    sharp, faded = contrast(stripes.byte())
+    sharp, faded = Looks(*[stripes.byte()] * 2).contrast
     assert (sharp, faded) == (pytest.approx(100 / 255), pytest.approx(1 / 255))
     rule = for_pixels(Sets)
     labelled, unlabelled = (

@@ -52,6 +52,16 @@ def all_figures(evaluation, alpha=0.3):
     ]
 
 
+def test_only_the_first_frames_of_large_demo_data_take_costly_passes(streets, model_runs):
+    data = replace(open_dataset(streets), costly_frames=6)
+    foggy = evaluate(experiment(data, weather=FOG, shift=Shift.NONE, splits=20))
+    assert (foggy.frames.tolist(), foggy.at(0.3).n_calibration) == ([*range(6)], 6)
+    assert len(model_runs) == 12 + 6
+    assert "first 6 frames" in foggy.at(0.3).notes()[-1]
+    assert evaluate(experiment(data, mode=Mode.MC_DROPOUT)).scored == 6
+    assert evaluate(experiment(data, weather=FOG, calibration_weather=FOG, limit=9)).scored == 9
+
+
 def test_alpha_split_and_rule_never_rerun_the_model(streets, model_runs):
     first = result(experiment(streets))
     assert len(model_runs) == 12

@@ -7,7 +7,8 @@ calibration; these constants only set the cost.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -31,14 +32,39 @@ _HARDEST_BY_GRATING = 395
 """A harsh picture keeps its detail, so it needs less than the densest fog."""
 _STRONG_SHARE = 0.02
 _STRAY_PIXELS = 20
+LOOKS = ("contrast", "edges", "fine_edges", "tonal_range")
 
 
-class Looks(NamedTuple):
-    """Two views of each frame, as (frames, 3, 64, 64) uint8."""
+@dataclass(frozen=True)
+class Looks:
+    """What each frame's picture is like. Each of LOOKS is (frames,), and worked out when asked."""
 
     thumbnails: Tensor
     patches: Tensor
-    """At the frame's own resolution."""
+    """Two views, as (frames, 3, 64, 64) uint8. The patches have the frame's own resolution."""
+    known: Mapping[str, Tensor] = field(default_factory=dict)
+    """Measures of the frames whose views were not kept, and NaN for the others."""
+
+    def measure(self, name: str, of_views: Callable[[], Tensor]) -> Tensor:
+        if (known := self.known.get(name)) is None:
+            return of_views()
+        return known if known.isfinite().all() else known.where(known.isfinite(), of_views())
+
+    @property
+    def contrast(self) -> Tensor:
+        return self.measure("contrast", lambda: _steps(self.thumbnails).mean(1))
+
+    @property
+    def edges(self) -> Tensor:
+        return self.measure("edges", lambda: _edges(self.thumbnails))
+
+    @property
+    def fine_edges(self) -> Tensor:
+        return self.measure("fine_edges", lambda: _edges(self.patches))
+
+    @property
+    def tonal_range(self) -> Tensor:
+        return self.measure("tonal_range", lambda: _tonal_range(self.thumbnails))
 
 
 def _grey(pictures: Tensor) -> Tensor:
@@ -51,17 +77,13 @@ def _steps(pictures: Tensor) -> Tensor:
     return torch.cat([grey.diff(dim=1).flatten(1), grey.diff().flatten(1)], 1).abs_()
 
 
-def contrast(pictures: Tensor) -> Tensor:
-    return _steps(pictures).mean(1)
-
-
-def edges(pictures: Tensor) -> Tensor:
+def _edges(pictures: Tensor) -> Tensor:
     """(frames,) the step that the strongest 2% reach. Unlike contrast, it ignores empty space."""
     steps = _steps(pictures)
     return steps.topk(round(_STRONG_SHARE * steps.shape[1]), sorted=False).values.amin(1)
 
 
-def tonal_range(pictures: Tensor) -> Tensor:
+def _tonal_range(pictures: Tensor) -> Tensor:
     """(frames,) from the darkest to the brightest. A veil lifts the one; night lowers the other."""
     grey = _grey(pictures).flatten(1)
     brightest, darkest = (grey.topk(_STRAY_PIXELS, largest=end) for end in (True, False))
@@ -73,7 +95,7 @@ def _faded(contrast: Tensor, enough: float, levels: float) -> Tensor:
 
 
 def pixel_fading(looks: Looks) -> Tensor:
-    return _faded(contrast(looks.thumbnails), *_PIXELS_FADE)
+    return _faded(looks.contrast, *_PIXELS_FADE)
 
 
 def _hesitation(summary: Summary) -> Tensor:
@@ -91,9 +113,9 @@ def image_difficulty(summary: Summary, looks: Looks) -> Tensor:
     not reach that far. The picture has to look damaged too: washed out, or harsher than a photo.
     """
     usual, levels = _IMAGE_EDGES_GRATE
-    grating = levels * (edges(looks.patches) / usual).clamp(min=1).log()
-    fading = _faded(edges(looks.thumbnails), *_IMAGE_EDGES_FADE)
-    fading += _faded(tonal_range(looks.thumbnails), *_IMAGE_TONES_FADE)
+    grating = levels * (looks.fine_edges / usual).clamp(min=1).log()
+    fading = _faded(looks.edges, *_IMAGE_EDGES_FADE)
+    fading += _faded(looks.tonal_range, *_IMAGE_TONES_FADE)
     plain = _IMAGE_LEVELS_AT_FULL_ENTROPY * _hesitation(summary) + fading
     return (plain + grating).clamp(max=_HARDEST_BY_GRATING).maximum(plain).clamp(max=_HARDEST_IMAGE)
 
@@ -104,4 +126,4 @@ def box_difficulty(summary: Summary, looks: Looks) -> Tensor:
     best = levels.new_full((summary.frames,), LOOSEST)
     best.scatter_reduce_(0, summary.frame_of("box"), levels, "amin")
     usual = int(probability_level(torch.tensor(_USUAL_BEST_SCORE)))
-    return best - usual + _faded(contrast(looks.thumbnails), *_BOXES_FADE)
+    return best - usual + _faded(looks.contrast, *_BOXES_FADE)

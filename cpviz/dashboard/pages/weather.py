@@ -55,13 +55,14 @@ _VIEWS = {"frame": "One frame", "methods": "The methods in sum", "signals": "Shi
 
 
 def show_weather(choices: Choices) -> None:
+    usual = choices.limit or choices.dataset.costly_frames or _FRAME_LIMITS[1]
     with title_row("Does the promise survive bad weather?"):
         limit = address.choice(
             st.selectbox,
             "Frames",
             "grid_frames",
-            sorted({*_FRAME_LIMITS, choices.limit or _FRAME_LIMITS[1]}),
-            default=choices.limit or _FRAME_LIMITS[1],
+            sorted({*_FRAME_LIMITS, usual}),
+            default=usual,
             format_func="Up to {} frames".format,
             label_visibility="collapsed",
             width=170,

@@ -1,7 +1,7 @@
 """Generated scenes as datasets."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from cpviz.core.choices import Task
@@ -18,6 +18,8 @@ _KITTI_WH = (1242, 375)
 _DRIVE_SEED = 7
 _FIRST_SCENE_SEED = 1_000_003
 _FRAMES_PER_SECOND = 10
+_SCENES_IN_ALL_WEATHER = 80
+"""So many ship prepared in every weather and mode."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,14 @@ def _drawn(entry: SceneEntry) -> Frame:
     return Frame(entry.name, *render(entry.seed, seconds, entry.size_wh))
 
 
-def generated_scenes(count: int = 60, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
+def generated_scenes(count: int = 300, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
     """Independent draws from one distribution of streets, so they suit calibration."""
     entries = [
         SceneEntry(f"generated-{index:03d}", _TASKS, None, 0, _FIRST_SCENE_SEED + index, size_wh)
         for index in range(count)
     ]
-    return _dataset("Generated scenes", entries)
+    costly = _SCENES_IN_ALL_WEATHER if count > _SCENES_IN_ALL_WEATHER else None
+    return replace(_dataset("Generated scenes", entries), costly_frames=costly)
 
 
 def generated_drive(count: int = 40, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:
