@@ -3,5 +3,5 @@
 from cpviz.dashboard.pages.tour import show_tour
 from cpviz.dashboard.shell import page
 
-with page("tour", without=["task", "weather", "alpha"]) as choices:
+with page("tour", without=["weather", "alpha"]) as choices:
     show_tour(choices)

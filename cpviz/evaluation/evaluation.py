@@ -144,6 +144,16 @@ class Evaluation:
             scorer.identity, origin, by_method, self._alarm, signatures, roles, ceilings
         )
 
+    def share_calibration(self, other: "Evaluation") -> None:
+        """Calibrate once for experiments that differ only in the test weather."""
+        method = SHIFT_METHODS[self._shift]
+        if (
+            replace(other.experiment, weather=self.experiment.weather) == self.experiment
+            and np.array_equal(other._calibrates, self._calibrates)
+            and not (method.uses_vae or method.uses_embedding)
+        ):
+            self._thresholds, self._alarm = other._thresholds, other._alarm
+
     def unshifted(self) -> Mapping[str, Thresholds]:
         """Under a shift method, those of the same frames without it. No model is run."""
         if self._shift in (Shift.NONE, Shift.CONDITIONS):

@@ -102,7 +102,7 @@ def test_the_tour_opens_from_a_deep_link_and_presents(server, page):
     page.goto(server.url("tour", step=3, present=True, limit=10))
     await_frame(page)
     expect(page.get_by_test_id("stSidebar")).to_be_hidden()
-    expect(page.locator(".cp-finding")).to_contain_text("where 95% was asked for")
+    expect(page.locator(".cp-finding")).to_contain_text("was asked for")
     page.get_by_role("button", name="Next", exact=False).first.click()
     expect(page.get_by_role("slider", name="Wipe")).to_be_visible()
 

@@ -49,7 +49,6 @@ def test_only_listed_models_load(tiny_models, monkeypatch):
     ]
     monkeypatch.setenv("CPVIZ_MODELS", str(tiny_models[1]))
     assert Hosting.current().models(Task.SEGMENTATION) == ()
-    assert "offers none" in shown_text(open_page("tour"), "error")
 
 
 @pytest.mark.usefixtures("shared")

@@ -209,7 +209,7 @@ def test_nor_does_the_report(asked):
     }
 
 
-@pytest.mark.parametrize("step", [2, 3, 4])
-def test_nor_does_the_tour(step):
-    told = shown_text(settle(open_page("tour", step=step, limit=10)), "finding")
-    assert "no success" in told and "is met" not in told
+def test_nor_does_the_tour():
+    for step in (2, 3, 4):
+        app = settle(open_page("tour", step=step, limit=10, task="segmentation"))
+        assert "no success" in shown_text(app, "finding") and "is met" not in shown_text(app)

@@ -1,31 +1,38 @@
 from dataclasses import replace
 
+import PIL.Image
 import pytest
 
 import cpviz
 from cpviz.conformal.metrics import Estimate
-from cpviz.core.choices import Task
+from cpviz.dashboard.shell import script
+from cpviz.dashboard.state import datasets
 from tests.dashboard.harness import button, open_page, rerun, settle, shown_text
-from tests.streets import tiny_model, write_streets
+from tests.streets import photo
 
 
 @pytest.mark.usefixtures("listed")
-def test_each_step_tells_what_was_measured():
-    app, told = open_page("tour"), []
-    for _ in range(3):
-        told.append(shown_text(settle(app), "finding"))
-        rerun(button(app, "Next").click())
-    told.append(shown_text(settle(app), "finding"))
-    assert all(each.startswith("Measured on 22 test frames") for each in told)
-    assert "wrong one" in told[0] and all("where 95% was asked for" in each for each in told[1:])
-    assert "also in simulated fog" in shown_text(app) and button(app, "Next").disabled
+def test_the_link_holds_a_steps_own_view_and_leaves_inspects_alone():
+    inspect = {"alpha": "0.3", "layers": "entropy", "frame": "000003_10", "limit": "10"}
+    app = settle(open_page("tour", step=2, tour_alpha=0.2, task="segmentation", **inspect))
+    assert "where 80% was asked for" in shown_text(app, "finding")
+    rerun(button(app, "Next").click())
+    assert app.query_params == {"step": "3", "task": "segmentation", **inspect}
+    assert "where 80%" not in shown_text(app, "finding") and not shown_text(app, "warning")
 
 
 @pytest.mark.usefixtures("listed")
-def test_it_does_not_open_on_a_frame_that_fitted_the_model(tmp_path, monkeypatch):
-    monkeypatch.setenv("CPVIZ_MODELS", tiny_model(Task.SEGMENTATION))
-    app = open_page("tour", data=write_streets(tmp_path / "streets", 6, first=0))
-    assert app.query_params["frame"] == "000001_10"
+def test_a_tour_of_other_data_or_fewer_steps_gives_no_warning_there_or_on_inspect(
+    tmp_path, street, monkeypatch
+):
+    monkeypatch.setattr(datasets, "SCENES", str(street))
+    PIL.Image.fromarray(photo(1)).save(tmp_path / "mine.png")
+    app = open_page("tour", data=tmp_path, frame="mine", step=6, task="segmentation", limit=10)
+    assert "runs on the generated scenes" in shown_text(settle(app), "caption")
+    assert "As measured" in shown_text(app, "finding") and button(app, "Next").disabled
+    assert not shown_text(app, "warning")
+    assert not shown_text(rerun(app.switch_page(script("inspect"))), "warning")
+    assert app.query_params["frame"] == "mine"
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_listed_results_open_on_every_page_and_no_other_model_does(own_data, tmp
         "risk_coverage": "put the coverage between",
         "weather": "Simulated weather is off",
         "sequence": "has no drive or video",
-        "tour": "The tour is about segmentation",
+        "tour": "A detector boxes what it is sure of",
     }.items():
         assert words in shown_text(pages[name])
 

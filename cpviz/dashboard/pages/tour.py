@@ -1,204 +1,178 @@
-"""The Tour page: the idea in four steps, told from the figures that are measured meanwhile."""
+"""The Tour page: one step of `analysis.tour` at a time, and the keys that walk them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from html import escape
 
 import streamlit as st
 
-from cpviz.core.choices import DEFAULT_METHOD, Shift, Task
-from cpviz.core.errors import CpvizError
-from cpviz.dashboard import words
+from cpviz.analysis.tour import MOST_STEPS, Side, Step, tour_steps, tour_titles
+from cpviz.analysis.tour_trust import Cell, Table
+from cpviz.core.choices import DEFAULT_METHOD
+from cpviz.core.progress import Progress
+from cpviz.dashboard.server.jobs import JOBS, Job
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import address, datasets
-from cpviz.dashboard.state.background import start_evaluation, watch
-from cpviz.dashboard.state.calibrations import Applied
+from cpviz.dashboard.state.background import Run, start, watch
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.state.staging import prefetch, stage, step_frames
-from cpviz.dashboard.widgets.messages import caption, empty_state, finding
+from cpviz.dashboard.state.staging import recently_scored
+from cpviz.dashboard.state.view_address import TOUR_VIEW, remember_tour_view, tour_view
+from cpviz.dashboard.widgets.messages import caption, empty_state
 from cpviz.dashboard.widgets.panels import say_ignored
+from cpviz.dashboard.widgets.scripts import run_script
 from cpviz.dashboard.widgets.viewer import viewer
-from cpviz.data.signature import same_picture
-from cpviz.evaluation.results import Result
-from cpviz.evaluation.sample import signature_of
-from cpviz.models.registry import BUILT_IN
+from cpviz.evaluation.evaluation import Evaluation
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.running import evaluate
 from cpviz.render.layers import Layer, ViewState
-from cpviz.weather import Weather
+from cpviz.render.viewer.payload import scene_payload
+from cpviz.render.viewer.scene import Scene
 
-_TASK = Task.SEGMENTATION
-_FOG = Weather("fog", 4)
-_LOOSE, _STRICT = 0.5, 0.05
-
-
-def _errors(result: Result) -> str:
-    told = f"{result['silent_errors']:.1%} of pixels get one class, and it is the wrong one."
-    return f"{told} {result.verdict()}" if result.promise.rules_nothing_out else told
-
-
-def _abstention(result: Result) -> str:
-    return (
-        f"{result['abstained']:z.1%} of pixels abstain and {result['silent_errors']:.1%} stay "
-        f"silently wrong. {result.verdict()}"
-    )
-
-
-def _cost(result: Result) -> str:
-    return f"{result.verdict()} The price: {result['abstained']:z.1%} of pixels abstain."
-
-
-@dataclass(frozen=True)
-class _Step:
-    title: str
-    story: str
-    alpha: float
-    tell: Callable[[Result], str]
-    foggy: bool = False
-    shift: Shift = Shift.NONE
-
-
-_STEPS = (
-    _Step(
-        "The model errs",
-        "A model names every pixel, with no sign of where it is wrong. Red marks its mistakes.",
-        _LOOSE,
-        _errors,
-    ),
-    _Step(
-        "Abstention catches it",
-        "Labelled frames show how sure the model must be. Where it is not, it offers several "
-        "classes and abstains: the stripes. Drag α to trade stripes for red.",
-        _STRICT,
-        _abstention,
-    ),
-    _Step(
-        "Fog tests the promise",
-        "The thresholds were set in clear weather. In other weather nothing backs them.",
-        _STRICT,
-        Result.verdict,
-        foggy=True,
-    ),
-    _Step(
-        "Calibration adapts",
-        "The adaptive calibration has seen simulated weather, and grows more careful as a frame "
-        "gets harder. Drag the wipe to compare.",
-        _STRICT,
-        _cost,
-        foggy=True,
-        shift=Shift.ADAPTIVE,
-    ),
-)
+_LOOK_SECONDS = 0.4
 
 
 def show_tour(choices: Choices) -> None:
-    if _TASK not in choices.models:
-        raise CpvizError("The tour needs a segmentation model, and this server offers none.")
-    if (
-        _TASK not in choices.tasks
-        and choices.models[Task.DETECTION] not in BUILT_IN[Task.DETECTION]
-    ):
-        empty_state("The tour is about segmentation", "It would fetch and run another model.")
-        link("tour", "Take the tour with a segmenter", task="both")
-        return
-    if not choices.dataset.labelled(_TASK):
-        caption(f"{choices.dataset.name} has no masks, so the tour runs on the generated scenes.")
-        choices = replace(choices, data=datasets.SCENES)
-    if not address.read("frame"):
-        _pass_fitted_frames(choices)
-    number = _choose_step()
-    step, chosen = _STEPS[number - 1], _for_step(choices, _STEPS[number - 1])
-    st.html(f'<p class="cp-story">{step.story}</p>')
-    if (fixed := chosen.source(_TASK).fixed) and step.foggy:
-        empty_state("Simulated weather is off", fixed)
-        return
-    telling = st.container()
-    state_key = f"tour-view-{number}"
-    layers = (Layer.PREDICTION, Layer.ABSTAINED, Layer.SILENT_ERRORS)
-    state = st.session_state.get(state_key, ViewState(step.alpha, layers))
-    with telling, st.spinner("Running the model"):
-        sides = [stage(chosen, _caption(chosen))]
-        if step.shift is Shift.ADAPTIVE:
-            plain = replace(chosen, shift=Shift.NONE)
-            sides.append(stage(plain, _caption(plain), "rival"))
-    viewer(
-        sides[0].scene,
-        state,
-        key="tour",
-        other=sides[1].scene if sides[1:] else None,
-        presenting=choices.presenting,
-        on_change=lambda new: st.session_state.update({state_key: new}),
-        on_step=partial(step_frames, chosen),
-    )
-    calibrations = [side.calibrations[_TASK] for side in sides]
-    caption(calibrations[0].origin)
-    say_ignored(choices, _TASK)
-    with telling:
-        watch(
-            [each.run for each in calibrations if each.run],
-            partial(_tell, step, calibrations[0], state.alpha),
-            stale=lambda: any(each.is_stale() for each in calibrations),
-        )
-    prefetch(chosen, sides)
-    if number == len(_STEPS):
-        link("data", "Try it on your own frames :material/arrow_forward:")
-    elif (run := calibrations[0].run) and run.job.finished and not fixed:
-        start_evaluation("tour-next", "", _for_step(choices, _STEPS[number]).experiment(_TASK))
+    experiments, remark = _experiments(choices)
+    titles = tour_titles(experiments)
+    number = _choose_step(titles, choices.presenting)
+    run = start("tour", "Tour", ("tour", experiments), partial(_plan, experiments))
+
+    def is_ready() -> bool:
+        return len(run.job.value or ()) >= number
+
+    with st.container(key="slide", gap="xsmall"):
+        if is_ready():
+            step = (run.job.value or ())[number - 1]
+            _show_step(step, choices.presenting)
+            remark = f"{remark} {step.note}"
+        else:
+            empty_state(titles[number - 1], "This step appears once its frames are scored.")
+            watch([run], stale=is_ready, seconds=_LOOK_SECONDS)
+        if remark:
+            caption(remark.strip())
+        say_ignored(choices, experiments[0].task)
+        if number == len(titles) and not choices.presenting:
+            link("data", "Try it on your own frames :material/arrow_forward:")
 
 
-def _pass_fitted_frames(choices: Choices) -> None:
-    """The model hardly errs on a frame that it was trained on."""
-    fitted_on, entries = choices.source(_TASK).fitted_on, choices.dataset.entries
-    unseen = (each for each in entries if not same_picture(signature_of(each), fitted_on).any())
-    fair = next(unseen, entries[0])
-    if fair is not entries[0]:
-        address.write(frame=fair.name)
+def _experiments(choices: Choices) -> tuple[tuple[Experiment, ...], str]:
+    """One for each task that has labels, and a remark if other data stands in."""
+    methods, remark = dict.fromkeys(choices.tasks, DEFAULT_METHOD), ""
+    clear = replace(choices, methods=methods, shift=None, weather=None)
+    if not (tasks := [task for task in choices.tasks if choices.dataset.labelled(task)]):
+        remark = f"{choices.dataset.name} has no labels, so the Tour runs on the generated scenes."
+        clear, tasks = replace(clear, data=datasets.SCENES), list(choices.tasks)
+    return tuple(map(clear.experiment, tasks)), remark
 
 
-def _choose_step() -> int:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        number = address.choice(
+def _plan(experiments: Sequence[Experiment], job: Job[tuple[Step, ...]]) -> None:
+    for step in tour_steps(experiments, job.progress, _shared_evaluation):
+        # Here rather than on a key press, which would wait for it.
+        for side in step.sides:
+            if side.scorer.has_prediction(side.shot):
+                scene_payload(_scene(side))
+        job.value = (*(job.value or ()), step)
+
+
+def _shared_evaluation(experiment: Experiment, progress: Progress) -> Evaluation:
+    """Inspect has usually measured the clear frames already, at every α."""
+    found: Evaluation | None = JOBS.result(experiment)
+    return found or evaluate(experiment, progress)
+
+
+def _scene(side: Side) -> Scene:
+    drawn = Inspection.of(recently_scored(side.scorer, side.shot), side.evaluation.calibration)
+    return Scene([drawn], side.caption, [side.evaluation])
+
+
+def _choose_step(titles: Sequence[str], presenting: bool) -> int:
+    last = len(titles)
+
+    def go(number: int) -> None:
+        address.write(step=None if number == 1 else number, **dict.fromkeys(TOUR_VIEW))
+
+    with st.container(key="tour-steps", horizontal=True, vertical_alignment="center"):
+        number = address.control(
             st.segmented_control,
             "Step",
             "step",
-            range(1, len(_STEPS) + 1),
-            format_func=lambda each: f"{each} · {_STEPS[each - 1].title}",
+            1,
+            # Another task or model has fewer steps, which is no fault of the link.
+            lambda text: min(address.one_of(range(1, MOST_STEPS + 1))(text), last),
+            resets=TOUR_VIEW,
+            options=range(1, last + 1),
+            format_func=lambda each: f"{each} · {titles[each - 1]}",
             required=True,
+            size="small",
             label_visibility="collapsed",
-            help="The steps of the tour.",
+            help="Page Down and Page Up walk the steps. While presenting, so do arrows and space.",
         )
         st.button(
             "Next",
             type="primary",
             icon=":material/arrow_forward:",
             icon_position="right",
-            disabled=number == len(_STEPS),
-            on_click=lambda: address.write(step=number + 1),
+            size="small",
+            disabled=number == last,
+            on_click=go,
+            args=(number + 1,),
         )
+        run_script("tour_keys", "tour", {"step": number, "last": last, "all": presenting}, go)
     return number
 
 
-def _for_step(choices: Choices, step: _Step) -> Choices:
-    return replace(
-        choices,
-        tasks=(_TASK,),
-        methods={_TASK: DEFAULT_METHOD},
-        # Clear frames need no shift method, and so share their study with the other pages.
-        shift=step.shift if step.foggy else None,
-        weather=_FOG if step.foggy else None,
-        calibrate_on={},
-    )
+def _show_step(step: Step, presenting: bool) -> None:
+    usual = ViewState(step.alpha, tuple(map(Layer, step.layers)))
+    state = tour_view(usual)
+    st.html(f'<p class="cp-story">{escape(step.story)}</p>')
+    st.html(f'<p class="cp-finding">{escape(step.finding(state.alpha))}</p>')
+    with st.container(key="slide-picture"):
+        if step.table:
+            st.html(_table(step.table))
+        elif awaited := _awaited(step.sides):
+            watch(awaited, seconds=_LOOK_SECONDS)
+        else:
+            scene, *other = map(_scene, step.sides)
+            viewer(
+                scene,
+                state,
+                key="tour",
+                other=other[0] if other else None,
+                presenting=presenting,
+                slide=presenting,
+                on_change=partial(remember_tour_view, usual),
+            )
 
 
-def _caption(choices: Choices) -> str:
-    parts = ["Generated scene"] * choices.dataset.generated
-    if choices.weather and choices.shift:
-        parts += [choices.weather.describe().capitalize(), words.SHIFTS[choices.shift]]
-    return " · ".join(parts)
+def _awaited(sides: Sequence[Side]) -> list[Run[None]]:
+    """The model may need a download, which the story and its figures should not wait for."""
+    scorer, shot = sides[0].scorer, sides[0].shot
+    if scorer.has_prediction(shot):
+        return []
+
+    def work(job: Job[None]) -> None:
+        job.progress("Looking at this frame", 0, 1)
+        recently_scored(scorer, shot)
+
+    run = start("tour-picture", scorer.task.capitalize(), ("tour", scorer.key(shot)), work)
+    return [] if run.job.finished else [run]
 
 
-def _tell(step: _Step, applied: Applied, alpha: float) -> None:
-    evaluation = applied.evaluation
-    if evaluation is None or not evaluation.has_results:
-        caption("The figures appear here once enough frames are scored.")
-        return
-    result = evaluation.at(alpha)
-    finding(f"Measured on {result.n_test} test frames", step.tell(result))
+def _table(table: Table) -> str:
+    def cell(own: Cell, span: int) -> str:
+        words = f"<b>{escape(own.verdict)}</b> {escape(own.figures)}"
+        return f'<td class="cp-{own.tone}" colspan="{span}">{words}</td>'
+
+    width = len(table.columns)
+    rows = [
+        "<td></td>" + "".join(f'<th colspan="{width}">{escape(x)}</th>' for x in table.groups),
+        "<td></td>" + "".join(f"<th>{escape(x)}</th>" for x in table.columns * len(table.groups)),
+        *(
+            f'<th scope="row">{escape(name)}</th>'
+            + "".join(cell(own, width // len(cells)) for cells in groups for own in cells)
+            for name, groups in table.rows.items()
+        ),
+    ]
+    return f'<table class="cp-trust">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'

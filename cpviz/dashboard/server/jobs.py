@@ -95,6 +95,11 @@ class Jobs:
             self._forget_idle()
             return job
 
+    def result(self, key: Hashable) -> Any:
+        """The value of the job for `key`, if there is one that has finished."""
+        job = self._jobs.get(key)
+        return job.value if job and job.finished else None
+
     def cancel(self, visitor: str, slot: str) -> None:
         """Stop asking. The job ends unless another visitor wants it; its results stay cached."""
         with self._lock:

@@ -2,29 +2,29 @@
 
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
-from cpviz.render.layers import DEFAULT_LAYERS, Layer, ViewState
+from cpviz.render.layers import ALPHAS, Layer, ViewState
 
 _NO_LAYERS = "none"
+_TOUR = "tour_"
+TOUR_VIEW = tuple(_TOUR + name for name in ("alpha", "layers", "opacity", "wipe"))
+"""Each step has a view of its own, which must neither follow Inspect's nor change it."""
 
 
 def view_state(choices: Choices) -> ViewState:
-    usual = ViewState()
-    return ViewState(
-        choices.alpha,
-        address.parsed("layers", usual.layers, _layers),
-        address.parsed("opacity", usual.opacities, _opacities),
-        address.parsed("wipe", usual.wipe, address.between(0, 1)),
-    )
+    return _read(choices.alpha, ViewState())
 
 
 def remember_view(state: ViewState) -> None:
-    usual = ViewState()
-    address.write(
-        alpha=None if state.alpha == DEFAULT_ALPHA else state.alpha,
-        layers=None if state.layers == DEFAULT_LAYERS else ",".join(state.layers) or _NO_LAYERS,
-        opacity=",".join(f"{layer}:{opacity:g}" for layer, opacity in state.opacities),
-        wipe=None if state.wipe == usual.wipe else round(state.wipe, 3),
-    )
+    _write(state, ViewState(DEFAULT_ALPHA))
+
+
+def tour_view(usual: ViewState) -> ViewState:
+    alpha = address.parsed(f"{_TOUR}alpha", usual.alpha, address.between(ALPHAS[0], ALPHAS[-1]))
+    return _read(alpha, usual, _TOUR)
+
+
+def remember_tour_view(usual: ViewState, state: ViewState) -> None:
+    _write(state, usual, _TOUR)
 
 
 def zoom_text(frame: str, xyxy: tuple[float, ...]) -> str:
@@ -40,6 +40,25 @@ def zoomed_box(choices: Choices) -> tuple[float, ...] | None:
         return box if frame == choices.entry.name else None
 
     return address.parsed("zoom", None, parse)
+
+
+def _read(alpha: float, usual: ViewState, prefix: str = "") -> ViewState:
+    return ViewState(
+        alpha,
+        address.parsed(f"{prefix}layers", usual.layers, _layers),
+        address.parsed(f"{prefix}opacity", usual.opacities, _opacities),
+        address.parsed(f"{prefix}wipe", usual.wipe, address.between(0, 1)),
+    )
+
+
+def _write(state: ViewState, usual: ViewState, prefix: str = "") -> None:
+    values = {
+        "alpha": None if state.alpha == usual.alpha else state.alpha,
+        "layers": None if state.layers == usual.layers else ",".join(state.layers) or _NO_LAYERS,
+        "opacity": ",".join(f"{layer}:{opacity:g}" for layer, opacity in state.opacities),
+        "wipe": None if state.wipe == usual.wipe else round(state.wipe, 3),
+    }
+    address.write(**{prefix + name: value for name, value in values.items()})
 
 
 def _layers(text: str) -> tuple[Layer, ...]:

@@ -26,6 +26,7 @@ def viewer(
     film: Film | None = None,
     focus: tuple[float, ...] | None = None,
     presenting: bool = False,
+    slide: bool = False,
     on_change: Callable[[ViewState], None] | None = None,
     on_step: Callable[[int], None] | None = None,
     on_seek: Callable[[int], None] | None = None,
@@ -44,6 +45,7 @@ def viewer(
         film: Adds a player over pre-drawn frames.
         focus: A box to zoom on, as xyxy.
         presenting: Large type and fewer controls.
+        slide: Take the height that the page leaves, and give the picture what remains of it.
         on_change: Gets the new state when a slider is released or a layer is switched.
         on_step: Gets how many frames to move, negative for back. Adds arrow keys and buttons.
         on_seek: Gets the film's frame when it is paused, scrubbed or stepped.
@@ -54,6 +56,7 @@ def viewer(
         "state": asdict(state),
         "focus": focus,
         "presenting": presenting,
+        "slide": slide,
         "steps": on_step is not None,
     }
     if film is not None:

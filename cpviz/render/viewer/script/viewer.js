@@ -122,6 +122,7 @@ export class Viewer {
     this.#scenes = scenes;
     this.node.classList.remove("loading");
     this.node.classList.toggle("presenting", message.presenting);
+    this.node.classList.toggle("slide", Boolean(message.slide));
     this.node.dataset.frame = scenes[0].name;
     this.#type = {
       size: message.presenting ? 16 : 11,

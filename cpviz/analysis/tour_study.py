@@ -1,0 +1,205 @@
+"""What the Tour measures for one task, and the α, frame and weather that it picks from that."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+from statistics import quantiles
+
+import numpy as np
+import torch
+
+from cpviz.core.choices import DEFAULT_METHOD, Shift, Task
+from cpviz.core.errors import CpvizError
+from cpviz.core.progress import Progress
+from cpviz.data.dataset import Entry
+from cpviz.data.kinship import Indices, Split
+from cpviz.evaluation.evaluation import Evaluation
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.results import Attainment, Result
+from cpviz.evaluation.sample import Sample
+from cpviz.evaluation.sample_records import Records
+from cpviz.scoring.scorer import Shot
+from cpviz.weather import Weather
+
+Evaluate = Callable[[Experiment, Progress], Evaluation]
+
+UNGUARDED_ALPHA = 0.5
+"""So loose that the model's own answer shows."""
+KINDS = ("rain", "night", "fog", "snow")
+"""From the most everyday."""
+GRADES = {3: "moderate", 4: "heavy", 5: "extreme"}
+TRIED = tuple(Weather(kind, severity) for severity in GRADES for kind in KINDS)
+_ALPHAS = {Task.SEGMENTATION: (0.1, 0.05, 0.02), Task.DETECTION: (0.1, 0.2, 0.3)}
+_MOST_FRAMES = 300
+_MOST_CALIBRATING_IN_WEATHER, _MOST_TESTED_IN_WEATHER = 100, 50
+_MISTAKES_CAUGHT = 1 / 3
+_CLEAR_SHORTFALL = 0.02
+
+
+class Study:
+    """Nothing is scored until it is asked for.
+
+    Weather is tested on frames that the clear calibration's first split holds out, so every step
+    judges the thresholds that it draws with, and each picture serves both calibrations.
+    """
+
+    def __init__(self, asked: Experiment, progress: Progress, evaluate: Evaluate) -> None:
+        many = min(asked.limit or np.inf, len(asked.data.labelled(asked.task))) > _MOST_FRAMES
+        self.experiment = replace(
+            asked,
+            method=DEFAULT_METHOD,
+            shift=None,
+            weather=None,
+            calibration_weather=None,
+            test_data=None,
+            splits=asked.splits or None,
+            limit=_MOST_FRAMES if many else asked.limit,
+        )
+        self.task, self.has_weather = asked.task, not asked.source.fixed
+        self._progress, self._evaluate = progress, evaluate
+        self._records: dict[Shift, Records] = {}
+        self._in_weather: dict[Shift, dict[Weather, Evaluation]] = {}
+
+    @cached_property
+    def clear(self) -> Evaluation:
+        return self._evaluate(self.experiment, self._reporting("clear weather"))
+
+    @cached_property
+    def alpha(self) -> float:
+        """The first at which there is something to see: mistakes caught, or objects guaranteed."""
+        unguarded, *results = self.clear.results([UNGUARDED_ALPHA, *_ALPHAS[self.task]])
+        useful = [each for each in results if is_on_target(each)]
+
+        def shows(result: Result) -> bool:
+            if self.task is Task.DETECTION:
+                return result.promise.holds
+            return result["silent_errors"] <= (1 - _MISTAKES_CAUGHT) * unguarded["silent_errors"]
+
+        return next(filter(shows, useful), (useful or results)[0]).alpha
+
+    @cached_property
+    def test_frames(self) -> frozenset[Entry]:
+        """Those that no step calibrates on. No model is run."""
+        return frozenset(self._sample.entries[at] for at in self._weather_split.test.tolist())
+
+    def in_weather(self, weather: Weather, shift: Shift) -> Evaluation:
+        """Calibrated on clear frames, or also on their weathered copies if `shift` is adaptive."""
+        known = self._in_weather.setdefault(shift, {})
+        if weather not in known:
+            experiment = replace(self.experiment, shift=shift, weather=weather, splits=1)
+            records = self._records.setdefault(shift, Records(self._sample_for(shift)))
+            shots, report = records.sample.shots(experiment), self._reporting(in_words(weather))
+            for done, _ in enumerate(records.score(shots), 1):
+                report("Scoring frames", done, len(shots))
+            known[weather] = Evaluation(experiment, records)
+            known[weather].share_calibration(next(iter(known.values())))
+        return known[weather]
+
+    def breaking_weather(self) -> tuple[Weather, bool]:
+        """The first that clearly breaks the promise, else the worst; and whether that does."""
+        kept, results = is_on_target(self.clear.at(self.alpha)), {}
+        for weather in TRIED if kept else TRIED[-len(KINDS) :]:
+            result = results[weather] = self.in_weather(weather, Shift.NONE).at(self.alpha)
+            if kept and _falls_short(result, _CLEAR_SHORTFALL):
+                return weather, True
+        judged = [each for each in results if results[each].attainment] or [TRIED[-1]]
+        broken = [each for each in judged if kept and _falls_short(results[each])]
+        worst = min(broken or judged, key=lambda each: _coverage(results[each]))
+        return worst, bool(broken)
+
+    def typical_frame(self, preferred: Collection[Entry]) -> tuple[Entry, float, float]:
+        """A test frame with road users; its coverage in clear weather, and the median frame's."""
+        shares = dict(self.clear.frame_coverage(self.alpha))
+        if not (candidates := [each for each in shares if each in self.test_frames]):
+            raise CpvizError(f"No test frame of {self.experiment.data.name} has anything to judge.")
+        low, median, high = quantiles([*shares.values()] * 2)
+        kinds = dict(self._kinds_of_road_user())
+
+        def rank(entry: Entry) -> tuple[float, ...]:
+            share, busy = shares[entry], kinds[entry]
+            ordinary = low <= share <= high
+            return not busy, entry not in preferred, not ordinary, -busy, abs(share - median)
+
+        frame = min(candidates, key=rank)
+        return frame, shares[frame], median
+
+    def shots(self) -> list[Shot]:
+        """All that it may score."""
+        shots = self._sample.shots(self.experiment)
+        for weather in TRIED if self.has_weather else ():
+            adaptive = replace(self.experiment, shift=Shift.ADAPTIVE, weather=weather)
+            shots += self._sample_for(Shift.ADAPTIVE).shots(adaptive)
+        return [Shot(self._sample.entries[at], weather) for at, weather in dict.fromkeys(shots)]
+
+    @cached_property
+    def _sample(self) -> Sample:
+        if "clear" in vars(self):
+            return self.clear.sample
+        return Sample.of(self.experiment, self._progress)
+
+    @cached_property
+    def _weather_split(self) -> Split:
+        split = self._sample.splits[0]
+        if not self.has_weather:
+            return split
+        # Some data is put in weather on fewer frames than it has.
+        adaptive = replace(self.experiment, shift=Shift.ADAPTIVE, weather=TRIED[0])
+        shots = replace(self._sample, splits=(split,)).shots(adaptive)
+        weathered = [at for at, weather in shots if weather]
+        return Split(
+            _spread(np.intersect1d(split.calibration, weathered), _MOST_CALIBRATING_IN_WEATHER),
+            _spread(np.intersect1d(split.test, weathered), _MOST_TESTED_IN_WEATHER),
+        )
+
+    def _sample_for(self, shift: Shift) -> Sample:
+        split = self._weather_split
+        if shift is Shift.NONE:
+            split = Split(self._sample.splits[0].calibration, split.test)
+        return replace(self._sample, splits=(split,))
+
+    def _kinds_of_road_user(self) -> Iterator[tuple[Entry, int]]:
+        """How many of vehicles and people each frame shows, from its record."""
+        rule, frames = self.clear.rule, iter(self.clear.frames.tolist())
+        for summary in (batch.summary for batch in self.clear.batches):
+            shape = (1, summary.frames, len(rule.constraints))
+            metrics = rule.meter(summary)(torch.zeros(shape, device=summary.device).long()).metrics
+            counts = torch.zeros(summary.frames)
+            for name in {"coverage_vehicles", "coverage_people"} & metrics.keys():
+                counts += metrics[name].denominator[0].cpu() > 0
+            yield from ((self._sample.entries[next(frames)], int(each)) for each in counts.tolist())
+
+    def _reporting(self, weather: str) -> Progress:
+        return lambda stage, *counts: self._progress(
+            f"{self.task.capitalize()} in {weather} · {stage}", *counts
+        )
+
+
+def in_words(weather: Weather) -> str:
+    """
+    >>> in_words(Weather("fog", 4)), in_words(Weather("night", 3))
+    ('heavy fog', 'moderate darkness')
+    """
+    return f"{GRADES[int(weather.severity)]} {kind_in_words(weather.kind)}"
+
+
+def kind_in_words(kind: str) -> str:
+    return "darkness" if kind == "night" else kind
+
+
+def is_on_target(result: Result) -> bool:
+    return result.attainment in (Attainment.MET, Attainment.WITHIN_CHANCE)
+
+
+def _falls_short(result: Result, by: float = 0) -> bool:
+    """By more than chance. A target that no threshold can reach counts as missed with less."""
+    interval = result.attainment is Attainment.MISSED and result.figures["coverage"].interval
+    target = 1 - result.alpha
+    return bool(interval and interval[1] < target and result["coverage"] <= target - by)
+
+
+def _coverage(result: Result) -> float:
+    return result["coverage"] if result.attainment else 1
+
+
+def _spread(frames: Indices, most: int) -> Indices:
+    return frames[np.linspace(0, len(frames) - 1, min(most, len(frames))).round().astype(int)]
