@@ -142,10 +142,7 @@ class Study:
         split = self._sample.splits[0]
         if not self.has_weather:
             return split
-        # Some data is put in weather on fewer frames than it has.
-        adaptive = replace(self.experiment, shift=Shift.ADAPTIVE, weather=TRIED[0])
-        shots = replace(self._sample, splits=(split,)).shots(adaptive)
-        weathered = [at for at, weather in shots if weather]
+        weathered = np.flatnonzero(self._sample.weathered)
         return Split(
             _spread(np.intersect1d(split.calibration, weathered), _MOST_CALIBRATING_IN_WEATHER),
             _spread(np.intersect1d(split.test, weathered), _MOST_TESTED_IN_WEATHER),
