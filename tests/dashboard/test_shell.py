@@ -4,9 +4,9 @@ import tomllib
 
 import pytest
 
+from cpviz.core.links import join_prompts, split_prompts
 from cpviz.core.storage import APP_ROOT
 from cpviz.dashboard.shell import PAGES, script
-from cpviz.dashboard.state import address
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.render import palette
 from tests.dashboard.harness import experiments, open_page, rerun, settle, shown_text, unfold
@@ -52,7 +52,7 @@ def test_commas_and_new_lines_both_divide_prompts(text):
 
 def test_any_prompts_survive_the_address():
     prompts = ("tabby, tabby cat", '12" wheel', '"stop" sign', "car")
-    assert address.split_prompts(address.join_prompts(prompts)) == prompts
+    assert split_prompts(join_prompts(prompts)) == prompts
 
 
 def test_a_change_reaches_the_address_and_the_links_and_a_default_leaves_them():

@@ -7,6 +7,7 @@ from typing import Any
 import streamlit as st
 
 from cpviz.core.errors import CpvizError
+from cpviz.core.links import FILE_NAMES, MODEL_NAMES, RULE_NAMES, join_prompts
 from cpviz.dashboard.server import uploading
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.jobs import Job
@@ -15,7 +16,6 @@ from cpviz.dashboard.shell import go_to
 from cpviz.dashboard.state import address, datasets
 from cpviz.dashboard.state.background import start, watch
 from cpviz.dashboard.widgets.messages import caption, notice, reporting
-from cpviz.dashboard.widgets.sidebar import FILE_NAMES, MODEL_NAMES, RULE_NAMES
 from cpviz.data.io.download import DOWNLOADS, LICENCE, download
 from cpviz.evaluation.calibration_file import load_calibration
 
@@ -206,7 +206,7 @@ def _calibration() -> None:
     settings = {FILE_NAMES[task]: source, RULE_NAMES[task]: calibration.method}
     # Only a model that cpviz loads itself can be found again by its name.
     if model.recipe:
-        prompts = address.join_prompts(model.classes if model.prompted else ())
+        prompts = join_prompts(model.classes if model.prompted else ())
         settings |= {name: model.model, f"{name}_prompts": prompts, "mode": model.mode}
     address.write(alpha=calibration.alpha, **settings)
     _empty_uploaders()

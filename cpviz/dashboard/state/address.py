@@ -1,6 +1,5 @@
 """The view as text in the address, so that a link restores it. Defaults are left out."""
 
-import csv
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -121,20 +120,6 @@ def between(lowest: float, highest: float) -> Callable[[str], float]:
         return float(text)
 
     return parse
-
-
-def split_prompts(text: str) -> tuple[str, ...]:
-    """Commas and new lines both divide prompts. One that holds a comma stands in double quotes."""
-    lines = (line[: csv.field_size_limit()] for line in text.splitlines())
-    rows = (next(csv.reader([line], skipinitialspace=True)) for line in lines)
-    return tuple(filter(None, (part.strip() for row in rows for part in row)))
-
-
-def join_prompts(prompts: Sequence[str]) -> str:
-    quoted = (
-        '"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in prompts
-    )
-    return ", ".join(quoted)
 
 
 def _told_apart(options: Sequence[Value], spell: Callable[[Value], str]) -> Callable[[Value], str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cpviz.core.choices import Task
+from cpviz.core.choices import Difficulty, Task
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.state import datasets
 from cpviz.dashboard.state.background import Run, start_evaluation
@@ -12,7 +12,8 @@ from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.calibration_file import load_calibration
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.selection import Selection, borrowing, select
+from cpviz.evaluation.selection import Selection, borrowing
+from cpviz.evaluation.setting import Setting
 from cpviz.models.training.vae import SHIPPED
 from cpviz.scoring.scorer import Scored, Scorer
 
@@ -39,25 +40,24 @@ class Applied:
         return self.run is not None and _settled(self.run) is not self.evaluation
 
 
+def opened(name: str, difficulty: Difficulty) -> Calibration | Dataset:
+    """What the address names to calibrate on, if this visitor may open it."""
+    if not datasets.is_calibration_file(name):
+        return datasets.open_source(name, difficulty)
+    file = load_calibration(datasets.locate(name))
+    if file.origin.vae not in SHIPPED:
+        Hosting.current().reach(file.origin.vae)
+    return file
+
+
+def setting_for(choices: Choices, task: Task) -> Setting:
+    name = choices.calibrate_on.get(task)
+    chosen = opened(name, choices.difficulty) if name else None
+    return replace(choices.setting(task), calibrate_on=chosen)
+
+
 def selection_for(choices: Choices, task: Task) -> Selection:
-    name = choices.calibrate_on.get(task, "")
-    chosen: Calibration | Dataset | None = None
-    remarks = []
-    if datasets.is_calibration_file(name):
-        file = load_calibration(datasets.locate(name))
-        if file.origin.vae not in SHIPPED:
-            Hosting.current().reach(file.origin.vae)
-        if file.task is task:
-            chosen = file
-            if file.identity.prompted and choices.source(task).identity.prompted:
-                prompts = choices.prompts[task] or file.identity.classes
-                choices = replace(choices, prompts={**choices.prompts, task: prompts})
-        else:
-            remarks.append(f"The file is for {file.task}.")
-    elif name:
-        chosen = datasets.open_source(name, choices.difficulty)
-    selection = select(choices.experiment(task), chosen, datasets.open_source(datasets.SCENES))
-    return replace(selection, remarks=(*remarks, *selection.remarks))
+    return setting_for(choices, task).selection(datasets.open_source(datasets.SCENES))
 
 
 def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from cpviz.conformal.rules import rule_named
-from cpviz.core.choices import Difficulty, Mode, Shift, Task
+from cpviz.core.choices import DEFAULT_METHOD, Difficulty, Mode, Shift, Task
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.datasets import open_source
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.setting import Setting
 from cpviz.scoring.scorer import Shot
-from cpviz.scoring.sources import open_model
 from cpviz.scoring.sources.source import PredictionSource
 from cpviz.scoring.stamps import StampedDataset
 from cpviz.weather import Weather
@@ -70,23 +69,25 @@ class Choices:
     def shot(self) -> Shot:
         return Shot(self.entry, self.weather)
 
+    def setting(self, task: Task) -> Setting:
+        """Without `calibrate_on`, which `calibrations.setting_for` opens."""
+        return Setting(
+            self.dataset,
+            task,
+            self.models[task],
+            self.prompts[task],
+            self.mode,
+            self.methods.get(task, DEFAULT_METHOD),
+            self.weather,
+            self.shift,
+            confidence=self.confidence,
+            limit=self.limit,
+            splits=self.splits,
+        )
+
     def source(self, task: Task) -> PredictionSource:
         """Downloads the model if it is not on disk."""
-        return open_model(task, self.models[task], self.dataset, self.prompts[task], self.mode)
+        return self.setting(task).source()
 
     def experiment(self, task: Task) -> Experiment:
-        """A paper's rule runs as published, whatever shift method and confidence were chosen."""
-        published = rule_named(task, self.methods[task]).published
-        # That takes one pass a frame, and gives the tightest guarantee.
-        in_this_weather = self.shift is None
-        return Experiment(
-            self.dataset,
-            self.source(task),
-            self.methods[task],
-            shift=None if published else self.shift,
-            weather=self.weather,
-            calibration_weather=self.weather if in_this_weather else None,
-            splits=self.splits,
-            limit=self.limit,
-            confidence=None if published else self.confidence,
-        )
+        return self.setting(task).experiment()

@@ -16,6 +16,7 @@ import streamlit as st
 
 from cpviz.core.choices import Difficulty, Task
 from cpviz.core.errors import CpvizError
+from cpviz.core.links import CALIBRATION_SUFFIX, UPLOAD
 from cpviz.core.storage import home_dir
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.visitor import current_visitor, title_file
@@ -28,8 +29,6 @@ from cpviz.scoring.stamps import StampedDataset, stamped
 from cpviz.scoring.store import cache_key
 
 SCENES, DRIVE = "generated", "generated-drive"
-UPLOAD = "upload:"
-CALIBRATION_SUFFIX = ".cpviz"
 _FRAMES_LISTED_AT_EACH_USE = 500
 _REST_PER_LISTING = 10
 

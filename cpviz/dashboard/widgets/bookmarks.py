@@ -13,12 +13,12 @@ import streamlit as st
 from cpviz.analysis.notes import MAX_NOTE_CHARACTERS, Note, Notebook
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
+from cpviz.core.links import MODEL_NAMES, RULE_NAMES
 from cpviz.dashboard.server.visitor import current_visitor
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.messages import caption, finding, notice
 from cpviz.dashboard.widgets.scripts import run_script
-from cpviz.dashboard.widgets.sidebar import MODEL_NAMES, RULE_NAMES
 from cpviz.data.dataset import Entry
 from cpviz.scoring.scorer import Shot
 

@@ -9,6 +9,7 @@ import streamlit as st
 from cpviz.conformal.rules import rules_for
 from cpviz.core.choices import Difficulty, Mode, Task
 from cpviz.core.errors import CpvizError
+from cpviz.core.links import FILE_NAMES, MODEL_NAMES, RULE_NAMES, join_prompts, split_prompts
 from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import TASKS, Hosting
 from cpviz.dashboard.state import address, datasets, models
@@ -21,9 +22,6 @@ from cpviz.weather import KINDS, SEVERITIES, Weather
 
 Value = TypeVar("Value")
 
-MODEL_NAMES = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
-RULE_NAMES = {Task.SEGMENTATION: "pixel_rule", Task.DETECTION: "box_rule"}
-FILE_NAMES = {task: f"{name}_calibration" for task, name in MODEL_NAMES.items()}
 _AUTOMATIC = "automatic"
 _DEFAULT_SEVERITY = 3
 
@@ -289,11 +287,11 @@ def _prompts(task: Task, model: str, hidden: bool) -> tuple[str, ...] | None:
         f"{MODEL_NAMES[task]}_prompts",
         "",
         str,
-        placeholder=f"{address.join_prompts(usual)}; or the data's classes, if it has others",
+        placeholder=f"{join_prompts(usual)}; or the data's classes, if it has others",
         help="The classes to look for: with commas between them, or one a line. Put double "
         "quotes around one that holds a comma.",
     )
-    prompts = address.split_prompts(text)
+    prompts = split_prompts(text)
     return prompts or None
 
 

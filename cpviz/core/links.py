@@ -1,0 +1,26 @@
+"""How the dashboard's address spells a setting. Notes keep such addresses."""
+
+import csv
+from collections.abc import Sequence
+
+from cpviz.core.choices import Task
+
+MODEL_NAMES = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
+RULE_NAMES = {Task.SEGMENTATION: "pixel_rule", Task.DETECTION: "box_rule"}
+FILE_NAMES = {task: f"{name}_calibration" for task, name in MODEL_NAMES.items()}
+UPLOAD = "upload:"
+CALIBRATION_SUFFIX = ".cpviz"
+
+
+def split_prompts(text: str) -> tuple[str, ...]:
+    """Commas and new lines both divide prompts. One that holds a comma stands in double quotes."""
+    lines = (line[: csv.field_size_limit()] for line in text.splitlines())
+    rows = (next(csv.reader([line], skipinitialspace=True)) for line in lines)
+    return tuple(filter(None, (part.strip() for row in rows for part in row)))
+
+
+def join_prompts(prompts: Sequence[str]) -> str:
+    quoted = (
+        '"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in prompts
+    )
+    return ", ".join(quoted)
