@@ -9,7 +9,7 @@ from torch import Tensor
 from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import FrameError
-from cpviz.data.dataset import Dataset, Entry
+from cpviz.data.dataset import Entry
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.inspection import Inspection
 from cpviz.scoring.scorer import Scored, Scorer, Shot
@@ -17,17 +17,6 @@ from cpviz.weather import Weather
 
 _ROLLING_IN = (0.2, 0.7)
 """The shares of a drive at which the weather starts, and reaches its full severity."""
-
-
-def sequences_of(dataset: Dataset) -> dict[str, list[Entry]]:
-    """The frames of each drive or video, in order."""
-    sequences: dict[str, list[Entry]] = {}
-    for entry in dataset.entries:
-        if entry.sequence is not None:
-            sequences.setdefault(entry.sequence, []).append(entry)
-    return {
-        name: sorted(frames, key=lambda each: each.position) for name, frames in sequences.items()
-    }
 
 
 @dataclass(frozen=True)
@@ -52,11 +41,18 @@ class Drive:
     rolls_in: bool = False
     online: bool = False
     """Whether thresholds follow the labels of earlier frames."""
+    every: int = 1
+    """Only every nth frame is scored. Indices still count all of `entries`."""
+
+    @property
+    def frames(self) -> range:
+        return range(0, len(self.entries), self.every)
 
     def shot(self, index: int) -> Shot:
         weather = self.weather
         if weather and self.rolls_in:
-            along = index / max(1, len(self.entries) - 1)
+            first, now, last = (self.entries[at].seconds for at in (0, index, -1))
+            along = (now - first) / (last - first or 1)
             severity = round(float(np.interp(along, _ROLLING_IN, (0, weather.severity))), 2)
             weather = Weather(weather.kind, severity) if severity else None
         return Shot(self.entries[index], weather)
@@ -71,7 +67,7 @@ class Drive:
             for _, each in self.models
             if self.online and each.task in labelled
         }
-        for index in range(0 if self.online else start, stop):
+        for index in range(0 if self.online else start, stop, self.every):
             shot = self.shot(index)
             try:
                 found = [each.scored(shot, urgent=False, job_size=stop) for each, _ in self.models]

@@ -26,6 +26,7 @@ from cpviz.data.dataset import Dataset, Frame
 from cpviz.data.io.images import to_rgb
 from cpviz.data.layouts import open_pictures
 from cpviz.data.memory import dataset_from_frames
+from cpviz.data.sequences import every_nth, sequences_of
 from cpviz.evaluation.calibration import Calibration, Role
 from cpviz.evaluation.calibration_file import load_calibration, save_calibration
 from cpviz.evaluation.inspection import Inspection
@@ -117,6 +118,21 @@ class Predictor:
             raise inspection
         return output_of(inspection, alpha)
 
+    def predict_video(
+        self, path: str | Path, alpha: float | None = None, every: int = 1
+    ) -> Iterator[tuple[float, "sv.Detections | PixelSets"]]:
+        """Yield the second and the output of every nth frame of one video or drive.
+
+        >>> dict(load("streets.cpviz").predict_video("clip.mp4", every=3))  # doctest: +SKIP
+        """
+        alpha, dataset = self.checked_alpha(alpha), open_pictures(path)
+        if len(sequences := list(sequences_of(dataset).values())) != 1:
+            raise CpvizError(f"{path} holds {len(sequences)} videos or drives. Pass one.")
+        for each in self.inspect(every_nth(replace(dataset, entries=(*sequences[0],)), every)):
+            if isinstance(each, FrameError):
+                raise each
+            yield each.shot.entry.seconds, output_of(each, alpha)
+
     def inspect(self, dataset: Dataset) -> Iterator[Inspection | FrameError]:
         """Run the calibrated model on every frame.
 
@@ -193,7 +209,9 @@ class Predictor:
 def _one_picture(image: Any) -> Dataset:
     if isinstance(image, str | Path):
         if len(dataset := open_pictures(image)) != 1:
-            raise CpvizError(f"{image} holds {len(dataset)} frames. Pass one picture.")
+            raise CpvizError(
+                f"{image} holds {len(dataset)} frames. Pass one picture, or use `predict_video`."
+            )
         return dataset
     if isinstance(image, list | tuple):
         raise CpvizError(f"Pass one picture at a time, not a {type(image).__name__}.")

@@ -24,6 +24,7 @@ def predict(
     alpha: Annotated[float | None, Option(help="Default: the one saved in the file.")] = None,
     method: Annotated[str | None, Option(help="Default: the one saved in the file.")] = None,
     model: options.Model = None,
+    every: Annotated[int, Option(min=1, help="Score every nth frame of a video or drive.")] = 1,
 ) -> None:
     """Write masks, boxes and overlays for new pictures."""
     from cpviz.data.layouts import open_pictures
@@ -42,7 +43,7 @@ def predict(
     alpha = predictor.checked_alpha(alpha)
     dataset = open_pictures(images)
     with shown_progress() as progress:
-        written = write_predictions(predictor, dataset, alpha, out, progress)
+        written = write_predictions(predictor, dataset, alpha, out, progress, every)
     remark([*written.notes, *written.skipped[:_SKIPPED_SHOWN]])
     if len(written.skipped) > _SKIPPED_SHOWN:
         remark(["predictions.json lists every skipped frame."])

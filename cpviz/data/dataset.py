@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Image = NDArray[np.uint8]
 """(h, w, 3) RGB."""
+DRIVE_RATE = 10
+"""Frames a second of KITTI's drives and the generated one."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,17 @@ class Entry(ABC):
     """Frames that share one count once in a calibration. Empty if none is stated."""
     condition: str = field(default="", kw_only=True)
     """The real weather or light, such as "rain" or "night". Empty if it is unknown."""
+    timing: tuple[float, float] | None = field(default=None, kw_only=True)
+    """The seconds at which a video shows it, and moves on. Without, it goes by DRIVE_RATE."""
+
+    @property
+    def seconds(self) -> float:
+        """Since the start of its sequence."""
+        return self.timing[0] if self.timing else self.position / DRIVE_RATE
+
+    @property
+    def end_seconds(self) -> float:
+        return self.timing[1] if self.timing else (self.position + 1) / DRIVE_RATE
 
     @property
     def file_name(self) -> str:

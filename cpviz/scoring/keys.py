@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cpviz.core.choices import Mode
-from cpviz.data.dataset import Entry
+from cpviz.data.dataset import DRIVE_RATE, Entry
 from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.sources.source import PredictionSource
 from cpviz.scoring.store import cache_key
@@ -13,6 +13,12 @@ _CACHE_VERSION = 3
 """Raise it when the same source and frame would give another record. It only empties the cache."""
 _RECORD_VERSION = 1
 """Raise this one instead when only records change, so that no model has to run again."""
+
+
+def weather_position(entry: Entry, weather: Weather | None) -> float:
+    """Rain and snow fall by the clock, at any frame rate. Grain changes with each frame."""
+    falls = weather is not None and weather.kind in ("rain", "snow")
+    return entry.seconds * DRIVE_RATE if falls and entry.timing else entry.position
 
 
 class Keys(NamedTuple):
@@ -30,7 +36,8 @@ class KeyMaker:
 
     def prediction(self, entry: Entry, weather: Weather | None) -> str:
         picture = (entry.picture_fingerprint(), self._source.frame_key(entry))
-        drawn = weather and (str(weather), RENDERER_VERSION, entry.sequence, entry.position)
+        position = weather_position(entry, weather)
+        drawn = weather and (str(weather), RENDERER_VERSION, entry.sequence, position)
         seeds = (weather or self._drops_out) and (self._seed, entry.name)
         return cache_key(self._of_source, picture, drawn, seeds)
 

@@ -15,7 +15,7 @@ from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.predictions import PixelPrediction, Prediction
 from cpviz.data.dataset import Dataset, Entry, Frame
 from cpviz.scoring.job import Job, Outcome
-from cpviz.scoring.keys import KeyMaker
+from cpviz.scoring.keys import KeyMaker, weather_position
 from cpviz.scoring.labelling import Labelling
 from cpviz.scoring.records import Record
 from cpviz.scoring.sources.source import Identity, PredictionSource
@@ -36,9 +36,8 @@ class Shot:
     def load(self, seed: int = 0) -> Frame:
         entry, frame = self.entry, self.entry.load()
         own_seed = _seed_for(seed, entry.sequence or entry.name)
-        return replace(
-            frame, image=apply_weather(frame.image, self.weather, own_seed, entry.position)
-        )
+        position = weather_position(entry, self.weather)
+        return replace(frame, image=apply_weather(frame.image, self.weather, own_seed, position))
 
     def model_seed(self, seed: int) -> int:
         return _seed_for(seed, self.entry.name)

@@ -37,7 +37,7 @@ _SODIUM_LAMP = np.array([1.0, 0.68, 0.36])
 _LED_LAMP = np.array([0.86, 0.94, 1.0])
 
 
-def apply_weather(image: Image, weather: Weather | None, seed: int, position: int = 0) -> Image:
+def apply_weather(image: Image, weather: Weather | None, seed: int, position: float = 0) -> Image:
     """The picture in that weather. The input is left as it is.
 
     Frames of a sequence share a `seed` and differ in `position`: light and density then stay
@@ -55,7 +55,7 @@ def apply_weather(image: Image, weather: Weather | None, seed: int, position: in
     return effect(image, guess_street(image, rng), weather.severity, rng, position)
 
 
-def _fog(image: Image, street: Street, severity: float, rng: Generator, position: int) -> Image:
+def _fog(image: Image, street: Street, severity: float, rng: Generator, position: float) -> Image:
     air = airlight(rng, 0.62, 0.86)
     clear = transmission(street, fog_visibility_m(severity), rng)
     glow = (1 - clear) * (1 - rng.uniform(0.1, 0.4) * street.down)
@@ -65,7 +65,7 @@ def _fog(image: Image, street: Street, severity: float, rng: Generator, position
     return add_grain(image, at_severity(severity, 0, rng.uniform(1, 3)), _grain(rng, position))
 
 
-def _rain(image: Image, street: Street, severity: float, rng: Generator, position: int) -> Image:
+def _rain(image: Image, street: Street, severity: float, rng: Generator, position: float) -> Image:
     rate = rain_mm_per_hour(severity)
     air = airlight(rng, 0.55, 0.72)
     # Extinction grows as the rate to the power 2/3. The factor allows for spray.
@@ -84,7 +84,7 @@ def _rain(image: Image, street: Street, severity: float, rng: Generator, positio
     return paint(image, air * 1.3, drops, at_severity(severity, 0.6, 1))
 
 
-def _snow(image: Image, street: Street, severity: float, rng: Generator, position: int) -> Image:
+def _snow(image: Image, street: Street, severity: float, rng: Generator, position: float) -> Image:
     air = airlight(rng, 0.76, 0.88)
     clear = transmission(street, snow_visibility_m(severity), rng)
     drifts = 0.7 * street.ground_patches(rng, 0.45, 14) + 0.4 * street.ground_patches(rng, 0.1, 0.5)
@@ -99,7 +99,7 @@ def _snow(image: Image, street: Street, severity: float, rng: Generator, positio
     return paint(image, air / air.max() * 0.97, flakes, 1)
 
 
-def _night(image: Image, street: Street, severity: float, rng: Generator, position: int) -> Image:
+def _night(image: Image, street: Street, severity: float, rng: Generator, position: float) -> Image:
     dusk = at_severity(severity, 0, 0.5, 0.8, 0.95, 1, 1)
     moonlight = 1 - dusk * rng.uniform(0.3, 1) * np.array([0.35, 0.2, 0])
     lamp = _SODIUM_LAMP + rng.uniform() * (_LED_LAMP - _SODIUM_LAMP)
@@ -125,7 +125,7 @@ def _noise(image: Image, severity: float, rng: Generator) -> np.ndarray:
     return cv2.add(image, noise, dtype=cv2.CV_8U)
 
 
-def _grain(rng: Generator, position: int) -> Generator:
+def _grain(rng: Generator, position: float) -> Generator:
     return np.random.default_rng([int(rng.integers(2**63)), int(position) % 2**64])
 
 

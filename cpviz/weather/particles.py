@@ -24,7 +24,7 @@ class Layer(NamedTuple):
     width: int
     """The layer is drawn this many times smaller and enlarged, which also blurs it."""
     speed: float
-    """A frame."""
+    """For each step of the position, which is a tenth of a second."""
     opacity: float
 
 
@@ -44,7 +44,7 @@ def draw_particles(
     density: float,
     flutter: float,
     rng: Generator,
-    position: int,
+    position: float,
 ) -> np.ndarray:
     """The uint8 cover of particles at this `position` of their fall, at the picture's size.
 

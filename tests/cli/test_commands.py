@@ -17,7 +17,8 @@ from cpviz.core.choices import Task
 from cpviz.data.layouts import GENERATED, open_dataset
 from cpviz.data.scenes import generated_scenes
 from cpviz.models.training.vae import load_vae
-from tests.streets import tiny_model, write_class_folders, write_streets
+from cpviz.render.export.video import write_video
+from tests.streets import photo, tiny_model, write_class_folders, write_streets
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +98,23 @@ def test_predict_writes_the_masks_that_the_api_gives(run, streets, tmp_path):
     assert PIL.Image.open(out / "overlays/000050_10.png").size == (64, 48)
     assert "000099_10.png" in json.loads((out / "predictions.json").read_text())["skipped"][0]
     assert "holds other files" in run("predict", images, "--calibration", saved, "--out", images)
+
+
+def test_predict_scores_every_nth_frame_and_keeps_the_speed(run, streets, tmp_path):
+    saved, out, clip = tmp_path / "saved.cpviz", tmp_path / "out", tmp_path / "clip.mp4"
+    run("calibrate", streets, *model_for(Task.SEGMENTATION), "--shift", "none", "--out", saved)
+    write_video(clip, map(photo, range(50, 57)), np.arange(8) / 25)
+    assert "3 frames" in run("predict", clip, "--calibration", saved, "--out", out, "--every", 3)
+    rows = json.loads((out / "predictions.json").read_text())["frames"]
+    times = {row["name"]: row["seconds"] for row in rows}
+    assert times == {"clip/000000": 0, "clip/000003": 0.12, "clip/000006": 0.24}
+    timings = [each.timing for each in open_dataset(out / "videos/clip.mp4").entries]
+    assert timings == [(0, 0.12), (0.12, 0.24), pytest.approx((0.24, 0.28))]
+    found = dict(cpviz.load(saved).predict_video(clip, every=3))
+    assert list(found) == [0, 0.12, 0.24]
+    assert (np.load(out / "sets/clip/000003.npz")["sets"] == found[0.12].sets).all()
+    with pytest.raises(cpviz.CpvizError, match="0 videos"):
+        next(cpviz.load(saved).predict_video(streets))
 
 
 def test_predict_writes_boxes_as_kitti_and_coco(run, streets, tmp_path):

@@ -100,17 +100,18 @@ def test_a_bar_saves_for_paper_and_leads_to_a_zoomed_object(server, page):
 
 
 def test_a_video_plays_and_the_timeline_jumps(server, street, page, tmp_path):
-    write_video(tmp_path / "clip.mp4", (tiny.picture(48, 160, seed) for seed in range(12)))
+    pictures = (tiny.picture(48, 160, seed) for seed in range(24))
+    write_video(tmp_path / "clip.mp4", pictures, [frame / 30 for frame in range(25)])
     address = {"data": tmp_path / "clip.mp4", "calibration": street, "shift": "none"}
-    page.goto(server.url("sequence", **PIXELS, **address))
+    page.goto(server.url("sequence", **PIXELS, **address, every=2))
     expect(page.get_by_text("Over 12 frames")).to_be_visible()
     finished(page, "timeline")
     page.locator(".st-key-timeline .barlayer .point").nth(3).click(force=True)
-    expect(page.get_by_text("4 / 12")).to_be_visible()
-    click_point(page, "timeline", 8, "at=9")
+    expect(page.get_by_text("4 / 12 · 0.20 s")).to_be_visible()
+    click_point(page, "timeline", 8, "at=17")
     expect(page.get_by_text("9 / 12")).to_be_visible()
     page.get_by_role("button", name="Play or pause").click()
-    expect(page).to_have_url(re.compile("at=12"))
+    expect(page).to_have_url(re.compile("at=23"))
     page.get_by_role("button", name="Make an MP4").click()
     with av.open(str(download(page, "Download the MP4"))) as video:
-        assert video.streams.video[0].frames == 12
+        assert (video.streams.video[0].frames, video.duration / av.time_base) == (12, 0.8)

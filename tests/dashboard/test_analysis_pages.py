@@ -203,7 +203,8 @@ def test_a_note_records_its_whole_view_once_and_no_secret(tiny_models, street):
 
 def test_a_long_video_is_played_in_parts_and_exported(tmp_path, street, monkeypatch, model_runs):
     monkeypatch.setattr(footage, "REEL_FRAMES", 4)
-    write_video(tmp_path / "clip.mp4", (tiny.picture(seed=index) for index in range(10)))
+    pictures = (tiny.picture(seed=index) for index in range(10))
+    write_video(tmp_path / "clip.mp4", pictures, [frame / 25 for frame in range(11)])
     address = {"data": tmp_path / "clip.mp4", "calibration": street, "shift": "none", "at": 6}
     app = settle(open_page("sequence", **PIXELS, **address))
     assert app.selectbox("reel").options == ["Frames 1 to 4", "Frames 5 to 8", "Frames 9 to 10"]
@@ -214,3 +215,8 @@ def test_a_long_video_is_played_in_parts_and_exported(tmp_path, street, monkeypa
     button(app, "Make an MP4").click()
     assert "Download the MP4" in [each.label for each in settle(app).get("download_button")]
     assert len(model_runs) == 10 + 10
+    timeline = charts(settle(app.selectbox("every").set_value(2).run()))["Timeline"]
+    assert app.selectbox("reel").options == ["Frames 1 to 8", "Frames 9 to 10"]
+    assert timeline["data"][0]["customdata"] == [1, 3, 5, 7]
+    assert timeline["layout"]["shapes"][-1]["x0"] == 0.16
+    assert (app.query_params["every"], len(model_runs)) == ("2", 10 + 10)

@@ -183,7 +183,7 @@ def test_a_limit_means_the_same_frames_on_every_page(street, tmp_path):
 )
 def test_no_page_calls_it_a_success_to_rule_nothing_out(asked, name, address, tmp_path):
     if name == "sequence":
-        write_video(tmp_path / "clip.mp4", [tiny.picture()] * 2)
+        write_video(tmp_path / "clip.mp4", [tiny.picture()] * 2, [0, 0.1, 0.2])
         address = {"data": tmp_path / "clip.mp4", "calibration": asked.data}
         asked.options["model"] = tiny_model(asked.task)
     app = asked.page(name, alpha=0.01, limit=10, **address)

@@ -15,11 +15,11 @@ DAMAGES = 100
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def film(path, codec="libx264", rotation=0, brightness=0, **mirror):
+def film(path, codec="libx264", rotation=0, brightness=0, rate=10, **mirror):
     """Frame n has grey 10 n in its left half."""
     quality = {"crf": "10"} if codec == "libx264" else {}
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=10, options={"g": "9", "bf": "2"} | quality)
+        stream = container.add_stream(codec, rate=rate, options={"g": "9", "bf": "2"} | quality)
         stream.cctx.width, stream.cctx.height, stream.cctx.bit_rate = 64, 32, 10**6
         stream.cctx.thread_count = 1
         container.metadata["title"] = stream.metadata["title"] = "TITLE"
@@ -66,6 +66,7 @@ def test_a_clip_trimmed_without_re_encoding(tmp_path):
             cut.mux(packet)
     entries = open_dataset(tmp_path / "cut.mp4").entries
     assert list(map(number_shown, entries)) == list(range(3, FRAMES))
+    assert (entries[0].seconds, entries[-1].end_seconds) == pytest.approx((0, 2.1))
 
 
 def test_threads_share_a_video(tmp_path):

@@ -4,12 +4,12 @@ import av
 import pytest
 import torch
 
-from cpviz.analysis.timeline import Drive, sequences_of
+from cpviz.analysis.timeline import Drive
 from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.core.choices import Task
 from cpviz.core.progress import no_progress
 from cpviz.data.layouts import open_dataset
-from cpviz.data.scenes import generated_drive, generated_scenes
+from cpviz.data.scenes import generated_drive
 from cpviz.evaluation.running import evaluate
 from cpviz.render.charts.sequence import timeline_chart, timeline_table
 from cpviz.render.export.footage import Reel, export_drive
@@ -27,13 +27,8 @@ ALPHAS = (0.2, 0.4)
 def drive(tmp_path):
     data = open_dataset(write_streets(tmp_path, 11))
     evaluation = evaluate(experiment(data, splits=0))
-    return Drive(data.entries, [(evaluation.sample.scorers[0], evaluation.calibration)], ALPHAS)
-
-
-def test_sequences_are_put_in_order():
-    data = generated_drive(3)
-    shuffled = replace(data, entries=(*data.entries[::-1], *generated_scenes(2).entries))
-    assert sequences_of(shuffled) == {"generated-drive": list(data.entries)}
+    entries = [replace(each, position=at) for at, each in enumerate(data.entries)]
+    return Drive(entries, [(evaluation.sample.scorers[0], evaluation.calibration)], ALPHAS)
 
 
 def test_weather_rolls_in():
@@ -72,15 +67,17 @@ def test_a_reel_holds_its_own_frames_and_survives_a_bad_one(drive, tmp_path):
     reel.fill(replace(drive, online=True), ViewState(0.4), no_progress)
     assert (list(reel.pictures), list(reel.moments)) == ([3, 4, 5, 6], [3, 5, 6])
     assert "000005_10.png" in reel.skipped[0]
-    timeline = timeline_table(reel.moments, 1)
-    assert list(timeline) == ["frame", "pixel coverage", "abstained", "severity", "alarm"]
-    assert timeline["frame"].tolist() == [4, 6, 7]
+    timeline = timeline_table(drive.entries, reel.moments, 1)
+    assert list(timeline)[2:] == ["pixel coverage", "abstained", "severity", "alarm"]
+    assert timeline[["frame", "seconds"]].values.tolist() == [[4, 0.3], [6, 0.5], [7, 0.6]]
     assert timeline["pixel coverage"][0] == float(reel.moments[3].metrics[TASK]["coverage"][1])
-    layout = timeline_chart(timeline, reel.frames, 5, 0.4).layout
-    assert (layout.shapes[-1].x0, layout.xaxis.dtick) == (6, 1)
+    chart = timeline_chart(timeline, [0.3, 0.4, 0.5, 0.6, 0.7], 0.5, 0.4)
+    assert (chart.layout.shapes[-1].x0, chart.data[0].customdata) == (0.5, (4, 6, 7))
 
 
-def test_the_video_holds_every_frame(drive, tmp_path):
-    export_drive(tmp_path / "drive.mp4", drive, ViewState(0.4), no_progress)
+@pytest.mark.parametrize(("every", "frames"), [(1, 11), (4, 3)])
+def test_the_video_lasts_as_long_as_the_drive(drive, tmp_path, every, frames):
+    export_drive(tmp_path / "drive.mp4", replace(drive, every=every), ViewState(0.4), no_progress)
     with av.open(str(tmp_path / "drive.mp4")) as video:
-        assert [(each.width, each.height) for each in video.decode(video=0)] == [(64, 48)] * 11
+        assert [(each.width, each.height) for each in video.decode(video=0)] == [(64, 48)] * frames
+        assert video.duration / av.time_base == 1.1

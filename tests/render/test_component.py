@@ -101,6 +101,20 @@ def test_a_film_plays_without_python_and_hands_over_on_a_pause(page, server):
     expect(page.locator(".filming")).to_have_count(0)
 
 
+def test_a_film_follows_the_clock_and_skips_what_it_has_no_time_for(page, server):
+    opened(page, server, "?show=film&rate=60")
+    page.evaluate("() => { window.clock = 0; performance.now = () => window.clock; }")
+    # A seek fetches the frames, so that the film's clock does not stop for them.
+    page.get_by_label("Frame", exact=True).press("ArrowRight")
+    expect(page.locator(".viewer")).to_have_attribute("data-frame", "generated-001")
+    page.get_by_label("Play or pause").click()
+    counter = page.locator(".player output")
+    page.evaluate("window.clock = 20")
+    expect(counter).to_have_text(f"3 / {FRAMES} · 0.03 s")
+    page.evaluate("window.clock = 125")
+    expect(counter).to_have_text(f"9 / {FRAMES} · 0.13 s")
+
+
 def test_it_follows_a_dark_theme_and_enlarges_its_type_for_presenting(chromium, server):
     with watched_page(chromium, color_scheme="dark") as page:
         opened(page, server, "?show=wipe&presenting=1")

@@ -116,7 +116,9 @@ def test_a_video_is_h264_with_even_sides_and_its_index_first(tmp_path):
     shades, path = (30, 120, 220), tmp_path / "drive.mp4"
     sizes = ((375, 1242), (370, 1224), (375, 1242))
     pairs = zip(sizes, shades, strict=True)
-    write_video(path, (np.full((*size, 3), shade, np.uint8) for size, shade in pairs))
+    write_video(
+        path, (np.full((*size, 3), shade, np.uint8) for size, shade in pairs), [0, 0.1, 0.2, 0.3]
+    )
     with av.open(str(path)) as container:
         [stream] = container.streams.video
         assert (stream.codec.name, stream.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 10)
@@ -132,7 +134,7 @@ def test_a_video_that_fails_leaves_no_file(tmp_path):
         raise CpvizError("The second frame is gone.")
 
     with pytest.raises(CpvizError, match="no frames"):
-        write_video(tmp_path / "drive.mp4", [])
+        write_video(tmp_path / "drive.mp4", [None], [0, 1])
     with pytest.raises(CpvizError, match="second frame"):
-        write_video(tmp_path / "drive.mp4", failing())
+        write_video(tmp_path / "drive.mp4", failing(), [0, 1, 2])
     assert not list(tmp_path.iterdir())

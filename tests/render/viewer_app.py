@@ -71,12 +71,13 @@ def main():
         return
     scenes, tasks = _staged()
     rival = tasks[0].inspect(scenes.entries[frame], "entropy") if show == "wipe" else None
+    times = [each / int(st.query_params.get("rate", 10)) for each in range(FRAMES + 1)]
     viewer(
         Scene(_inspections(frame), "Ours" if rival else "", [t.evaluation for t in tasks]),
         state,
         key="viewer",
         other=rival and Scene([rival], "The paper's"),
-        film=Film(_film_frames(), frame) if show == "film" else None,
+        film=Film(_film_frames(), times, frame) if show == "film" else None,
         presenting="presenting" in st.query_params,
         on_change=lambda new: session.update(state=new),
         on_step=lambda step: session.update(frame=(session.frame + step) % FRAMES),

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from cpviz.analysis.timeline import Drive, Moment, sequences_of
+from cpviz.analysis.timeline import Drive, Moment
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Task
 from cpviz.dashboard.server.jobs import Job
@@ -31,6 +31,7 @@ from cpviz.dashboard.widgets.panels import (
 )
 from cpviz.dashboard.widgets.viewer import viewer
 from cpviz.data.dataset import Entry
+from cpviz.data.sequences import sequences_of, times_of
 from cpviz.evaluation.results import Omissions
 from cpviz.render.charts.sequence import timeline_chart, timeline_table
 from cpviz.render.export.footage import Reel, export_drive, reels_of
@@ -38,6 +39,8 @@ from cpviz.render.layers import ALPHAS, ViewState
 from cpviz.render.viewer.film import Film
 from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.sources import kind_of
+
+_USUAL_STEPS = (1, 2, 3, 5, 10, 30, 60)
 
 
 def show_sequence(choices: Choices) -> None:
@@ -51,15 +54,16 @@ def show_sequence(choices: Choices) -> None:
     toolbar = st.container(key="clutter-toolbar", horizontal=True, vertical_alignment="center")
     with toolbar:
         name, entries = _pick_sequence(choices)
-        frames, position = _pick_part(len(entries))
+        every = _pick_step(len(entries))
+        frames, position = _pick_part(entries, every)
         rolls_in, online = _switches(choices, entries)
     calibrations = [_calibration(choices, task) for task in choices.tasks]
     models = [(each.scorer, each.calibration) for each in calibrations if each.calibration]
     runs: list[Run[Any]] = [each.run for each in calibrations if each.run]
     if models:
-        drive = Drive(entries, models, ALPHAS, choices.weather, rolls_in, online)
+        drive = Drive(entries, models, ALPHAS, choices.weather, rolls_in, online, every=every)
         keys = tuple((scorer, calibration.key) for scorer, calibration in models)
-        key = (choices.dataset, name, keys, choices.weather, rolls_in, online)
+        key = (choices.dataset, name, keys, choices.weather, rolls_in, online, every)
         state = view_state(choices)
         with toolbar:
             st.space("stretch")
@@ -105,17 +109,35 @@ def _pick_sequence(choices: Choices) -> tuple[str, list[Entry]]:
     return name, sequences[name]
 
 
-def _pick_part(length: int) -> tuple[range, int]:
-    """The part on screen, and the index of the frame. The address counts frames from 1."""
-    position = number_in_address("at", 1, length) - 1
-    reels = reels_of(length)
+def _pick_step(length: int) -> int:
+    linked = number_in_address("every", 1, length)
+    return address.control(
+        st.selectbox,
+        "Frames to score",
+        "every",
+        1,
+        lambda _: linked,
+        options=sorted({linked, *(each for each in _USUAL_STEPS if each <= length)}),
+        format_func=lambda each: f"1 frame in {each}" if each > 1 else "Every frame",
+        label_visibility="collapsed",
+        width=150,
+        help="Fewer frames are scored sooner. The player and the MP4 keep the real speed.",
+    )
+
+
+def _pick_part(entries: Sequence[Entry], every: int) -> tuple[range, int]:
+    """The part on screen, and the index of the frame. The address counts all frames, from 1."""
+    position = (number_in_address("at", 1, len(entries)) - 1) // every * every
+    reels = reels_of(range(0, len(entries), every))
     frames = st.session_state["reel"] = next(each for each in reels if position in each)
     if len(reels) > 1:
         st.selectbox(
             "Part",
             reels,
             key="reel",
-            format_func=lambda each: f"Frames {each.start + 1:,} to {each.stop:,}",
+            format_func=lambda each: (
+                f"Frames {each.start + 1:,} to {min(each.stop, len(entries)):,}"
+            ),
             on_change=lambda: address.write(at=st.session_state["reel"].start + 1),
             label_visibility="collapsed",
             width=220,
@@ -154,23 +176,25 @@ def _play(
     reel = run.job.value or Reel(frames)
     shown, pictures = len(reel.pictures), [reel.pictures.get(index) for index in frames]
     moments = _with_earlier((key, frames), dict(reel.moments))
+    times = times_of(drive.entries, frames)
     with st.container(key="stage"), reporting():
         viewer(
             _scene(drive, position, moments.get(position)),
             state,
             key="sequence-viewer",
-            film=Film(pictures, position - frames.start),
+            film=Film(pictures, times, frames.index(position)),
             presenting=choices.presenting,
             on_change=remember_view,
-            on_seek=lambda index: address.write(at=frames.start + index + 1),
+            on_seek=lambda index: address.write(at=frames.start + index * frames.step + 1),
         )
     if moments:
-        timeline = timeline_table(moments, ALPHAS.index(state.alpha))
+        timeline = timeline_table(drive.entries, moments, ALPHAS.index(state.alpha))
 
         def jump(point: Mapping[str, Any]) -> None:
-            address.write(at=point["x"])
+            address.write(at=point["customdata"])
 
-        chart = timeline_chart(timeline, frames, position, state.alpha, current_theme())
+        now = drive.entries[position].seconds
+        chart = timeline_chart(timeline, times, now, state.alpha, current_theme())
         show_chart(
             chart, "Timeline", jump, describe(choices, [each.task for each, _ in drive.models])
         )
@@ -238,6 +262,6 @@ def _export_button(key: Hashable, drive: Drive, state: ViewState) -> list[Run[An
         type="primary",
         icon=":material/download:",
         disabled=not run.job.finished,
-        help="H.264 at 10 frames a second.",
+        help="H.264, at the real speed.",
     )
     return [run]

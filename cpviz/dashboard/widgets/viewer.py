@@ -12,7 +12,7 @@ from cpviz.dashboard.server.internals import serve_bytes
 from cpviz.render.layers import ViewState
 from cpviz.render.viewer.blob import Blob, pack
 from cpviz.render.viewer.bundle import script, source
-from cpviz.render.viewer.film import FRAMES_PER_SECOND, Film
+from cpviz.render.viewer.film import Film
 from cpviz.render.viewer.payload import design, scene_payload
 from cpviz.render.viewer.scene import Scene
 
@@ -65,7 +65,7 @@ def viewer(
             "length": len(film.frames),
             "ready": sum(map(bool, film.frames)),
             "position": film.position,
-            "rate": FRAMES_PER_SECOND,
+            "times": list(film.times),
         }
 
     def relay(event: str, callback: Callable[[Any], None] | None) -> Callable[[], None]:

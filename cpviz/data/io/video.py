@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import PIL.Image
 
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.data.dataset import Entry, Frame
+from cpviz.data.dataset import DRIVE_RATE, Entry, Frame
 from cpviz.data.fingerprints import content_hash, file_stamp
 from cpviz.data.io.images import to_working_image
 from cpviz.data.io.limits import MAX_PIXELS, MAX_VIDEO_FRAMES
@@ -67,23 +67,30 @@ def video_entries(path: Path, name: str) -> list[VideoEntry]:
         for packet in container.demux(stream):
             if packet.size and packet.pts is not None:
                 times = Keyframe(packet.pts, packet.pts if packet.dts is None else packet.dts)
-                packets.append((times, packet.is_keyframe, packet.is_discard))
+                packets.append((times, packet.is_keyframe, packet.is_discard, packet.duration or 0))
             if max(stream.frames, len(packets)) > MAX_VIDEO_FRAMES:
                 raise CpvizError(f"{path} has over {MAX_VIDEO_FRAMES:,} frames. Cut it shorter.")
-    entries: list[VideoEntry] = []
-    keyframe, after = None, 0
+        tick = stream.time_base or 0
+    places, stamps = [], []
+    keyframe, after, last_length = None, 0, 0
     # A clip that was trimmed without re-encoding starts with frames that are decoded, not shown.
-    for times, is_keyframe, is_hidden in sorted(packets):
+    for times, is_keyframe, is_hidden, length in sorted(packets):
         if is_keyframe:
             keyframe, after = times, 0
         if keyframe is not None and not is_hidden:
-            number = len(entries)
-            label = f"{name}/{number:06d}"
-            entries.append(VideoEntry(label, frozenset(), name, number, path, keyframe, after))
-            after += 1
-    if not entries:
+            places.append((keyframe, after))
+            stamps.append(times.shown_at)
+            after, last_length = after + 1, length
+    if not places:
         raise CpvizError(f"{path} has no frames. Export it again as MP4.")
-    return entries
+    # Phones vary their rate within a clip, so each frame has its own time.
+    starts = [float((stamp - stamps[0]) * tick) for stamp in stamps]
+    usual_length = starts[-1] / max(len(starts) - 1, 1) or 1 / DRIVE_RATE
+    timings = pairwise([*starts, starts[-1] + (float(last_length * tick) or usual_length)])
+    return [
+        VideoEntry(f"{name}/{number:06d}", frozenset(), name, number, path, *place, timing=timing)
+        for number, (place, timing) in enumerate(zip(places, timings, strict=True))
+    ]
 
 
 @contextmanager

@@ -17,7 +17,6 @@ _TASKS = frozenset({Task.SEGMENTATION, Task.DETECTION})
 _KITTI_WH = (1242, 375)
 _DRIVE_SEED = 7
 _FIRST_SCENE_SEED = 1_000_003
-_FRAMES_PER_SECOND = 10
 _SCENES_IN_ALL_WEATHER = 80
 """So many ship prepared in every weather and mode."""
 
@@ -40,8 +39,7 @@ def _drawn(entry: SceneEntry) -> Frame:
     # Imported here, so that listing the scenes does not load OpenCV.
     from cpviz.data.scenes.render import render
 
-    seconds = entry.position / _FRAMES_PER_SECOND
-    return Frame(entry.name, *render(entry.seed, seconds, entry.size_wh))
+    return Frame(entry.name, *render(entry.seed, entry.seconds, entry.size_wh))
 
 
 def generated_scenes(count: int = 300, size_wh: tuple[int, int] = _KITTI_WH) -> Dataset:

@@ -1,12 +1,14 @@
 """The timeline of a drive."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from cpviz.analysis.timeline import Moment
 from cpviz.core.choices import Task
+from cpviz.data.dataset import Entry
 from cpviz.render.charts.style import Spec, axis, chart, guide
 from cpviz.render.palette import LIGHT, Theme, translucent
 
@@ -20,11 +22,13 @@ _PANEL_HEIGHT = 62
 _LABELS_WIDTH = 116
 
 
-def timeline_table(moments: Mapping[int, Moment], alpha_index: int) -> pd.DataFrame:
+def timeline_table(
+    entries: Sequence[Entry], moments: Mapping[int, Moment], alpha_index: int
+) -> pd.DataFrame:
     """A row for each frame, numbered from 1. Figures that no frame has are left out."""
     rows = []
     for index, moment in moments.items():
-        row: dict[str, float] = {"frame": index + 1}
+        row: dict[str, float] = {"frame": index + 1, "seconds": entries[index].seconds}
         for task, metrics in moment.metrics.items():
             at = {name: float(values[alpha_index]) for name, values in metrics.items()}
             if task is Task.DETECTION:
@@ -37,9 +41,9 @@ def timeline_table(moments: Mapping[int, Moment], alpha_index: int) -> pd.DataFr
 
 
 def timeline_chart(
-    timeline: pd.DataFrame, frames: range, position: int, alpha: float, theme: Theme = LIGHT
+    timeline: pd.DataFrame, times: Sequence[float], now: float, alpha: float, theme: Theme = LIGHT
 ) -> go.Figure:
-    """From `timeline_table`, over the indices `frames`. A clicked point's x is its frame number."""
+    """From `timeline_table`, over a film's `times`. A point's custom data is its frame number."""
     panels = {
         title: present
         for title, names in _PANELS.items()
@@ -69,9 +73,14 @@ def timeline_chart(
     layout[f"yaxis{strip}"] = axis(
         domain=[0, 0.25 * step], range=[0, 1], visible=False, fixedrange=True
     )
+    # A frame's bar reaches halfway to each neighbour, which is where a click picks that frame.
+    lengths, places = np.diff(times), np.searchsorted(times, timeline["seconds"])
+    before, after = lengths[np.maximum(places - 1, 0)], lengths[places]
     alarms = {
         "type": "bar",
-        "x": timeline["frame"],
+        **_points(timeline),
+        "offset": (-before / 2).tolist(),
+        "width": ((before + after) / 2).tolist(),
         "y": [1] * len(timeline),
         "yaxis": f"y{strip}",
         "marker": {
@@ -81,21 +90,22 @@ def timeline_chart(
             "line": {"width": 0},
         },
         "hovertext": ["alarm: unfamiliar" if each else "no alarm" for each in timeline["alarm"]],
-        "hoverinfo": "text",
+        "hovertemplate": "frame %{customdata}, %{hovertext}<extra></extra>",
         "unselected": {"marker": {"opacity": 1}},
         "showlegend": False,
     }
-    cursor = {"type": "line", "x0": position + 1, "x1": position + 1, "y0": 0, "y1": 1}
+    cursor = {"type": "line", "x0": now, "x1": now, "y0": 0, "y1": 1}
     shapes.append(cursor | {"yref": "paper", "line": {"color": theme.muted}})
     return chart(
         theme,
         [*traces, alarms],
         height=76 + _PANEL_HEIGHT * len(panels),
         xaxis=axis(
-            range=[frames.start + 0.5, frames.stop + 0.5],
+            range=[times[0] - lengths[0] / 2, times[-1] - lengths[-1] / 2],
             anchor=f"y{strip}",
             showgrid=False,
-            dtick=1 if len(frames) < 10 else None,
+            ticksuffix=" s",
+            hoverformat=".2f",
         ),
         shapes=shapes,
         annotations=labels,
@@ -113,9 +123,13 @@ def _label(text: str, height: float) -> Spec:
     return {**place, "xanchor": "left", "yanchor": "middle", "text": text, "showarrow": False}
 
 
+def _points(timeline: pd.DataFrame) -> Spec:
+    return {"x": timeline["seconds"], "customdata": timeline["frame"].tolist()}
+
+
 def _line(timeline: pd.DataFrame, name: str, on: str, colour: str) -> Spec:
     return {
-        "x": timeline["frame"],
+        **_points(timeline),
         "y": timeline[name],
         "yaxis": on,
         "name": name.capitalize(),

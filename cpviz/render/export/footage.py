@@ -12,6 +12,7 @@ from cpviz.core.errors import FrameError
 from cpviz.core.pipelining import map_ahead
 from cpviz.core.progress import Progress
 from cpviz.data.dataset import Image
+from cpviz.data.sequences import times_of
 from cpviz.evaluation.inspection import Inspection
 from cpviz.render.export.video import write_video
 from cpviz.render.layers import ViewState
@@ -47,26 +48,28 @@ class Reel:
             progress("Scoring ahead", len(self.pictures), len(self.frames))
 
 
-def reels_of(frames: int) -> list[range]:
+def reels_of(frames: range) -> list[range]:
     """
-    >>> reels_of(650)
-    [range(0, 300), range(300, 600), range(600, 650)]
+    >>> reels_of(range(0, 650, 2))
+    [range(0, 600, 2), range(600, 650, 2)]
     """
-    return [range(frames)[start : start + REEL_FRAMES] for start in range(0, frames, REEL_FRAMES)]
+    return [frames[start : start + REEL_FRAMES] for start in range(0, len(frames), REEL_FRAMES)]
 
 
 def export_drive(path: Path, drive: Drive, state: ViewState, progress: Progress) -> None:
-    """Write the whole drive as an MP4, at the frames' own size and a few frames at a time."""
+    """Write the whole drive as an MP4, at the frames' own size and speed, a few at a time."""
 
-    def scored() -> Iterator[list[Inspection]]:
+    def scored() -> Iterator[list[Inspection] | None]:
         for index, found in drive.follow(len(drive.entries)):
-            progress("Writing frames", index, len(drive.entries))
-            if not isinstance(found, FrameError):
-                yield found[1]
+            progress("Writing frames", index // drive.every, len(drive.frames))
+            yield None if isinstance(found, FrameError) else found[1]
 
-    def draw(inspections: list[Inspection]) -> Image:
+    def draw(inspections: list[Inspection] | None) -> Image | None:
+        if inspections is None:
+            return None
         return draw_overlay(inspections, state.alpha, state.layers, None, state.opacity_by_layer)
 
     # Drawing a frame takes as long as reading and encoding it, so the two run side by side.
     with ThreadPoolExecutor(1) as painter:
-        write_video(path, map_ahead(painter, draw, scored(), 2))
+        pictures = map_ahead(painter, draw, scored(), 2)
+        write_video(path, pictures, times_of(drive.entries, drive.frames))

@@ -13,6 +13,7 @@ from typing import Any
 import cv2
 import filelock
 import numpy as np
+import PIL.Image
 
 from cpviz.api.outputs import PixelSets, boxes_to_export, output_of
 from cpviz.api.predictor import Predictor
@@ -20,13 +21,15 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.progress import Progress
 from cpviz.core.storage import require_writable, write_atomically, writing_to
-from cpviz.data.dataset import Dataset
+from cpviz.data.dataset import Dataset, Entry, Image
 from cpviz.data.formats.box_export import FrameBoxes, coco_json, kitti_text
+from cpviz.data.sequences import every_nth, sequences_of, times_of
 from cpviz.evaluation.inspection import Inspection
+from cpviz.render.export.video import write_video
 from cpviz.render.overlays import draw_overlay
 from cpviz.scoring.store import cache_key
 
-_INDEX = "predictions.json"
+_INDEX, _OVERLAY = "predictions.json", "overlays/{}.png"
 _LOCK, _UNFINISHED = ".cpviz-lock", ".cpviz-unfinished-"
 
 
@@ -39,9 +42,16 @@ class Written:
 
 
 def write_predictions(
-    predictor: Predictor, dataset: Dataset, alpha: float, folder: Path, progress: Progress
+    predictor: Predictor,
+    dataset: Dataset,
+    alpha: float,
+    folder: Path,
+    progress: Progress,
+    every: int = 1,
 ) -> Written:
+    sequences, dataset = sequences_of(dataset), every_nth(dataset, every)
     calibration, written, stems = predictor.calibration, Written(), _stems(dataset)
+    overlays: dict[str, Path] = {}
     classes, rows = calibration.identity.classes, []
     all_boxes: list[FrameBoxes] = []
     with _claimed(folder, cache_key(calibration.key, alpha, stems)):
@@ -55,8 +65,11 @@ def write_predictions(
             files, row = _frame_files(inspection, alpha, all_boxes)
             for pattern, content in files.items():
                 write_atomically(folder / pattern.format(stem), content, durable=False)
-            promise = str(inspection.promise(alpha))
-            about = {"name": inspection.shot.entry.name, "alarm": inspection.alarm}
+            entry, promise = inspection.shot.entry, str(inspection.promise(alpha))
+            if _OVERLAY in files:
+                overlays[entry.name] = folder / _OVERLAY.format(stem)
+            time = {"seconds": round(entry.seconds, 6)} if entry.sequence else {}
+            about = {"name": entry.name, **time, "alarm": inspection.alarm}
             rows.append({**about, "promise": promise, **row})
             written.promises[promise] += 1
             written.frames += 1
@@ -64,12 +77,28 @@ def write_predictions(
         if not written.frames:
             raise CpvizError(f"No frame can be read. {' '.join(written.skipped[:1])}")
         written.notes = [*dataset.notes, *source.notes()]
+        for done, (name, entries) in enumerate(sequences.items()):
+            progress("Writing videos", done, len(sequences))
+            _write_film(folder / f"videos/{name}.mp4", entries, every, overlays)
         if all_boxes:
             write_atomically(folder / "boxes.coco.json", coco_json(all_boxes, classes).encode())
         index = {"task": calibration.task, "alpha": alpha, "classes": classes, "frames": rows}
         content = json.dumps(index | {"skipped": written.skipped}, indent=1).encode()
         write_atomically(folder / _INDEX, content)
     return written
+
+
+def _write_film(path: Path, entries: list[Entry], every: int, overlays: dict[str, Path]) -> None:
+    """From the overlays on disk, so that none is held in memory."""
+
+    def read(file: Path | None) -> Image | None:
+        return np.asarray(PIL.Image.open(file)) if file else None
+
+    shown = range(0, len(entries), every)
+    files = [overlays.get(entries[index].name) for index in shown]
+    # Grouped frames, such as KITTI object's, are stills that were picked from a drive.
+    if any(files) and not entries[0].group:
+        write_video(path, map(read, files), times_of(entries, shown))
 
 
 @contextmanager
@@ -120,7 +149,7 @@ def _frame_files(
     if inspection.scorer.task is Task.CLASSIFICATION:
         files = {}
     else:
-        files = {"overlays/{}.png": _png(draw_overlay([inspection], alpha)[..., ::-1])}
+        files = {_OVERLAY: _png(draw_overlay([inspection], alpha)[..., ::-1])}
     if isinstance(output := output_of(inspection, alpha), PixelSets):
         row: dict[str, Any] = {"thresholds": output.thresholds}
         if not files:

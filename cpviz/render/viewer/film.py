@@ -7,8 +7,6 @@ from cpviz.evaluation.inspection import Inspection
 from cpviz.render.layers import ViewState
 from cpviz.render.overlays import draw_overlay, to_jpeg
 
-FRAMES_PER_SECOND = 10
-"""KITTI's rate, for the player and for video files."""
 _WIDTH = 828
 _QUALITY = 75
 
@@ -17,6 +15,8 @@ _QUALITY = 75
 class Film:
     frames: Sequence[bytes | None]
     """From `film_frame`; None for a frame that is not scored yet, where playback waits."""
+    times: Sequence[float]
+    """The second at which each frame appears, and then the last one's end."""
     position: int
     """The frame that the scene shows."""
 

@@ -3,6 +3,10 @@
 import { decodePicture, obtain } from "./blob.js";
 import { clamp, element, icon, iconButton, rangeInput, setSlider, setText } from "./dom.js";
 
+const RETRY_SECONDS = 0.05;
+const now = () => performance.now() / 1000;
+const sleep = (seconds) => new Promise((wake) => setTimeout(wake, Math.ceil(1000 * seconds)));
+
 export class Player {
   /** The film's frame that covers the scene, until Python has caught up with it. */
   picture = null;
@@ -15,7 +19,8 @@ export class Player {
   #position = 0;
   #scrubbing = false;
   #seeks = [];
-  #timer;
+  /** Stands for the playback that is running. Replacing it ends that one. */
+  #turn = null;
   #counter = element("output");
   #button = iconButton("play", "Play or pause (Space)", () => this.toggle());
 
@@ -36,14 +41,15 @@ export class Player {
     const attributes = { class: "player", pointerenter: () => this.#fetchFrames() };
     this.node = element("div", attributes, this.#button, this.scrubber, this.#counter);
     this.node.hidden = true;
-    viewer.lifetime.signal.addEventListener("abort", () => clearTimeout(this.#timer));
+    viewer.lifetime.signal.addEventListener("abort", () => (this.#turn = null));
   }
 
   /** `film` is what viewer.py sends of it, or nothing. */
   setFilm(film) {
     // Python's answer to a seek must not pull back a player that has moved on since.
     const answered = this.#seeks.splice(0, this.#seeks.indexOf(film?.position) + 1).length > 0;
-    const jumped = !answered && film?.position !== this.#film?.position;
+    const recut = String(film?.times) !== String(this.#film?.times);
+    const jumped = recut || (!answered && film?.position !== this.#film?.position);
     if (film?.frames !== this.#film?.frames) this.#request = null;
     this.#film = film;
     this.node.hidden = !film;
@@ -51,10 +57,11 @@ export class Player {
       this.#setPlaying(false);
       return this.#cover(null);
     }
-    if (!this.playing && !this.#request) this.#frames = [];
+    if ((recut || !this.playing) && !this.#request) this.#frames = [];
     this.scrubber.max = film.length - 1;
     this.scrubber.style.setProperty("--ready", `${(100 * film.ready) / film.length}%`);
     if (jumped) [this.#position, this.#seeks] = [film.position, []];
+    if (jumped && this.playing) this.#play();
     if (!this.playing && this.#position === film.position) this.#cover(null);
     this.#count();
   }
@@ -64,7 +71,7 @@ export class Player {
     this.#setPlaying(true);
     this.#fetchFrames();
     if (this.#position >= this.#film.length - 1) this.#show(0);
-    this.#advanceAt(performance.now() + 1000 / this.#film.rate);
+    this.#play();
   }
 
   step(frames) {
@@ -79,17 +86,26 @@ export class Player {
     this.#viewer.report("seek", position);
   }
 
-  /** Deadlines follow each other, so that the time spent drawing does not slow the film. */
-  #advanceAt(deadline) {
-    this.#timer = setTimeout(() => {
-      const { length, ready, rate } = this.#film;
-      const next = this.#position + 1;
-      if (next >= length) return this.seek(length - 1);
+  /** Goes by the clock, and skips frames where drawing them all would slow the film. */
+  async #play() {
+    const turn = (this.#turn = {});
+    let origin = now() - this.#film.times[this.#position];
+    while (turn === this.#turn) {
+      const { length, ready, times } = this.#film;
+      let next = this.#position;
       this.#fetchFrames();
-      if (this.#frames[next]) this.#show(next);
-      else this.#count(next < ready ? "" : " · scoring");
-      this.#advanceAt(Math.max(deadline + 1000 / rate, performance.now()));
-    }, deadline - performance.now());
+      while (this.#frames[next + 1] && times[next + 1] <= now() - origin) next++;
+      const early = times[next + 1] - (now() - origin);
+      if (next > this.#position) await this.#show(next);
+      else if (early > 0) await sleep(early);
+      else if (next + 1 >= length) this.seek(length - 1);
+      else {
+        // The clock stands still until the next frame is there.
+        this.#count(next + 1 < ready ? "" : " · scoring");
+        await sleep(RETRY_SECONDS);
+        origin = now() - times[next + 1];
+      }
+    }
   }
 
   #fetchFrames() {
@@ -120,7 +136,7 @@ export class Player {
   }
 
   #setPlaying(playing) {
-    clearTimeout(this.#timer);
+    this.#turn = null;
     this.playing = playing;
     this.#button.replaceChildren(icon(playing ? "pause" : "play"));
     this.#button.setAttribute("aria-pressed", playing);
@@ -128,6 +144,8 @@ export class Player {
 
   #count(remark = "") {
     setSlider(this.scrubber, this.#position);
-    setText(this.#counter, `${this.#position + 1} / ${this.#film.length}${remark}`);
+    const { length, times } = this.#film;
+    const time = `${times[this.#position].toFixed(2)} s`;
+    setText(this.#counter, `${this.#position + 1} / ${length} · ${time}${remark}`);
   }
 }
