@@ -102,7 +102,7 @@ def table(trusts: Sequence[Trust]) -> Table:
         + ("objects" if each.clear.experiment.task is Task.DETECTION else "pixels")
         for each in trusts
     )
-    clear = tuple((_cell(each.clear),) for each in trusts)
+    clear = tuple((_cell(each.clear, each.clear.promise.headline),) for each in trusts)
     if not any(each.weathered for each in trusts):
         return Table(groups, ("",), {"As recorded": clear})
     untested = (Cell("Not tested", "info", "its predictions come from files"),)
@@ -131,14 +131,14 @@ def _is_trusted(result: Result) -> bool:
     return lucky or result.attainment is Attainment.MET
 
 
-def _cell(result: Result) -> Cell:
+def _cell(result: Result, headline: str = "") -> Cell:
     verdict, tone = _VERDICTS[result.attainment]
     if result.attainment is None:
         return Cell(verdict, tone, "")
     if result.promise.holds and _is_trusted(result):
         verdict, tone = result.promise.standing, result.promise.standing.tone
     paid = price([result]).replace("of pixels abstaining", "abstain").removesuffix(" a frame")
-    return Cell(str(verdict), tone, f"{result['coverage']:.1%} · {paid}")
+    return Cell(str(verdict), tone, f"{headline} {result['coverage']:.1%} · {paid}".strip())
 
 
 def _span(texts: Sequence[str]) -> str:

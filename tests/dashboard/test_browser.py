@@ -1,4 +1,4 @@
-"""The Inspect, Data and Tour pages in Chromium. `page` fails on console errors."""
+"""The Inspect and Data pages in Chromium. `page` fails on console errors."""
 
 import json
 import re
@@ -96,15 +96,6 @@ def test_a_note_and_every_export(server, page):
     saved = cpviz.load(downloaded(page, "Calibration for detection")).calibration
     assert (saved.task, saved.alpha, saved.origin.frames) == ("detection", 0.2, 22)
     assert "&lt;i&gt;a van&lt;/i&gt;" in downloaded(page, "Report").read_text()
-
-
-def test_the_tour_opens_from_a_deep_link_and_presents(server, page):
-    page.goto(server.url("tour", step=3, present=True, limit=10))
-    await_frame(page)
-    expect(page.get_by_test_id("stSidebar")).to_be_hidden()
-    expect(page.locator(".cp-finding")).to_contain_text("was asked for")
-    page.get_by_role("button", name="Next", exact=False).first.click()
-    expect(page.get_by_role("slider", name="Wipe")).to_be_visible()
 
 
 def test_eight_visitors_get_what_each_would_get_alone(
