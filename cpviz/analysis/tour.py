@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from cpviz.analysis import tour_trust
-from cpviz.analysis.tour_study import TRIED, UNGUARDED_ALPHA, Evaluate, Study, in_words
+from cpviz.analysis.tour_study import UNGUARDED_ALPHA, Evaluate, Study, in_words, typical_frame
 from cpviz.analysis.tour_trust import Table, Trust, price
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Shift, Task
@@ -17,9 +17,10 @@ from cpviz.data.dataset import Entry
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.results import Attainment, Result
+from cpviz.evaluation.results import Attainment
 from cpviz.evaluation.running import evaluate
 from cpviz.scoring.scorer import Scorer, Shot
+from cpviz.weather import SEVERITIES
 
 MOST_STEPS = 6
 _ERRS, _WEATHER, _ADAPTS = "The model errs", "Weather tests the promise", "Calibration adapts"
@@ -36,11 +37,11 @@ _ERRS_STORY = {
     "Red marks a missed object.",
 }
 _GUARDS_STORY = {
-    Task.SEGMENTATION: "Labelled examples show how sure the model must be. Where it is less sure, "
-    "it abstains and offers several answers: the stripes.",
-    Task.DETECTION: "Labelled examples show how faint a box must still be kept, so that few "
-    "objects are missed. The price is more boxes.",
+    Task.SEGMENTATION: "Labelled examples show how sure it must be. Where it is not, it abstains: "
+    "the stripes.",
+    Task.DETECTION: "Labelled examples show how faint a box it must keep, to miss few objects.",
 }
+_OBJECTS_STORY = "A detector keeps fainter boxes, until it misses few enough objects."
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Tour:
     @property
     def conclusion(self) -> str:
         """In which weathers the models can be trusted, and at what price, as one sentence."""
-        return self.steps[-1].finding(self.steps[-1].alpha) if self.steps else ""
+        return self.steps[-1].story if self.steps else ""
 
 
 def plan_tour(experiments: Sequence[Experiment], progress: Progress = no_progress) -> Tour:
@@ -117,8 +118,8 @@ def tour_steps(
     if not (studies := _studies(experiments, progress, evaluate_clear)):
         return
     lead, *others = studies
-    frame, picked = _pick_frame(lead, others)
-    guards = _in_the_clear(lead, frame, picked)
+    frame = typical_frame(studies)
+    guards = _in_the_clear(lead, frame)
     yield replace(
         guards,
         title=_ERRS,
@@ -130,15 +131,14 @@ def tour_steps(
     if lead.has_weather:
         yield from _in_weather(lead, frame)
     for study in others:
-        own = (frame, picked) if frame in study.test_frames else _pick_frame(study, [])
-        step = _in_the_clear(study, *own)
-        yield replace(step, title=_OBJECTS, story=f"The same works for a detector. {step.story}")
+        step = _in_the_clear(study, frame if frame in study.test_frames else typical_frame([study]))
+        yield replace(step, title=_OBJECTS, story=_OBJECTS_STORY)
     trusts = [Trust.of(study) for study in studies]
     yield Step(
         _CLOSE,
-        "So where can it be trusted, and at what price?",
-        lambda _: tour_trust.conclusion(trusts),
-        tour_trust.caveats(trusts),
+        tour_trust.conclusion(trusts),
+        lambda _: tour_trust.caveats(trusts),
+        tour_trust.KEY,
         lead.alpha,
         table=tour_trust.table(trusts),
     )
@@ -153,64 +153,54 @@ def _studies(
     return [Study(asked[task], progress, evaluate_clear) for task in _GUARDS if task in asked]
 
 
-def _pick_frame(study: Study, others: Sequence[Study]) -> tuple[Entry, str]:
-    frame, own, median = study.typical_frame({at for each in others for at in each.test_frames})
-    items = "objects" if study.task is Task.DETECTION else "pixels"
-    return frame, (
-        f"The Tour picked {frame.name} as a typical test frame: {own:.0%} of its {items} are "
-        f"covered, and {median:.0%} in the median one. It neither trained nor calibrated the model."
+def _in_the_clear(study: Study, frame: Entry) -> Step:
+    task, alpha, own = study.task, study.alpha, study.test_frames[frame]
+    note = (
+        f"The Tour picked {frame.name}, {'a typical' if own.ordinary else 'a'} test frame that "
+        f"neither trained nor calibrated the model. At α = {alpha:g} its coverage is "
+        f"{own.coverage:.0%}, and the median frame's {own.median:.0%}."
     )
-
-
-def _side(evaluation: Evaluation, frame: Entry, *words: str) -> Side:
-    experiment = evaluation.experiment
-    parts = [*words, *["Generated scene"] * (experiment.data.generated and not words)]
-    return Side(evaluation, Shot(frame, experiment.weather), " · ".join(parts))
-
-
-def _in_the_clear(study: Study, frame: Entry, picked: str) -> Step:
-    task, sides = study.task, (_side(study.clear, frame),)
-    finding = partial(_measured, study.clear)
-    return Step(
-        _GUARDS[task], _GUARDS_STORY[task], finding, picked, study.alpha, _LAYERS[task], sides
-    )
+    side = Side(study.clear, Shot(frame), "Generated scene" * study.experiment.data.generated)
+    finding = partial(_priced, study.clear)
+    return Step(_GUARDS[task], _GUARDS_STORY[task], finding, note, alpha, _LAYERS[task], (side,))
 
 
 def _in_weather(study: Study, frame: Entry) -> Iterator[Step]:
     (weather, breaks), alpha = study.breaking_weather(), study.alpha
-    plain, name = study.in_weather(weather, Shift.NONE), in_words(weather)
-    aim = "promise" if study.clear.at(alpha).promise.holds else "target"
+    plain, name, shot = (
+        study.in_weather(weather, Shift.NONE),
+        in_words(weather),
+        Shot(frame, weather),
+    )
+    aim = "promise" if study.clear.at(alpha).promise.holds else "aim"
     if breaks:
-        outcome = f"In {name} the model is surer than it should be, and the {aim} breaks."
-        why = f"as one in which the {aim} does break"
+        outcome, why = f"In {name}, it breaks.", f"as one in which the {aim} does break"
     else:
-        outcome = f"Nothing backs that in {name}, though no weather is shown to break it here."
-        why = "as the hardest that it tried"
+        outcome, why = "No weather is shown to break it here.", "as the hardest that it tried"
     note = (
         f"The Tour picked simulated {weather.describe()} (severity {weather.severity:g} of "
-        f"{TRIED[-1].severity:g}) from measured results at α = {alpha:g}, {why}."
+        f"{SEVERITIES[-1]}) from measured results at α = {alpha:g}, {why}."
+    ) + " The scene is generated." * study.experiment.data.generated
+    story, side = (
+        f"The {aim} was set in clear weather. {outcome}",
+        Side(plain, shot, name.capitalize()),
     )
-    story = f"The {aim} was set in clear weather. {outcome}"
-    labels = [f"Simulated {name}", *["Generated scene"] * study.experiment.data.generated]
-    sides = (_side(plain, frame, *labels),)
-    step = Step(_WEATHER, story, partial(_measured, plain), note, alpha, _LAYERS[study.task], sides)
+    step = Step(
+        _WEATHER, story, partial(_measured, plain), note, alpha, _LAYERS[study.task], (side,)
+    )
     yield step
     adaptive = study.in_weather(weather, Shift.ADAPTIVE)
-    story = {
+    outcome = {
         Attainment.MET: "That repairs it, at a price." if breaks else "Here that only adds margin.",
-        Attainment.WITHIN_CHANCE: "That brings it close to the target.",
-        Attainment.MISSED: "Here even that is not enough.",
-    }.get(adaptive.at(alpha).attainment or Attainment.TRIVIAL, "Here it rules too little out.")
+        Attainment.WITHIN_CHANCE: "That comes close.",
+        Attainment.MISSED: "Here that is not enough.",
+    }.get(adaptive.at(alpha).attainment or Attainment.TRIVIAL, "Here that rules nothing out.")
     yield replace(
         step,
         title=_ADAPTS,
-        story=f"Calibrated in simulated weather too, it grows more careful as a frame gets harder. "
-        f"{story}",
-        finding=partial(_measured, adaptive, before=plain),
-        sides=(
-            _side(plain, frame, "Calibrated in clear weather"),
-            _side(adaptive, frame, "Adaptive calibration"),
-        ),
+        story=f"Calibrated in weather too, it takes more care in hard frames. {outcome}",
+        finding=partial(_priced, adaptive, before=plain),
+        sides=(Side(plain, shot, "Calibrated in clear weather"), Side(adaptive, shot, "Adaptive")),
     )
 
 
@@ -218,26 +208,24 @@ def _mistakes(evaluation: Evaluation, alpha: float) -> str:
     result = evaluation.at(alpha)
     if result.attainment in (None, Attainment.TRIVIAL):
         return _measured(evaluation, alpha)
+    where = f"On {result.n_test} test frames"
     if result.experiment.task is Task.DETECTION:
-        return f"{_where(result)}, {1 - result['coverage']:.1%} of objects are missed."
-    return f"{_where(result)}, {result['silent_errors']:.1%} of pixels get one answer, a wrong one."
+        return f"{where}, {1 - result['coverage']:.1%} of objects are missed."
+    return f"{where}, {result['silent_errors']:.1%} of pixels get one class, and it is wrong."
 
 
 def _measured(evaluation: Evaluation, alpha: float, before: Evaluation | None = None) -> str:
     result = evaluation.at(alpha)
     if result.attainment is None:
         return result.verdict()
-    covered = f"{result['coverage']:.1%} of "
-    if result.experiment.task is Task.DETECTION:
-        covered += "objects are found"
-    else:
-        covered += "pixels keep the right answer"
+    boxes = result.experiment.task is Task.DETECTION
+    covered = "objects are found" if boxes else "pixels include the right class"
     earlier = f" ({before.at(alpha)['coverage']:.1%} before)" if before else ""
     return (
-        f"{_where(result)}, {covered}{earlier}, where {percent(1 - alpha)} was asked for: "
-        f"{result.attainment}. The price: {price([result])}."
+        f"On {result.n_test} test frames, {result['coverage']:.1%} of {covered}{earlier}, where "
+        f"{percent(1 - alpha)} was asked for: {result.attainment}."
     )
 
 
-def _where(result: Result) -> str:
-    return f"On {result.n_test} test frames"
+def _priced(evaluation: Evaluation, alpha: float, before: Evaluation | None = None) -> str:
+    return f"{_measured(evaluation, alpha, before)} The price: {price([evaluation.at(alpha)])}."

@@ -1,9 +1,9 @@
 """What the Tour measures for one task, and the α, frame and weather that it picks from that."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from statistics import quantiles
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -34,6 +34,16 @@ _MOST_FRAMES = 300
 _MOST_CALIBRATING_IN_WEATHER, _MOST_TESTED_IN_WEATHER = 100, 50
 _MISTAKES_CAUGHT = 1 / 3
 _CLEAR_SHORTFALL = 0.02
+
+
+class Typicality(NamedTuple):
+    """How a frame compares with the other test frames in clear weather."""
+
+    coverage: float
+    median: float
+    ordinary: bool
+    """Whether its coverage is in the middle half."""
+    kinds_of_road_user: int
 
 
 class Study:
@@ -78,9 +88,18 @@ class Study:
         return next(filter(shows, useful), (useful or results)[0]).alpha
 
     @cached_property
-    def test_frames(self) -> frozenset[Entry]:
-        """Those that no step calibrates on. No model is run."""
-        return frozenset(self._sample.entries[at] for at in self._weather_split.test.tolist())
+    def test_frames(self) -> dict[Entry, Typicality]:
+        """Those that no step calibrates on, and that hold something to judge."""
+        shares = dict(self.clear.frame_coverage(self.alpha))
+        tested = [self._sample.entries[at] for at in self._weather_split.test.tolist()]
+        if not (judged := [entry for entry in tested if entry in shares]):
+            raise CpvizError(f"No test frame of {self.experiment.data.name} has anything to judge.")
+        low, median, high = np.quantile([*shares.values()], (0.25, 0.5, 0.75)).tolist()
+        kinds = dict(self._kinds_of_road_user())
+        return {
+            entry: Typicality(shares[entry], median, low <= shares[entry] <= high, kinds[entry])
+            for entry in judged
+        }
 
     def in_weather(self, weather: Weather, shift: Shift) -> Evaluation:
         """Calibrated on clear frames, or also on their weathered copies if `shift` is adaptive."""
@@ -107,22 +126,6 @@ class Study:
         worst = min(broken or judged, key=lambda each: _coverage(results[each]))
         return worst, bool(broken)
 
-    def typical_frame(self, preferred: Collection[Entry]) -> tuple[Entry, float, float]:
-        """A test frame with road users; its coverage in clear weather, and the median frame's."""
-        shares = dict(self.clear.frame_coverage(self.alpha))
-        if not (candidates := [each for each in shares if each in self.test_frames]):
-            raise CpvizError(f"No test frame of {self.experiment.data.name} has anything to judge.")
-        low, median, high = quantiles([*shares.values()] * 2)
-        kinds = dict(self._kinds_of_road_user())
-
-        def rank(entry: Entry) -> tuple[float, ...]:
-            share, busy = shares[entry], kinds[entry]
-            ordinary = low <= share <= high
-            return not busy, entry not in preferred, not ordinary, -busy, abs(share - median)
-
-        frame = min(candidates, key=rank)
-        return frame, shares[frame], median
-
     def shots(self) -> list[Shot]:
         """All that it may score."""
         shots = self._sample.shots(self.experiment)
@@ -133,8 +136,6 @@ class Study:
 
     @cached_property
     def _sample(self) -> Sample:
-        if "clear" in vars(self):
-            return self.clear.sample
         return Sample.of(self.experiment, self._progress)
 
     @cached_property
@@ -169,6 +170,18 @@ class Study:
         return lambda stage, *counts: self._progress(
             f"{self.task.capitalize()} in {weather} · {stage}", *counts
         )
+
+
+def typical_frame(studies: Sequence[Study]) -> Entry:
+    """One with road users that the first study tests, and if possible is typical for them all."""
+
+    def rank(entry: Entry) -> tuple[float, ...]:
+        own = [each.test_frames[entry] for each in studies if entry in each.test_frames]
+        kinds = min(each.kinds_of_road_user for each in own)
+        distance = sum(abs(each.coverage - each.median) for each in own)
+        return not kinds, -len(own), -sum(each.ordinary for each in own), -kinds, distance
+
+    return min(studies[0].test_frames, key=rank)
 
 
 def in_words(weather: Weather) -> str:

@@ -3,13 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cpviz.analysis.tour_study import GRADES, KINDS, Study, in_words, kind_in_words
+from cpviz.analysis.tour_study import GRADES, KINDS, Study, kind_in_words
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Shift, Task
 from cpviz.evaluation.aims import listed
 from cpviz.evaluation.results import Attainment, Result
 from cpviz.weather import Weather
 
+KEY = (
+    "Each cell gives the coverage and its price. Borderline is short of the target, but within "
+    "chance, and does not count as trusted."
+)
 _SEVERITIES = (3, 5)
 _MODELS = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
 _VERDICTS = {
@@ -61,21 +65,19 @@ class Trust:
         return f"the {_MODELS[self.clear.experiment.task]}"
 
     def clause(self) -> str:
-        target = f"its {percent(1 - self.clear.alpha)} target"
+        target = percent(1 - self.clear.alpha)
         met = {at: each for at, each in self.weathered.items() if each.attainment is Attainment.MET}
-        names = ["clear weather"] * _is_trusted(self.clear)
+        if not (results := [*[self.clear] * _is_trusted(self.clear), *met.values()]):
+            return f"{self.model} is not shown to reach a useful {target}"
+        by_grade = {"": ["clear weather"] * _is_trusted(self.clear)}
         for kind in KINDS:
-            own = [each for each in met if each.kind == kind]
-            names += [kind_in_words(kind)] if len(own) == len(_SEVERITIES) else map(in_words, own)
-        if not self.weathered:
-            if not names:
-                return f"{self.model} is not shown to meet {target} in any useful way"
-            return f"{self.model} meets {target} on these frames, with {price([self.clear])}"
-        if not names:
-            return f"{self.model} is not shown to meet {target} usefully in any weather"
-        results = [*[self.clear] * _is_trusted(self.clear), *met.values()]
-        only = " only" * (len(results) <= len(self.weathered))
-        return f"{self.model} meets {target}{only} in {listed(names)}, with {price(results)}"
+            if grades := [f"{GRADES[each]} " for each in _SEVERITIES if Weather(kind, each) in met]:
+                grade = grades[0] if len(grades) < len(_SEVERITIES) else ""
+                by_grade.setdefault(grade, []).append(kind_in_words(kind))
+        places = ", and ".join(f"in {at}{listed(kinds)}" for at, kinds in by_grade.items() if kinds)
+        only = "only " * (len(results) <= len(self.weathered))
+        where = f"{only}{places}" if self.weathered else "on frames like these"
+        return f"{self.model} can be trusted to {target} {where}, with {price(results)}"
 
 
 def conclusion(trusts: Sequence[Trust]) -> str:
@@ -138,7 +140,9 @@ def _cell(result: Result, headline: str = "") -> Cell:
     if result.promise.holds and _is_trusted(result):
         verdict, tone = result.promise.standing, result.promise.standing.tone
     paid = price([result]).replace("of pixels abstaining", "abstain").removesuffix(" a frame")
-    return Cell(str(verdict), tone, f"{headline} {result['coverage']:.1%} · {paid}".strip())
+    return Cell(
+        str(verdict), tone, f"{result['coverage']:.1%} · {paid}" + f". {headline}" * bool(headline)
+    )
 
 
 def _span(texts: Sequence[str]) -> str:

@@ -62,7 +62,10 @@ def test_it_picks_the_mildest_weather_that_breaks_the_promise_and_says_so(asked,
     step = tour.steps[2]
     [side] = step.sides
     assert side.shot.weather == Weather("night", 3)
-    assert "the promise breaks" in step.story and "The Tour picked simulated night" in step.note
+    assert (
+        "In moderate darkness, it breaks" in step.story
+        and "The Tour picked simulated night" in step.note
+    )
     alone = evaluate(replace(asked, weather=side.shot.weather, shift=Shift.NONE, splits=1))
     coverage = alone.at(step.alpha)["coverage"]
     assert coverage < 0.7 and f"{coverage:.1%} of pixels" in step.finding(step.alpha)
@@ -93,8 +96,8 @@ def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guara
     }
     trusts = [Trust(measured(clear, 0.9, 0.1), weathered)]
     assert conclusion(trusts) == (
-        "As measured, the segmenter meets its 90% target only in clear weather, rain and moderate "
-        "fog, with 10% to 29% of pixels abstaining."
+        "As measured, the segmenter can be trusted to 90% only in clear weather and rain, and in "
+        "moderate fog, with 10% to 29% of pixels abstaining."
     )
     rows = [[cell.verdict for cell in cells] for (cells,) in table(trusts).rows.values()]
     missed = ["Missed", "Missed"]
@@ -109,7 +112,7 @@ def test_the_first_steps_score_no_weather_and_the_rest_only_what_was_announced(s
     assert len(steady.source.seen) <= 24
     weather, adapts, _ = steps
     assert len(steady.source.seen) == len(announced)
-    assert "no weather is shown to break it" in weather.story and "hardest" in weather.note
+    assert "No weather is shown to break it" in weather.story and "hardest" in weather.note
     assert "repairs" not in adapts.story
 
 
