@@ -87,13 +87,16 @@ def conclusion(trusts: Sequence[Trust]) -> str:
 def caveats(trusts: Sequence[Trust]) -> str:
     """What is guaranteed, and how the rest was measured."""
     holding = [each.model for each in trusts if each.clear.promise.holds]
-    if not (weathered := [result for each in trusts for result in each.weathered.values()]):
-        promised = f"It is guaranteed for {listed(holding)}, on new frames like these."
-        return f"{promised if holding else 'None of this is guaranteed.'} No weather was simulated."
-    promised = f"Clear weather is guaranteed for {listed(holding)}. " if holding else ""
-    frames = _span([f"{each}" for each in sorted(result.n_test for result in weathered)])
+    frames = sorted(result.n_test for each in trusts for result in each.weathered.values())
+    promised = "None of this is guaranteed."
+    if holding:
+        promised = (
+            f"{'Only clear weather' if frames else 'This'} is guaranteed for {listed(holding)}."
+        )
+    if not frames:
+        return f"{promised} Predictions from files cannot be tested in simulated weather."
     return (
-        f"{promised}Each other weather is simulated, and only measured: on {frames} test frames, "
+        f"{promised} Simulated weather was measured on {_span([*map(str, frames)])} test frames, "
         "under the adaptive calibration."
     )
 

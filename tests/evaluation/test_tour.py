@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from cpviz.analysis.tour import plan_tour, tour_shots, tour_steps, tour_titles
-from cpviz.analysis.tour_trust import Trust, conclusion, table
+from cpviz.analysis.tour_trust import Trust, caveats, conclusion, table
 from cpviz.conformal.metrics import Estimate
 from cpviz.core.choices import Shift, Task
 from cpviz.core.predictions import PixelPrediction
@@ -102,6 +102,10 @@ def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guara
     rows = [[cell.verdict for cell in cells] for (cells,) in table(trusts).rows.values()]
     missed = ["Missed", "Missed"]
     assert rows == [["Guaranteed"], ["Met", "Met"], missed, ["Met", "Borderline"], missed]
+    assert caveats(trusts).startswith("Only clear weather is guaranteed for the segmenter.")
+    from_files = [Trust(measured(adaptive, 0.93, 0.2), {})]
+    assert caveats(from_files).startswith("None of this is guaranteed.")
+    assert table(from_files).rows["As recorded"][0][0].verdict == "Met"
 
 
 def test_the_first_steps_score_no_weather_and_the_rest_only_what_was_announced(streets):
