@@ -25,6 +25,7 @@ _MASKS_GLANCED_AT = 8
 _MASKS_CHECKED = 32
 _MASKS_ASKED_ABOUT = 200
 _WHITE = 255
+_CAMVID_VOID = 11
 _VALUES_SHOWN = 40
 _LOSSLESS_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm")
 _MOST_MASK_VALUES = 64
@@ -134,9 +135,14 @@ def _question(
     if fitting:
         choices = " or ".join(f'encoding = "{name}"' for name in fitting)
         remedy += f" (if they follow Cityscapes, its only line is {choices})"
+    like_camvid = (
+        subject.startswith("The masks") and not legend and max(found, default=0) == _CAMVID_VOID
+    )
     return ClassQuestion(
         f"{subject} hold the {'colours' if colours else 'ids'} {shown}, {cause}. Write {remedy}. "
-        "Put it in the dataset's folder, or name it with --classes.",
+        "Put it in the dataset's folder, or name it with --classes."
+        + " For CamVid's 11 classes, give --classes camvid."
+        * like_camvid,
         values,
         tuple(fitting),
     )

@@ -24,6 +24,10 @@ from cpviz.data.search import SeveralDatasets, find_dataset
 
 # Darknet, CVAT and LabelMe keep the list beside the folder that they fill.
 _BESIDE_ITS_LIST = re.compile(r"obj(_\w+_data)?|images|.*_voc", re.IGNORECASE)
+_HOW_TO_POOL = (
+    "To open them together, give a class file with the line conditions = { folder = 1 }. "
+    "For CamVid, that is --classes camvid."
+)
 
 
 def read_labelled(opened: Path, difficulty: Difficulty, named: Path | None) -> Dataset:
@@ -38,6 +42,7 @@ def read_labelled(opened: Path, difficulty: Difficulty, named: Path | None) -> D
             each and each.folder for each in (classes.first.groups, classes.first.conditions)
         )
         if not by_folder and not is_in_parts(opened):
+            several.args = (f"{several} {_HOW_TO_POOL}",)
             raise
         dataset, folder = _pooled(opened, several.roots, lambda part: read(part)[0]), opened
     else:

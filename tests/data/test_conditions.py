@@ -157,6 +157,9 @@ def test_a_dataset_for_each_condition_opens_as_one(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     for light in ("day", "dusk"):
         save_all(tmp_path / light, {"images/a.png": None, "masks/a.png": stripes(3, 11)})
+    for folder in (tmp_path, tmp_path / "day"):
+        with pytest.raises(CpvizError, match="--classes camvid"):
+            open_dataset(folder)
     dataset = open_dataset(tmp_path, class_file=name)
     assert (names(dataset), facts(dataset)) == (["day/a", "dusk/a"], ["day", "dusk"])
     assert len(dataset.labelled(Task.SEGMENTATION)) == 2
