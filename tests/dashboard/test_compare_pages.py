@@ -5,7 +5,7 @@ import pytest
 import cpviz
 from cpviz.analysis.marks import Mark
 from cpviz.dashboard.pages import audit, risk
-from tests.dashboard.harness import charts, open_page, rerun, settle, shown_text
+from tests.dashboard.harness import button, charts, open_page, rerun, settle, shown_text
 from tests.evaluation.test_audit import write_spoilt
 from tests.evaluation.test_comparison import perfect
 from tests.sources import made
@@ -25,6 +25,11 @@ def tables(monkeypatch):
     return offered
 
 
+def links(app, label):
+    found = (each.proto for each in app.get("page_link"))
+    return [each.query_string for each in found if each.label.startswith(label)]
+
+
 def test_two_results_files_get_a_verdict_a_gallery_and_a_wipe(tmp_path, drawn):
     data = made.write_yolo(tmp_path / "data")
     a = made.write_results(tmp_path / "a", perfect())
@@ -39,10 +44,13 @@ def test_two_results_files_get_a_verdict_a_gallery_and_a_wipe(tmp_path, drawn):
     assert list(charts(app)) == ["Differences", "Risk against coverage"]
     app = settle(open_page("compare", **view, view="missed"))
     assert set(shown_text(app, "card-title").split()) == {"bus"}
+    assert "compare=" in links(app, "Wipe between both")[0]
     assert "There are none" in shown_text(settle(open_page("compare", **view, view="found")))
-    settle(open_page("inspect", **view))
+    app = settle(open_page("inspect", **view))
     sides = (drawn[name].parts[0].scorer.labelling.classes for name in ("scene", "other"))
     assert list(sides) == [made.CLASSES, made.CLASSES[:2]]
+    rerun(button(app, "End").click())
+    assert (drawn["other"], "compare" in app.query_params) == (None, False)
 
 
 def test_modes_get_verdicts_and_are_all_saved(tables):
@@ -62,7 +70,8 @@ def test_a_mark_lasts_and_is_exported(tmp_path, tables):
     def first_mark(app):
         return next(each for each in app.segmented_control if each.label == "Whose error is it?")
 
-    app = settle(open_page("failures", **view, suspects="swapped"))
+    app = settle(open_page("failures", **view, suspects="swapped", compare="rule:margins"))
+    assert ["compare=" in each for each in links(app, "Inspect :")] == [False]
     rerun(first_mark(app).set_value(Mark.LABEL))
     assert first_mark(settle(open_page("failures", **view, suspects="swapped"))).value == Mark.LABEL
     for name in ("marks", "suspects"):

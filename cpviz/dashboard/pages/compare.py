@@ -123,6 +123,7 @@ def _changes(choices: Choices, task: Task, comparison: Comparison, view: str) ->
             row["class"],
             f"{row['size']:.0f} px" if boxes else f"{row['a']:.0%} → {row['b']:.0%} covered",
             tuple(row[corner] for corner in CORNERS) if boxes else (),
+            compares=True,
         )
         for row in rows.to_dict("records")
     ]

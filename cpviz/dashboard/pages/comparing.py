@@ -28,9 +28,17 @@ def choose_rival(choices: Choices) -> tuple[str, Choices | None]:
         [_NOTHING, *rivals],
         format_func=lambda key: "No comparison" if key == _NOTHING else f"vs {rivals[key]}",
         label_visibility="collapsed",
-        width=245,
+        width=225,
         help="Adds a wipe, with the same frame under one other setting on its right.",
     )
+    if chosen != _NOTHING:
+        st.button(
+            "End",
+            type="tertiary",
+            icon=":material/close:",
+            on_click=lambda: address.write(compare=None, wipe=None),
+            help="End the comparison, and remove the wipe.",
+        )
     setting, _, value = chosen.partition(":")
     return setting, _changed(choices, setting, value)
 

@@ -39,6 +39,8 @@ class Card:
     """Makes the card lead to this note, and to the view that it was made in."""
     item: int | None = None
     """Which of the frame's failures it shows, as `Mistakes` numbers them."""
+    compares: bool = False
+    """Leads to a wipe between the two that are compared. Other cards lead to one picture."""
 
     @property
     def is_close_up(self) -> bool:
@@ -134,7 +136,10 @@ def _footer(choices: Choices, task: Task, card: Card, xyxy: tuple[float, ...]) -
         view = shot_address(card.shot) | {"task": task, "zoom": zoom_text(entry.name, xyxy)}
         if card.note:
             view = noted_address(card.note, card.shot)
-        link("inspect", "Inspect :material/arrow_outward:", **view)
+        elif not card.compares:
+            view["compare"] = None
+        label = "Wipe between both" if card.compares else "Inspect"
+        link("inspect", f"{label} :material/arrow_outward:", **view)
         if not card.note:
             like_link(entry, card.item)
         if not card.is_close_up:
