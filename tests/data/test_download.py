@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 
 from cpviz.core.errors import CpvizError
-from cpviz.data.io.download import DOWNLOADS, Archive, Download, DownloadCancelled, download
+from cpviz.data.io.download import DOWNLOADS, Archive, Download, download
 from cpviz.data.layouts import open_dataset
 from tests.data.samples import kitti_row, png_bytes, save, zip_bytes
 
@@ -69,9 +69,12 @@ def test_a_broken_connection_resumes(tmp_path, mirror, resumes):
 
 
 def test_cancelling_keeps_what_has_arrived(tmp_path, mirror):
-    stop = threading.Event()
-    with pytest.raises(DownloadCancelled):
-        download("semantics", tmp_path, on_progress=lambda *_: stop.set(), cancelled=stop)
+    def cancel(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        download("semantics", tmp_path, on_progress=cancel)
     assert not (tmp_path / "kitti_semantics").exists()
     assert len(open_dataset(download("semantics", tmp_path))) == 9
     assert mirror.asked[1].startswith("bytes=")

@@ -65,11 +65,6 @@ class BoxSets(Rule):
     def outer_boxes(self, xyxy: Tensor, levels: Tensor) -> Tensor | None:
         return None
 
-    def set_sizes(self, summary: Summary, levels: Tensor) -> Tensor:
-        """(boxes,) at (frames, constraints) levels."""
-        entry = self.class_entry(summary["box.levels"], summary["box.top"])
-        return (entry <= levels[:, self.constraint_of_class][summary.frame_of("box")]).sum(1)
-
     def object_thresholds(self, summary: Summary, levels: Tensor) -> Tensor:
         """(..., objects) the level for each one's class, from (..., frames, constraints)."""
         constraint = self.constraint_of_class.to(summary.device)[summary["object.class"]]

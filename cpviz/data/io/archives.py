@@ -5,7 +5,6 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -43,7 +42,6 @@ def unpack(
     folder: Path,
     *,
     max_bytes: int = MAX_ARCHIVE_BYTES,
-    on_file: Callable[[], None] = lambda: None,
 ) -> int:
     """Unpack into a folder that is `building`, checking each CRC. Returns the bytes written."""
     try:
@@ -54,7 +52,6 @@ def unpack(
             _check_limits(name, len(members), size, max_bytes, folder)
             paths = [(member, inner_path(_name_of(member))) for member in members]
             for member, path in paths:
-                on_file()
                 if path and not member.filename.endswith(("/", "\\")):
                     (folder / path).parent.mkdir(parents=True, exist_ok=True)
                     # A link becomes a plain file.

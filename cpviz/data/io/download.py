@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -25,10 +24,6 @@ LICENCE = (
 )
 _CHUNK_BYTES = 1 << 16
 _TIMEOUT_SECONDS = 30
-
-
-class DownloadCancelled(CpvizError):
-    """The user stopped a download. What has arrived is kept."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +98,6 @@ def download(
     folder: Path,
     *,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
-    cancelled: threading.Event | None = None,
 ) -> Path:
     """Fetch, check and unpack one of DOWNLOADS into `folder`, and return the path to open.
 
@@ -111,10 +105,6 @@ def download(
     """
     target = folder / f"kitti_{name}"
     base_url = os.environ.get("CPVIZ_KITTI_URL") or OFFICIAL_URL
-
-    def stop_if_cancelled() -> None:
-        if cancelled and cancelled.is_set():
-            raise DownloadCancelled("The download was cancelled. Start it again to resume.")
 
     parts = {
         archive: folder / f"{Path(archive.address).name}.part"
@@ -126,14 +116,12 @@ def download(
         done = dict.fromkeys(parts, 0)
         sizes = {archive: archive.size for archive in parts}
         for archive, part in parts.items():
-            stop_if_cancelled()
             for progress in _fetch(f"{base_url.rstrip('/')}/{archive.address}", part):
                 done[archive], sizes[archive] = progress
                 on_progress(sum(done.values()), sum(sizes.values()))
-                stop_if_cancelled()
         with building(target, folder / f".{target.name}.unpacking") as scratch:
             for archive, part in parts.items():
-                _unpack_checked(archive, part, scratch, stop_if_cancelled)
+                _unpack_checked(archive, part, scratch)
         for part in parts.values():
             part.unlink()
     return target
@@ -174,15 +162,13 @@ def _fetch(url: str, part: Path) -> Iterator[tuple[int, int]]:
         ) from error
 
 
-def _unpack_checked(
-    archive: Archive, part: Path, folder: Path, on_file: Callable[[], None]
-) -> None:
+def _unpack_checked(archive: Archive, part: Path, folder: Path) -> None:
     try:
         if archive.sha256:
             with part.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() != archive.sha256:
                     raise DamagedArchive("Its checksum differs.")
-        unpack(part, archive.address, folder, on_file=on_file)
+        unpack(part, archive.address, folder)
     except DamagedArchive as error:
         part.unlink()
         raise CpvizError(
