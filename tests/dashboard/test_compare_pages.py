@@ -49,7 +49,7 @@ def test_two_results_files_get_a_verdict_a_gallery_and_a_wipe(tmp_path, drawn):
     app = settle(open_page("inspect", **view))
     sides = (drawn[name].parts[0].scorer.labelling.classes for name in ("scene", "other"))
     assert list(sides) == [made.CLASSES, made.CLASSES[:2]]
-    rerun(button(app, "End").click())
+    rerun(button(app, "End wipe").click())
     assert (drawn["other"], "compare" in app.query_params) == (None, False)
 
 

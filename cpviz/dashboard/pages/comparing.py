@@ -33,7 +33,7 @@ def choose_rival(choices: Choices) -> tuple[str, Choices | None]:
     )
     if chosen != _NOTHING:
         st.button(
-            "End",
+            "End wipe",
             type="tertiary",
             icon=":material/close:",
             on_click=lambda: address.write(compare=None, wipe=None),
