@@ -67,10 +67,11 @@ class Drive:
             for _, each in self.models
             if self.online and each.task in labelled
         }
+        size = len(range(0, stop, self.every))
         for index in range(0 if self.online else start, stop, self.every):
             shot = self.shot(index)
             try:
-                found = [each.scored(shot, urgent=False, job_size=stop) for each, _ in self.models]
+                found = [each.scored(shot, urgent=False, job_size=size) for each, _ in self.models]
             except FrameError as error:
                 yield index, error.with_traceback(None)
                 continue
