@@ -78,6 +78,8 @@ def _as_text(results: list["Result"]) -> str:
             tabulate(
                 table, ["", *(f"α = {each.alpha:g}" for each in results)], disable_numparse=True
             ),
-            "\n".join(f"α = {each.alpha:g}. {each.promise}" for each in results),
+            "\n".join(
+                f"α = {each.alpha:g}. {each.promise} {each.gap()}".strip() for each in results
+            ),
         ]
     )

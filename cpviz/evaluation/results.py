@@ -26,6 +26,19 @@ class Attainment(StrEnum):
     TRIVIAL = "that is no success, as little or nothing is ruled out"
 
 
+def frame_gap(promise: Promise, alpha: float, coverage: float) -> str:
+    """Why one frame's coverage and a higher guarantee are both true. `Result.gap` comes first."""
+    if not _below(promise, alpha, coverage):
+        return ""
+    asked = percent(1 - alpha)
+    return f"{coverage:.1%} here breaks no promise: the {asked} is for the average frame."
+
+
+def _below(promise: Promise, alpha: float, value: float) -> bool:
+    """Whether a figure, as it is printed, stands below a guarantee."""
+    return promise.standing.is_guarantee and max(value, round(value, 3)) < round(1 - alpha, 9)
+
+
 @dataclass(frozen=True)
 class Omissions:
     """What is left out of the figures."""
@@ -108,6 +121,29 @@ class Result:
         by_chance = not measured.interval or measured.interval[1] >= 1 - self.alpha
         unreachable = self.promise.standing is Standing.UNREACHABLE
         return Attainment.WITHIN_CHANCE if by_chance and not unreachable else Attainment.MISSED
+
+    @property
+    def broken(self) -> bool:
+        """Whether thresholds that aim at the target miss it, by more than chance explains."""
+        if self.attainment is not Attainment.MISSED or self.promise.rules_nothing_out:
+            return False
+        interval = self.figures[self.experiment.rule.target].interval
+        return interval is not None and interval[1] < 1 - self.alpha
+
+    @property
+    def tone(self) -> str:
+        return "error" if self.broken else self.promise.standing.tone
+
+    def gap(self) -> str:
+        """One line on a figure below the target: that it breaks it, or why a guarantee stands."""
+        if self.attainment is None:
+            return ""
+        value, asked = self[self.experiment.rule.target], percent(1 - self.alpha)
+        if self.broken:
+            return f"Missed: {value:.1%} on the test frames is too far below {asked} to be chance."
+        if self.attainment is Attainment.WITHIN_CHANCE and _below(self.promise, self.alpha, value):
+            return f"{value:.1%} on the test frames is within chance of {asked}, itself an average."
+        return ""
 
     def verdict(self) -> str:
         """The measurement against its target, as a sentence."""

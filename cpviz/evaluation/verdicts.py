@@ -45,7 +45,7 @@ _HEADLINES = {
     Standing.GUARANTEED: "{Does}, on average.",
     Standing.MIX: "{Does}, on average over a mix of simulated weather.",
     Standing.UNPROVEN: "Aims to {do}, but that is not proven.",
-    Standing.BORROWED: "Aims to {do}, but was calibrated on other data.",
+    Standing.BORROWED: "Aims to {do}, but that is not checked here.",
     Standing.NO_GUARANTEE: "Aims to {do}, but cannot promise it here.",
     Standing.WITHDRAWN: "Cannot promise to {do} in so unfamiliar a frame.",
     Standing.TRIVIAL: "Rules nothing out in trying to {do}.",

@@ -109,7 +109,9 @@ def test_every_front_end_gives_the_same_figures_and_standing(asked, case, drawn)
     assert asked.row(**options) == row
 
     risk = asked.page("risk_coverage", **address)
-    assert metrics(risk)["Coverage"] == coverage and str(result.promise) in shown_text(risk)
+    assert metrics(risk)["Coverage"] == coverage
+    promise = result.promise
+    assert f"{promise.standing}. {promise.headline} Details {promise.details}" in shown_text(risk)
 
     # One frame lies within the limit, and one beyond it.
     data, frames = open_dataset(asked.data), {"000003_10": 3, "000040_10": 40}
@@ -128,7 +130,11 @@ def test_every_front_end_gives_the_same_figures_and_standing(asked, case, drawn)
             assert shown[name] == pytest.approx(figure.value)
             assert shown.figures[name].interval == pytest.approx(figure.interval, abs=1e-5)
         own = drawn["first"].promise(ALPHA)
-        assert in_report[frame] == {"standing": own.standing, "text": own.details}
+        assert in_report[frame] == {
+            "standing": own.standing,
+            "headline": own.headline,
+            "text": own.details,
+        }
     assert in_report["000040_10"]["standing"] == "Not checked for these frames"
 
 

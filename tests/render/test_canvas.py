@@ -192,6 +192,23 @@ def test_a_thin_box_answers_on_its_outline_only(page, boxes):
     expect(page.locator(".tooltip")).to_be_hidden()
 
 
+def test_a_card_leads_with_its_headline_and_the_slider_marks_its_limit(page, pixels):
+    promise = (inspection := pixels.inspect()).promise(0.1)
+    Canvas(page, Scene([inspection], evaluations=[pixels.evaluation]))
+    expect(page.locator(".headline")).to_have_text(promise.headline)
+    expect(details := page.get_by_text(promise.details)).to_be_hidden()
+    page.locator("summary").press("Enter")
+    page.evaluate("viewer.setTheme('dark')")
+    expect(details).to_be_visible()
+    expect(page.locator("summary")).to_be_focused()
+
+    # Twenty frames certify α = 1/21 and more.
+    mark = page.get_by_title("cannot certify segmentation at α = 0.045 or less").bounding_box()
+    ticks = [page.locator(".ticks").get_by_text(each, exact=True) for each in ("0.03", "0.05")]
+    low, high = (box["x"] + box["width"] / 2 for box in (each.bounding_box() for each in ticks))
+    assert (low + high) / 2 < mark["x"] < high
+
+
 def test_a_wipe_shows_each_scene_on_its_side(page, pixels):
     sides = [pixels.inspect(method=method) for method in ("entropy", "sets")]
     scenes = [

@@ -4,9 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cpviz.conformal.metrics import Estimate
 from cpviz.conformal.rules import rules_for
 from cpviz.core.choices import Task
 from cpviz.core.predictions import PixelPrediction
+from cpviz.evaluation.calibration import Role
+from cpviz.evaluation.results import frame_gap
+from cpviz.evaluation.verdicts import Standing
 from cpviz.render.layers import ALPHAS, Layer, ViewState
 from cpviz.render.overlays import draw_overlay
 from cpviz.render.viewer.blob import pack
@@ -17,6 +21,7 @@ from cpviz.render.viewer.payload_pixels import pixel_payload
 from cpviz.render.viewer.readouts import frame_readout
 from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.records import Record
+from cpviz.weather import Weather
 from tests.render.staged import SCENES
 
 
@@ -66,6 +71,54 @@ def test_each_alpha_has_the_engines_promise(pixels):
             promise = inspection.promise(alpha)
             assert shown["standing"] == promise.standing
             assert promise.reason in shown["text"] and promise.aim in shown["text"]
+
+
+@pytest.mark.parametrize(
+    ("coverage", "line", "tone"),
+    [
+        (0.91, "", "good"),
+        (0.8996, "", "good"),
+        (0.89, "89.0% on", "good"),
+        (0.85, "Missed:", "error"),
+    ],
+)
+def test_only_chance_is_excused_and_only_a_broken_promise_is_red(pixels, coverage, line, tone):
+    kept = pixels.evaluation.at(0.1)
+    figures = kept.figures | {
+        "coverage": Estimate(coverage, (coverage - 0.02, coverage + 0.02), ())
+    }
+    result = replace(kept, figures=figures)
+    assert (result.gap()[: len(line) or None], result.tone) == (line, tone)
+    lacking = replace(kept.promise, standing=Standing.UNREACHABLE, rules_nothing_out=True)
+    never_made = replace(result, promise=lacking)
+    assert (never_made.gap(), never_made.tone) == ("", "warning")
+
+
+def relabelled(inspection, mask):
+    frame = replace(inspection.frame, mask=mask)
+    [record] = Record.of(inspection.scorer.labelling, [frame], [inspection.prediction])
+    return replace(inspection, frame=frame, record=record)
+
+
+def test_a_frame_below_its_guarantee_says_why_both_are_true(pixels):
+    worst = relabelled(own := pixels.inspect(), np.roll(own.frame.mask, 20, 0))
+    coverages = worst.metrics(ALPHAS)["coverage"].tolist()
+    gaps = frame_readout(worst)["gaps"]
+    for alpha, coverage, gap in zip(ALPHAS, coverages, gaps, strict=True):
+        below = max(coverage, round(coverage, 3)) < round(1 - alpha, 3)
+        assert gap.startswith(f"{coverage:.1%}") == (below and worst.promise(alpha).holds)
+    assert any(gaps) and not frame_gap(pixels.borrowed().promise(0.1), 0.1, 0.5)
+
+
+def test_a_frame_that_calibrated_is_not_said_to_while_it_is_unfamiliar(pixels):
+    inspections = map(pixels.inspect, SCENES.entries)
+    own = next(each for each in inspections if each.role is Role.CALIBRATED)
+    assert "helped to calibrate" in frame_readout(own)["detail"]
+    foggy = replace(own, shot=replace(own.shot, weather=Weather("fog", 5)))
+    vars(foggy)["alarm"] = True
+    readout = frame_readout(foggy)
+    assert readout["detail"] == "sets · this frame is unfamiliar"
+    assert readout["promises"][-1]["standing"] is Standing.NO_GUARANTEE
 
 
 def test_figures_of_another_method_are_not_shown(pixels):

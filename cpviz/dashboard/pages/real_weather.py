@@ -23,7 +23,7 @@ def show_real_weather(choices: Choices, task: Task) -> None:
         results = [each.at(choices.alpha) for each in found if each and each.has_results]
         if len(results) == len(runs):
             show_table(pd.DataFrame(condition_rows(*results)), "Real weather")
-            show_promise(results[-1].promise)
+            show_promise(results[-1])
             caption(" ".join(results[-1].notes()))
 
     heading(

@@ -211,4 +211,4 @@ def _headline(result: Result) -> None:
             f"{result.aurc:.3f}",
             help="The area under the risk–coverage curve. Lower is better.",
         )
-    show_promise(result.promise)
+    show_promise(result)

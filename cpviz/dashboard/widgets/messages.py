@@ -8,6 +8,7 @@ import streamlit as st
 
 from cpviz.core.errors import OUT_OF_MEMORY, CpvizError, is_out_of_memory
 from cpviz.data.class_file import ClassQuestion
+from cpviz.evaluation.results import Result
 from cpviz.evaluation.verdicts import Promise
 
 
@@ -40,9 +41,17 @@ def empty_state(title: str, text: str) -> None:
     st.html(f'<div class="cp-empty"><strong>{escape(title)}</strong><p>{escape(text)}</p></div>')
 
 
-def show_promise(promise: Promise) -> None:
-    notice(
-        promise.details, promise.standing.tone, f"{promise.standing}{':' if promise.holds else '.'}"
+def show_promise(about: Promise | Result) -> None:
+    """Pass the result where there is one: it knows whether the promise was kept."""
+    if isinstance(about, Result):
+        promise, tone, gap = about.promise, about.tone, about.gap()
+    else:
+        promise, tone, gap = about, about.standing.tone, ""
+    st.html(
+        f'<div class="cp-notice cp-{tone}" role="status"><details><summary>'
+        f"<strong>{promise.standing}.</strong> {escape(promise.headline)} "
+        f'<span class="cp-more">Details</span></summary> {escape(promise.details)}</details> '
+        f"{escape(gap)}</div>"
     )
 
 

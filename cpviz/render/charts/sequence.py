@@ -85,7 +85,8 @@ def timeline_chart(
         "yaxis": f"y{strip}",
         "marker": {
             "color": [
-                theme.bad if each else translucent(theme.muted, 0.2) for each in timeline["alarm"]
+                theme.warning if each else translucent(theme.muted, 0.2)
+                for each in timeline["alarm"]
             ],
             "line": {"width": 0},
         },

@@ -225,18 +225,18 @@ def _doubt(result: Result) -> str:
 
 
 def _shade(result: Result | None, cautious: bool = False) -> float:
-    """1 on target, and from 0 down to -1 as coverage falls short. 0.5 is no success to show."""
+    """1 on target, and from 0 down to -1 as a promise is broken. 0.5 is no success to show."""
     if result is None or result.attainment in (None, Attainment.TRIVIAL):
         return 0.5
     if result.attainment is Attainment.MET:
         interval = result.figures["coverage"].interval
         return 1 if interval and interval[0] >= 1 - result.alpha and not cautious else _DOUBTFUL
-    return -min(1, (1 - result.alpha - result["coverage"]) / _DARKEST_SHORTFALL)
+    return -min(1, (1 - result.alpha - result["coverage"]) / _DARKEST_SHORTFALL) * result.broken
 
 
 def _marked_coverage(result: Result) -> str:
     coverage = f"{100 * result['coverage']:.1f}".replace("100.0", "100")
-    return coverage + MARKS.get(result.promise.standing, "▾" if _shade(result) < 0 else "")
+    return coverage + MARKS.get(result.promise.standing, "▾" if _shade(result) <= 0 else "")
 
 
 def _cell_hover(result: Result) -> str:

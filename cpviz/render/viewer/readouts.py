@@ -11,12 +11,14 @@ from cpviz.core.choices import Task
 from cpviz.evaluation.calibration import Role
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.results import Result
+from cpviz.evaluation.results import Result, frame_gap
+from cpviz.evaluation.verdicts import Promise, Standing
 from cpviz.render.layers import ALPHAS
 from cpviz.scoring.scorer import Scored
 
 _CURVE_POINTS = 80
 _AXES = {"kept": "error vs kept", "coverage": "false vs coverage"}
+_UNCERTIFIED = (Standing.UNPROVEN, Standing.TRIVIAL, Standing.TOO_FEW, Standing.UNREACHABLE)
 
 
 def columns_of(task: Task) -> tuple[str, ...]:
@@ -41,17 +43,36 @@ def frame_readout(scored: Scored) -> dict[str, Any]:
         for name in columns_of(task)
         if name in measured
     ]
-    details = [
-        scored.calibration.method,
-        *["the model was fitted on this frame"] * scored.fitted,
-        *["this frame helped to calibrate"] * (scored.role is Role.CALIBRATED),
-    ]
-    promises = map(scored.promise, ALPHAS)
+    details = [scored.calibration.method, *["the model was fitted on this frame"] * scored.fitted]
+    # Weather can make even a frame that calibrated unfamiliar.
+    if scored.alarm:
+        details.append("this frame is unfamiliar")
+    elif scored.role is Role.CALIBRATED:
+        details.append("this frame helped to calibrate")
+    promises = list(map(scored.promise, ALPHAS))
     return readout | {
         "detail": " · ".join(details),
         "columns": columns,
-        "promises": [{"standing": each.standing, "text": each.details} for each in promises],
+        "promises": [
+            {"standing": each.standing, "headline": each.headline, "text": each.details}
+            for each in promises
+        ],
+        "gaps": list(map(frame_gap, promises, ALPHAS, measured["coverage"].tolist())),
+        "limit": _limit(task, promises),
     }
+
+
+def _limit(task: Task, promises: Sequence[Promise]) -> dict[str, Any] | None:
+    """The largest stop of α that the calibration does not certify, whatever the frame."""
+    standings = [each.standing for each in promises]
+    short = [not each.is_guarantee and each is not Standing.WITHDRAWN for each in standings]
+    if all(short):
+        short = [each in _UNCERTIFIED for each in standings]
+    if not any(short):
+        return None
+    stop = max(at for at, is_short in enumerate(short) if is_short)
+    text = f"The calibration cannot certify {task} at α = {ALPHAS[stop]:g} or less."
+    return {"stop": stop, "text": f"{text} {promises[stop].headline}"}
 
 
 def measured_readout(evaluation: Evaluation) -> dict[str, Any]:
@@ -65,6 +86,8 @@ def measured_readout(evaluation: Evaluation) -> dict[str, Any]:
             name: list(map(METRICS[name].text, _values(results, name)))
             for name in columns_of(evaluation.experiment.task)
         },
+        "gaps": [each.gap() for each in results],
+        "broken": [each.broken for each in results],
         "axes": _AXES[curve.x_name],
         "curve": points.double().round(decimals=4).tolist(),
         "markers": marker_places(evaluation),

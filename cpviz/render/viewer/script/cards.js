@@ -1,4 +1,4 @@
-// A card for each task of each scene: its figures, its place on the curve, and its promise.
+// A card for each task of each scene: its promise, its figures, and its place on the curve.
 
 import { element, setText, shape } from "./dom.js";
 
@@ -69,16 +69,28 @@ function makeCard(readout, measured, caption, theme) {
     measured && row("measured", measured.label, (column) => measured.texts[column.figure]),
   );
   const [plot, mark] = measured ? riskPlot(measured) : [];
-  const [badge, sentence] = [element("b", { class: "standing" }), element("span")];
+  const badge = element("b", { class: "standing" });
+  const [headline, exact] = [element("span", { class: "headline" }), element("p")];
+  const gap = element("p", { class: "gap" });
   updates.push((stop) => {
-    const { standing, text } = readout.promises[stop];
-    setText(badge, standing);
-    setText(sentence, text);
-    card.style.setProperty("--standing", theme.standings[standing]);
+    const promise = readout.promises[stop];
+    const broken = Boolean(measured?.broken[stop]);
+    setText(badge, promise.standing);
+    setText(headline, promise.headline);
+    setText(exact, promise.text);
+    setText(gap, measured?.gaps[stop] || readout.gaps[stop]);
+    card.classList.toggle("broken", broken);
+    card.style.setProperty("--standing", broken ? theme.bad : theme.standings[promise.standing]);
     mark?.(stop);
   });
-  const promise = element("p", { class: "promise" }, badge, " ", sentence);
-  card.append(element("div", { class: "figures" }, table, plot), promise);
+  const more = element("span", { class: "more" }, "Details");
+  const summary = element("summary", {}, headline, " ", more);
+  title.after(" ", badge);
+  card.append(
+    element("details", { class: "promise" }, summary, exact),
+    element("div", { class: "figures" }, table, plot),
+    gap,
+  );
   return [card, updates];
 }
 
@@ -96,7 +108,15 @@ export class Cards {
           .map((readout) => makeCard(readout, measured[task], scenes[1] && caption, theme)),
       ),
     );
+    // Details that were opened stay so from frame to frame, and keep the focus.
+    const summaries = () => [...this.node.children].map((card) => card.querySelector("summary"));
+    const before = summaries().map((each) => [each?.parentNode.open, each?.matches(":focus")]);
     this.node.replaceChildren(...cards.map(([card]) => card));
+    summaries().forEach((summary, at) => {
+      const [open, focused] = before[at] ?? [];
+      summary?.parentNode.toggleAttribute("open", Boolean(open));
+      if (focused) summary?.focus({ preventScroll: true });
+    });
     this.#updates = cards.flatMap(([, updates]) => updates);
   }
 

@@ -129,7 +129,8 @@ export class Viewer {
       family: getComputedStyle(this.node).fontFamily,
     };
     for (const button of this.steppers) button.hidden = !message.steps;
-    for (const part of [this.toolbar, this.stage, this.cards]) part.setScenes(scenes, this.#theme);
+    const parts = [this.toolbar, this.stage, this.slider, this.cards];
+    for (const part of parts) part.setScenes(scenes, this.#theme);
     this.stage.setFocus(message.focus);
     this.repaint();
   }
