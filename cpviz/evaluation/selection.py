@@ -4,13 +4,20 @@ import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from cpviz.core.choices import DEFAULT_METHOD, Mode, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import ASSETS
 from cpviz.data.dataset import Dataset
-from cpviz.evaluation.calibration import Calibration
+from cpviz.evaluation.calibration import Calibration, Role
 from cpviz.evaluation.calibration_file import load_calibration
+from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import USEFUL_FRAMES
+from cpviz.evaluation.sample import Sample
+from cpviz.evaluation.sample_records import Records
+from cpviz.evaluation.verdicts import Standing
 from cpviz.scoring.scorer import Scorer
 
 _load = functools.cache(load_calibration)
@@ -27,6 +34,46 @@ class Selection:
     """Of the ready one, in words."""
     remarks: tuple[str, ...] = ()
     """What was chosen and does not apply."""
+    alpha: float = 0.1
+    """What a calibration must certify, lest a larger one draw in its place."""
+
+    def instead_of(self, own: Evaluation) -> "Selection | None":
+        """What to draw with where `own` rules nothing out for want of frames, if anything does.
+
+        That is more of the data, where it is scored already, and else the ready calibration.
+        """
+        experiment, calibration = own.experiment, own.calibration
+        if not calibration.thresholds.reach(self.alpha).trivial:
+            return None
+        frames, limit = calibration.origin.frames, experiment.limit
+        limited = limit is not None and limit < len(experiment.data.labelled(experiment.task))
+        standing = calibration.promise(self.alpha).standing
+        # With enough frames, a model that cannot reach α is a finding, which must not be hidden.
+        if not (limited or standing is Standing.TOO_FEW or frames < USEFUL_FRAMES):
+            return None
+        remark = f"{frames} frames of {experiment.data.name} cannot certify α = {self.alpha:g}"
+        if limited and (more := _most_scored(experiment)) != experiment:
+            remark += ", so frames beyond the limit are used."
+            return replace(self, experiment=more, remarks=(*self.remarks, remark))
+        if self.ready is None or self.ready.thresholds.reach(self.alpha).trivial:
+            return None
+        # It may know these pictures, but with other labels, so it promises nothing for them.
+        ready = replace(self.ready, roles=np.full_like(self.ready.roles, Role.NEW))
+        remark += ", so they do not decide what is drawn."
+        return replace(self, experiment=None, ready=ready, remarks=(*self.remarks, remark))
+
+
+def _most_scored(experiment: Experiment) -> Experiment:
+    """With the limit doubled while that runs no model, so that few frames are read in vain."""
+    data = experiment.data
+    usual = data.costly_frames or len(data.labelled(experiment.task))
+    while limit := experiment.limit:
+        more = replace(experiment, limit=2 * limit if 2 * limit < usual else None)
+        sample = Sample.of(more)
+        if len(sample.pools[0]) <= limit or not Records(sample).are_cached(sample.shots(more)):
+            break
+        experiment = more
+    return experiment
 
 
 def select(

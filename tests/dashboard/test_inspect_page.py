@@ -86,6 +86,20 @@ def test_the_shipped_calibration_stands_in_without_a_guarantee(shipped, gate, dr
     assert "shipped" not in shown_text(settle(app)) and standing(drawn) is Standing.GUARANTEED
 
 
+def test_too_few_frames_do_not_replace_a_calibration_that_works(shipped, monkeypatch, drawn):
+    with monkeypatch.context() as patch:
+        patch.setattr(selection.Records, "are_cached", lambda *_: False)
+        text = shown_text(settle(open_page(limit=10, **PIXELS)))
+    assert "cannot certify α = 0.1, so they do not decide what is drawn. This is the ship" in text
+    assert standing(drawn) is Standing.BORROWED and not drawn["scene"].evaluations
+
+    settle(open_page(**PIXELS))
+    text = shown_text(settle(open_page(limit=10, **PIXELS)))
+    assert "so frames beyond the limit are used. Calibrated on 22 frames" in text
+    assert standing(drawn) is Standing.GUARANTEED
+    assert "Calibrated on 5 frames" in shown_text(settle(open_page(limit=10, alpha=0.5, **PIXELS)))
+
+
 def test_unlabelled_frames_get_the_shipped_calibration_at_once(shipped, photos, drawn):
     app = open_page(data=photos, **PIXELS)
     assert "photos has no labels for segmentation. This is the shipped" in shown_text(app)

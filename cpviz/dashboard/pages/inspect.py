@@ -119,7 +119,8 @@ def _curve(applied: Applied, alpha: float) -> None:
         return
     result = evaluation.at(alpha)
     frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
-    finding(frames + f", over {result.splits} splits" * (result.splits > 1), _in_words(result))
+    found = f"{_in_words(result)} {result.gap()}".strip()
+    finding(frames + f", over {result.splits} splits" * (result.splits > 1), found)
     curves = {f"{evaluation.scored} frames scored": evaluation.curve}
     show_chart(risk_coverage_chart(curves, result, current_theme()), f"Risk–coverage of {task}")
     _notes(result.notes())

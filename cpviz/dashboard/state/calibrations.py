@@ -31,13 +31,17 @@ class Applied:
     """Pass it to `background.watch`, with `is_stale`."""
     evaluation: Evaluation | None = None
     """The one that gave the calibration."""
+    passed_over: Evaluation | None = None
+    """The run's own, if it had too few frames to draw with."""
 
     def inspect(self, scored: Scored) -> Scored:
         return Inspection.of(scored, self.calibration) if self.calibration else scored
 
     def is_stale(self) -> bool:
         """Whether the run has a better calibration by now."""
-        return self.run is not None and _settled(self.run) is not self.evaluation
+        return self.run is not None and _settled(self.run) is not (
+            self.evaluation or self.passed_over
+        )
 
 
 def opened(name: str, difficulty: Difficulty) -> Calibration | Dataset:
@@ -57,7 +61,8 @@ def setting_for(choices: Choices, task: Task) -> Setting:
 
 
 def selection_for(choices: Choices, task: Task) -> Selection:
-    return setting_for(choices, task).selection(datasets.open_source(datasets.SCENES))
+    selection = setting_for(choices, task).selection(datasets.open_source(datasets.SCENES))
+    return replace(selection, alpha=choices.alpha)
 
 
 def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
@@ -68,14 +73,17 @@ def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
         # Read before the value, so that a run that ends in between is not taken for an empty one.
         error, name = run.job.error, experiment.data.name
         if evaluation := _settled(run):
+            if larger := selection.instead_of(evaluation):
+                other = apply_selection(larger, f"{slot}-larger")
+                return other if other.run else replace(other, run=run, passed_over=evaluation)
             calibration = evaluation.calibration
             origin = f"Calibrated on {calibration.origin}."
         elif error:
             scenes = datasets.open_source(datasets.SCENES)
             remarks.append(f"{name} cannot calibrate. {error}")
             if not (calibration or experiment.data is scenes or experiment.source.fixed):
-                other = borrowing(replace(experiment, test_data=None), scenes, tested=False)
-                borrowed = replace(selection, experiment=other, remarks=tuple(remarks))
+                lent = borrowing(replace(experiment, test_data=None), scenes, tested=False)
+                borrowed = replace(selection, experiment=lent, remarks=tuple(remarks))
                 return apply_selection(borrowed, f"{slot}-borrowed")
         elif calibration:
             origin += " It stands in until these frames are scored."
