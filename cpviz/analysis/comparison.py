@@ -27,7 +27,7 @@ LEAST_CHANGE = 0.2
 """Of a region's pixels, the share that must change for it to be newly missed or found."""
 _FEWEST_BLOCKS = 6
 """Five all lean one way by chance more than one time in twenty."""
-_NEED_TRUE_CLASS = {"silent_errors", "risk", "aurc"}
+_NEED_TRUE_CLASS = {"kept_labelled", "silent_errors", "risk", "aurc"}
 """For pixels, these leave out a lacking class, which would flatter the side that lacks it."""
 
 

@@ -140,8 +140,8 @@ class Failures:
             amount = sums[ranking]
         amount = amount[amount > 1e-6].sort_values(ascending=False, kind="stable")
         if self.task is not Task.DETECTION:
-            parts = ["share"] if ranking is Ranking.MISSED else ["silent", "abstained", "good"]
-            amount = (amount / sums.loc[amount.index, parts].sum(axis=1)).round(6)
+            whole = {Ranking.MISSED: "share", Ranking.ABSTAINED: "area"}.get(ranking, "judged")
+            amount = (amount / sums.loc[amount.index, whole]).round(6)
         worst = amount.sort_values(ascending=False, kind="stable")
         return [(self.entries[frame], float(value)) for frame, value in worst.items()]
 

@@ -13,7 +13,7 @@ from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.conformal.rules.pixel_rule import PixelRule
 from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.summaries.pixels import read_tally
-from cpviz.conformal.summaries.probe import probe_weights
+from cpviz.conformal.summaries.probe import labelled_weights, probe_weights
 from cpviz.conformal.summaries.summary import Summary, histogram
 from cpviz.core.classes import VOID
 
@@ -30,7 +30,8 @@ class Mistakes:
 
     "silent" is kept and wrong, or a false box. "missed" is not covered. "abstained" has no single
     class. "good" is kept and right, or found; without labels, whatever is kept. A region also has
-    its exact "share" of the frame, as all but "missed" are estimates.
+    its exact "share" of the frame, as all but "missed" are estimates. "silent" and "good" are parts
+    of "judged", the labelled pixels. "abstained" is a part of "area", which includes the others.
     """
     items: pd.DataFrame
     """How far each object or region is "covered", its "count" of pixels or 1, and its "size": a
@@ -74,16 +75,22 @@ def _of_pixels(rule: PixelRule, summary: Summary, levels: Tensor) -> list[pd.Dat
     _, regions, shares = rule.meter(summary)(levels[None])
     covered = histogram(shape, regions[:2], shares[0])
 
-    frame, weight = summary.frame_of("probe"), probe_weights(summary)
+    frame, area, judged = (
+        summary.frame_of("probe"),
+        probe_weights(summary),
+        labelled_weights(summary),
+    )
     top, truth = summary["probe.lac"].argmin(1), summary["probe.truth"].long()
     truth = truth.where(truth != VOID, top)
     abstained = rule.probe_abstained(summary, levels)
     kinds = {
-        "silent": ~abstained & (top != truth),
-        "abstained": abstained,
-        "good": ~abstained & (top == truth),
+        "silent": judged * (~abstained & (top != truth)),
+        "good": judged * (~abstained & (top == truth)),
+        "judged": judged,
+        "abstained": area * abstained,
+        "area": area,
     }
-    amounts = {name: histogram(shape, (frame, truth), weight * at) for name, at in kinds.items()}
+    amounts = {name: histogram(shape, (frame, truth), weight) for name, weight in kinds.items()}
     amounts |= {"missed": share * (1 - covered), "share": share}
     seen, present = torch.stack([*amounts.values()]).any(0).nonzero().T, share.nonzero().T
     taken_for = (

@@ -46,7 +46,7 @@ def risk_curve(rule: Rule, summaries: Iterable[Summary]) -> RiskCurve:
 
 
 def x_name_of(task: Task) -> str:
-    return "coverage" if task is Task.DETECTION else "kept"
+    return "coverage" if task is Task.DETECTION else "kept_labelled"
 
 
 def curve_metrics(rule: Rule, summary: Summary) -> dict[str, Ratio]:

@@ -35,9 +35,12 @@ METRICS = {
     "coverage_dynamic": Metric("Dynamic", "Coverage of road users.", True),
     "coverage_vehicles": Metric("Vehicles", "Coverage of cars, trucks, buses and trains.", True),
     "coverage_people": Metric("People", "Coverage of people, on foot or on two wheels.", True),
-    "kept": Metric("Kept", "The share that gets a single class.", True),
-    "abstained": Metric("Abstained", "The share that gets no single class.", False),
-    "silent_errors": Metric("Silent errors", "The share that gets a single, wrong class.", False),
+    "kept": Metric("Kept", "The share of the whole frame that gets a single class.", True),
+    "kept_labelled": Metric("Kept where labelled", "Kept, of the labelled pixels alone.", True),
+    "abstained": Metric("Abstained", "The share of the whole frame with no single class.", False),
+    "silent_errors": Metric(
+        "Silent errors", "The share of labelled pixels that get a single, wrong class.", False
+    ),
     "set_size": Metric("Set size", "Classes in a set, on average. 1 is best.", False, "{:.2f}"),
     "boxes_per_frame": Metric("Boxes", "Retained boxes in a frame.", False, "{:.3g}"),
     "false_boxes_per_frame": Metric(

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from cpviz.conformal.metrics import Estimate, percent
+from cpviz.conformal.metrics import METRICS, Estimate, percent
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.choices import Shift
 from cpviz.evaluation.aims import listed
@@ -151,7 +151,7 @@ class Result:
             return "No test frame holds anything to judge."
         target = self.experiment.rule.target
         return (
-            f"{target.capitalize()} is {self[target]:.1%} where {percent(1 - self.alpha)} was "
+            f"{METRICS[target].label} is {self[target]:.1%} where {percent(1 - self.alpha)} was "
             f"asked for: {self.attainment}."
         )
 

@@ -83,7 +83,7 @@ def paper_tables(rows: Rows) -> dict[str, pd.DataFrame]:
         pixels[(pixels[_CONDITION] == "clear") == is_clear] for is_clear in (True, False)
     )
     who = ["model", "rule", "mode"]
-    pixel_figures = ["threshold", "kept", "coverage"]
+    pixel_figures = ["threshold", "kept_labelled", "coverage"]
     groups = ["kept_static", "kept_dynamic", "coverage_static", "coverage_dynamic"]
     tables = {
         "Table 1. Segmentation in clear weather": _by_target(clear, who, pixel_figures),

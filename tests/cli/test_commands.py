@@ -166,7 +166,7 @@ def test_a_sweep_writes_the_papers_tables_and_resumes_without_the_cache(
     assert list(first.rule) == ["entropy"] * 4 + ["sets"] * 4
     assert list(first["mode"][:4]) == ["vanilla", "mc-dropout", "tta", "hybrid"]
     rows = json.loads((tmp_path / "out/results.json").read_text())
-    assert first["kept at 80%"][0] == pytest.approx(rows[0]["kept"])
+    assert first["kept labelled at 80%"][0] == pytest.approx(rows[0]["kept_labelled"])
     assert first["not certified"][4] == "80% ‡, 90% ‡, 95% ‡"
     model_runs.clear()
     monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / "empty"))

@@ -54,10 +54,12 @@ def test_figures_from_summaries_equal_those_from_the_pixels(rule):
         "coverage_dynamic": frame_mean(covered, truth >= 2),
         "coverage_people": frame_mean(covered, truth == 3),
         "coverage_pooled": float(covered[labelled].float().mean()),
-        "kept": frame_mean(~decision.abstained, labelled),
+        "kept": float((~decision.abstained).float().mean()),
+        "abstained": float(decision.abstained.float().mean()),
+        "kept_labelled": frame_mean(~decision.abstained, labelled),
         "silent_errors": frame_mean(~decision.abstained & (decision.top != truth), labelled),
     }
-    expected["risk"] = expected["silent_errors"] / expected["kept"]
+    expected["risk"] = expected["silent_errors"] / expected["kept_labelled"]
     if isinstance(rule, Sets):
         sizes = (decision.sets.sum(1) * labelled).sum((1, 2)) / labelled.sum((1, 2))
         expected["set_size"] = float(sizes.mean())

@@ -142,13 +142,13 @@ def test_the_adverse_tables_calibrate_in_that_weather(asked):
     app = asked.page("risk_coverage", weather="fog", view="tables")
     tables = {title[:7]: table for title, table in wide_tables(app).items()}
     title, method, figure = {
-        Task.SEGMENTATION: ("Table 2", "entropy", "kept"),
+        Task.SEGMENTATION: ("Table 2", "entropy", "kept_labelled"),
         Task.DETECTION: ("Table 4", "best-match", "coverage"),
     }[asked.task]
     fog = {"weather": "fog:3", "calibration_weather": "fog:3", "alpha": 0.2}
     for rule in (method, "sets"):
         [shown] = tables[title].query("rule == @rule and `tested on` == 'fog:3'")[
-            f"{figure} at 80%"
+            f"{figure.replace('_', ' ')} at 80%"
         ]
         assert shown == f"{asked.row(method=rule, **fog)[figure]:.3f}"
 

@@ -36,15 +36,22 @@ def test_the_curve_carries_its_area_and_the_marker_its_alpha(evaluated):
     [result] = evaluation.results([0.3])
     line, marker = charts.risk_coverage_chart({MARKUP: evaluation.curve}, result).data
     assert line.name == f"{ESCAPED} (AURC {result.aurc:.3f})"
-    assert (marker.name, marker.x, marker.y) == ("α = 0.3", (result["kept"],), (result["risk"],))
+    assert (marker.name, marker.x, marker.y) == (
+        "α = 0.3",
+        (result["kept_labelled"],),
+        (result["risk"],),
+    )
 
 
 def test_the_papers_rule_is_judged_by_what_it_keeps(evaluated):
     results = evaluated("entropy").results([0.4, 0.2])
     kept, right, _ = charts.promised_against_measured_chart(results).data
-    assert (kept.x, kept.y) == ((0.6, 0.8), tuple(each["kept"] for each in results))
+    assert (kept.x, kept.y) == ((0.6, 0.8), tuple(each["kept_labelled"] for each in results))
     assert right.y == tuple(each["coverage"] for each in results)
-    assert charts.split_spread_chart(results[0]).data[0].x == results[0].figures["kept"].by_split
+    assert (
+        charts.split_spread_chart(results[0]).data[0].x
+        == results[0].figures["kept_labelled"].by_split
+    )
 
 
 def test_groups_show_their_intervals(evaluated):

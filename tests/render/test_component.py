@@ -82,8 +82,10 @@ def test_the_pages_curve_follows_a_drag(page, server, pixels):
     expect(page.locator(".legendtext").last).to_have_text(alpha)
     expect(python).to_contain_text("in run 1")
     [result] = pixels.evaluation.results([float(alpha.split()[-1])])
-    assert marker.evaluate(_PLACE_ON_AXES) == pytest.approx([result["kept"], result["risk"]], 1e-3)
-    assert result["kept"] > start[0] + 0.01
+    assert marker.evaluate(_PLACE_ON_AXES) == pytest.approx(
+        [result["kept_labelled"], result["risk"]], 1e-3
+    )
+    assert result["kept_labelled"] > start[0] + 0.01
 
 
 def test_a_film_plays_without_python_and_hands_over_on_a_pause(page, server):

@@ -34,7 +34,7 @@ def markers(page):
 
 
 def marked(result):
-    places = ([result["kept"], result["risk"]], [1 - result.alpha, result["coverage"]])
+    places = ([result["kept_labelled"], result["risk"]], [1 - result.alpha, result["coverage"]])
     return list(map(pytest.approx, places))
 
 

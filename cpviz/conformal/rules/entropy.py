@@ -71,10 +71,12 @@ class _EntropyRule(PixelRule):
             kept_right, kept_wrong = at_levels(right, own), at_levels(wrong, own)
             metrics = self._by_group("kept", frames, regions, kept_right + kept_wrong)
             share, labelled = metrics["kept"]
-            kept = Ratio.of_frames(torch.where(labelled > 0, share, at_levels(probed, threshold)))
+            of_all = at_levels(probed, threshold).clamp(max=1)
+            kept, judged = map(Ratio.of_frames, (of_all, share.where(labelled > 0, of_all)))
             silent = self._by_group("silent", frames, regions, kept_wrong)["silent"]
             covered = regions.total - kept_wrong if self.abstention_covers else kept_right
-            return self._measured(frames, regions, covered, metrics | abstention(kept, silent))
+            metrics |= abstention(kept, judged, silent)
+            return self._measured(frames, regions, covered, metrics)
 
         return measure
 
@@ -110,7 +112,7 @@ class Entropy(_EntropyRule):
     name, title = "entropy", "Entropy (paper)"
     goal = "keep a class, right or wrong, for about {most} {items}"
     published = True
-    target = "kept"
+    target = "kept_labelled"
     abstention_covers = False
 
     def aim(self, alpha: float) -> str:

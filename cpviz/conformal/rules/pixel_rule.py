@@ -98,10 +98,12 @@ def counts_by_region(summary: Summary, table: str, regions: Regions) -> Tensor:
     return histogram((len(regions.total), LEVELS), index, tally.pixels)
 
 
-def abstention(kept: Ratio, silent: Ratio) -> dict[str, Ratio]:
+def abstention(kept: Ratio, kept_labelled: Ratio, silent: Ratio) -> dict[str, Ratio]:
+    """`kept` is a share of the whole frame, and the others of its labelled pixels."""
     return {
         "kept": kept,
+        "kept_labelled": kept_labelled,
         "abstained": Ratio(kept.denominator - kept.numerator, kept.denominator),
         "silent_errors": silent,
-        "risk": Ratio(silent.numerator, kept.numerator * silent.denominator),
+        "risk": Ratio(silent.numerator, kept_labelled.numerator * silent.denominator),
     }

@@ -79,8 +79,8 @@ class Sets(PixelRule):
 
         def measure(levels: Tensor) -> Measured:
             own = levels[:, regions.frame, constraint[regions.of_class]]
-            size, kept, silent = probe.measure(levels[..., used])
-            costs = {"set_size": size} | abstention(kept, silent)
+            size, *shares = probe.measure(levels[..., used])
+            costs = {"set_size": size} | abstention(*shares)
             covered = regions.total - at_levels(missed, own)
             return self._measured(summary.frames, regions, covered, costs)
 

@@ -18,6 +18,11 @@ _VALUES_AT_ONCE_ON_A_GPU = 1 << 24
 
 
 def probe_weights(summary: Summary) -> Tensor:
+    """Per probe pixel, its share of its whole frame. Abstention is always a share of that."""
+    return 1 / summary["probe.rows"].index_select(0, summary.frame_of("probe"))
+
+
+def labelled_weights(summary: Summary) -> Tensor:
     """Per probe pixel, its share of its frame's labelled pixels, or of all if none is labelled."""
     counted, count, _ = _counted_pixels(summary, frame := summary.frame_of("probe"))
     return counted / count.index_select(0, frame)
@@ -39,7 +44,7 @@ class SetProbe:
 
     def __init__(self, summary: Summary, score: Score, column_of_class: Tensor, width: int) -> None:
         entry, truth = summary[f"probe.{score}"], summary["probe.truth"].long()
-        frames, rows = summary.frames, summary["probe.rows"]
+        rows = summary["probe.rows"]
         self._frame = summary.frame_of("probe")
         counted, self._counted, self._has_labels = _counted_pixels(summary, self._frame)
         self._starts = [0, *rows.cumsum(0).tolist()]
@@ -47,13 +52,10 @@ class SetProbe:
         place = torch.arange(len(truth), device=truth.device) - (
             rows.cumsum(0) - rows
         ).index_select(0, self._frame)
-        self._word, self._bit = place >> 6, counted.long() << (place & 63)
+        self._word, self._bit = place >> 6, 1 << (place & 63)
         self._words = max(1, -(-int(rows.max()) // 64))
         wrong = (truth != VOID) & (entry.gather(1, truth.clamp(min=0)[:, None])[:, 0] > 0)
-        self._wrong = self._bit.new_zeros(frames, self._words)
-        self._wrong.view(-1).index_add_(
-            0, self._frame * self._words + self._word, self._bit * wrong
-        )
+        self._rows, self._judged, self._wrong = rows, self._as_bits(counted), self._as_bits(wrong)
 
         members = [(column_of_class == column).nonzero()[:, 0] for column in range(width)]
         sizes, runners_up = [], []
@@ -72,20 +74,30 @@ class SetProbe:
         self._sizes = torch.cat(sizes) / self._counted[:, None, None]
         self._runner_up = torch.cat(runners_up, 1)
 
-    def measure(self, levels: Tensor) -> tuple[Ratio, Ratio, Ratio]:
-        """The set size, the share kept and the silent errors, at (n, frames, columns) levels."""
-        several, several_and_wrong = [], []
+    def measure(self, levels: Tensor) -> tuple[Ratio, Ratio, Ratio, Ratio]:
+        """At (n, frames, columns) levels: the set size, the shares kept of all pixels and of the
+        labelled ones, and the silent errors."""
+        several, several_and_judged, several_and_wrong = [], [], []
         for some, own in self._blocks(max(len(levels), LEVELS // 8) * self._words):
             bits = self._with_several_classes(levels[:, some], some.start, own)
             several.append(_count_bits(bits))
+            several_and_judged.append(_count_bits(bits.bitwise_and_(self._judged[some, None])))
             several_and_wrong.append(_count_bits(bits.bitwise_and_(self._wrong[some, None])))
-        kept = (self._counted - torch.cat(several).T) / self._counted
+        kept = (self._rows - torch.cat(several).T) / self._rows
+        kept_labelled = (self._counted - torch.cat(several_and_judged).T) / self._counted
         silent = (_count_bits(self._wrong) - torch.cat(several_and_wrong).T) / self._counted
         return (
             Ratio.of_frames(at_levels(self._sizes, levels).sum(-1)),
             Ratio.of_frames(kept),
+            Ratio.of_frames(kept_labelled),
             Ratio(silent, self._has_labels.expand_as(kept)),
         )
+
+    def _as_bits(self, flags: Tensor) -> Tensor:
+        """(frames, words)"""
+        words = self._bit.new_zeros(len(self._counted) * self._words)
+        words.index_add_(0, self._frame * self._words + self._word, self._bit * flags)
+        return words.view(-1, self._words)
 
     def _blocks(self, values_a_frame: int) -> Iterator[tuple[slice, slice]]:
         """A few frames at a time, with their probe pixels."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
-from cpviz.conformal.curves import RiskCurve
+from cpviz.conformal.curves import RiskCurve, x_name_of
 from cpviz.conformal.metrics import METRICS, Estimate, percent
 from cpviz.conformal.rules.rule import GROUPS
 from cpviz.core.choices import Task
@@ -44,8 +44,7 @@ def risk_coverage_chart(
         for index, (name, curve) in enumerate(curves.items())
     ]
     task = result.experiment.task
-    x_name = "coverage" if task is Task.DETECTION else "kept"
-    if x_name in result.figures:
+    if (x_name := x_name_of(task)) in result.figures:
         traces.append(
             {
                 "x": [result[x_name]],
@@ -61,7 +60,7 @@ def risk_coverage_chart(
             }
         )
     x_title, y_title = {
-        Task.SEGMENTATION: ("Pixels kept, surest first", "Risk: wrong among those kept"),
+        Task.SEGMENTATION: ("Labelled pixels kept, surest first", "Risk: wrong among those kept"),
         Task.CLASSIFICATION: ("Images kept, surest first", "Risk: wrong among those kept"),
         Task.DETECTION: ("Objects covered, surest boxes first", "Risk: false among boxes kept"),
     }[task]
@@ -77,8 +76,8 @@ def risk_coverage_chart(
 def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LIGHT) -> go.Figure:
     """Results of one experiment at several α. A point that was not promised is hollow."""
     names = {name: label for name, label in _GROUPS.items() if name in results[0].figures}
-    if results[0].experiment.rule.target == "kept":
-        names = {"kept": "Kept", "coverage": "Kept and right"}
+    if results[0].experiment.rule.target == "kept_labelled":
+        names = {"kept_labelled": "Kept", "coverage": "Kept and right"}
     elif "coverage_people" in names:
         names.pop("coverage_dynamic", None)
     targets = [1 - result.alpha for result in results]

@@ -157,7 +157,8 @@ def _frame_files(
         kind = np.uint8 if len(classes) < 256 else np.uint16
         mask = np.where(output.abstained, np.iinfo(kind).max, top := output.top.astype(kind))
         files |= {"masks/{}.png": _png(mask), "sets/{}.npz": _sets_archive(output, top)}
-        return files, row | {"kept": float(1 - output.abstained.mean())}
+        abstained = float(output.abstained.mean())
+        return files, row | {"kept": 1 - abstained, "abstained": abstained}
     all_boxes.append(boxes := boxes_to_export(inspection, output))
     by_box: dict[int, dict[str, Any]] = {}
     for at, (name, xyxy, score, outer) in zip(output.data["box_id"], boxes.rows(), strict=True):

@@ -15,7 +15,7 @@ from cpviz.render.overlays import class_set_text, to_jpeg
 from cpviz.render.viewer.blob import Blob, deflate, pack
 from cpviz.render.viewer.memo import Memo
 from cpviz.render.viewer.payload_boxes import box_payload
-from cpviz.render.viewer.payload_pixels import pixel_payload
+from cpviz.render.viewer.payload_pixels import pixel_payload, striped_shares
 from cpviz.render.viewer.readouts import frame_readout, measured_readout
 from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.scorer import Scored
@@ -102,18 +102,20 @@ def _scene_blobs(parts: Sequence[Scored]) -> _Blobs:
         "width": width,
         "height": height,
         "picture": to_jpeg(frame.image, _PICTURE_QUALITY),
-        "readouts": [frame_readout(each) for each in parts],
+        "readouts": [],
     }
     extras = {}
     for scored in parts:
-        task = scored.scorer.task
+        task, abstained = scored.scorer.task, None
         if task is Task.SEGMENTATION:
             tree["pixels"] = pixel_payload(scored) | _classes(scored)
+            abstained = striped_shares(tree["pixels"])
             extras = {name: Blob(pack({name: tree["pixels"].pop(name)})) for name in _EXTRAS}
         elif task is Task.DETECTION:
             tree["boxes"] = box_payload(scored) | _classes(scored)
         elif isinstance(scored, Inspection):
             tree["notes"] = [class_set_text(scored, alpha) for alpha in ALPHAS]
+        tree["readouts"].append(frame_readout(scored, abstained))
     return _Blobs(Blob(deflate(pack(tree))), extras)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 from torch.nn.functional import interpolate, threshold
 
 from cpviz.conformal.rules.pixel_rule import PixelRule
@@ -47,6 +49,13 @@ def pixel_payload(scored: Scored) -> dict[str, Any]:
             payload["cutoffs"] = cutoffs.numpy()
             negligible = min(negligible, float(cutoffs.where(cutoffs > 0, 1).min()) / 20)
     return payload | {"grid": _grid(prediction, negligible)}
+
+
+def striped_shares(payload: dict[str, Any]) -> Tensor | None:
+    """Of all pixels, at each α."""
+    if (code := payload.get("code")) is None:
+        return None
+    return torch.from_numpy(payload["abstains"] @ np.bincount(code) / len(code))
 
 
 def _grid(prediction: PixelPrediction, negligible: float) -> dict[str, Any]:

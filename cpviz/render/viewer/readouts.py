@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from cpviz.conformal.metrics import METRICS
 from cpviz.core.choices import Task
@@ -17,7 +18,7 @@ from cpviz.render.layers import ALPHAS
 from cpviz.scoring.scorer import Scored
 
 _CURVE_POINTS = 80
-_AXES = {"kept": "error vs kept", "coverage": "false vs coverage"}
+_AXES = {"kept_labelled": "error vs kept", "coverage": "false vs coverage"}
 _UNCERTIFIED = (Standing.UNPROVEN, Standing.TRIVIAL, Standing.TOO_FEW, Standing.UNREACHABLE)
 
 
@@ -27,12 +28,13 @@ def columns_of(task: Task) -> tuple[str, ...]:
     return "coverage", "abstained", "silent_errors", "set_size"
 
 
-def frame_readout(scored: Scored) -> dict[str, Any]:
+def frame_readout(scored: Scored, abstained: Tensor | None = None) -> dict[str, Any]:
+    """`abstained` is the striped share of the picture at each α, which a record only estimates."""
     task = scored.scorer.task
     readout = {"task": task, "title": task.capitalize()}
     if not isinstance(scored, Inspection):
         return readout
-    measured = scored.metrics(ALPHAS)
+    measured = scored.metrics(ALPHAS) | ({} if abstained is None else {"abstained": abstained})
     columns = [
         {
             "figure": name,
