@@ -78,7 +78,7 @@ class Study:
     def alpha(self) -> float:
         """The first at which there is something to see: mistakes caught, or objects guaranteed."""
         unguarded, *results = self.clear.results([UNGUARDED_ALPHA, *_ALPHAS[self.task]])
-        useful = [each for each in results if is_on_target(each)]
+        useful = [each for each in results if _is_on_target(each)]
 
         def shows(result: Result) -> bool:
             if self.task is Task.DETECTION:
@@ -116,15 +116,15 @@ class Study:
 
     def breaking_weather(self) -> tuple[Weather, bool]:
         """The first that clearly breaks the promise, else the worst; and whether that does."""
-        kept, results = is_on_target(self.clear.at(self.alpha)), {}
+        kept, coverage, broken = _is_on_target(self.clear.at(self.alpha)), {}, []
         for weather in TRIED if kept else TRIED[-len(KINDS) :]:
-            result = results[weather] = self.in_weather(weather, Shift.NONE).at(self.alpha)
-            if kept and _falls_short(result, _CLEAR_SHORTFALL):
-                return weather, True
-        judged = [each for each in results if results[each].attainment] or [TRIED[-1]]
-        broken = [each for each in judged if kept and _falls_short(results[each])]
-        worst = min(broken or judged, key=lambda each: _coverage(results[each]))
-        return worst, bool(broken)
+            result = self.in_weather(weather, Shift.NONE).at(self.alpha)
+            coverage[weather] = result["coverage"] if result.attainment else 1
+            if kept and result.broken:
+                if coverage[weather] <= 1 - self.alpha - _CLEAR_SHORTFALL:
+                    return weather, True
+                broken.append(weather)
+        return min(broken or coverage, key=coverage.__getitem__), bool(broken)
 
     def shots(self) -> list[Shot]:
         """All that it may score."""
@@ -196,19 +196,8 @@ def kind_in_words(kind: str) -> str:
     return "darkness" if kind == "night" else kind
 
 
-def is_on_target(result: Result) -> bool:
+def _is_on_target(result: Result) -> bool:
     return result.attainment in (Attainment.MET, Attainment.WITHIN_CHANCE)
-
-
-def _falls_short(result: Result, by: float = 0) -> bool:
-    """By more than chance. A target that no threshold can reach counts as missed with less."""
-    interval = result.attainment is Attainment.MISSED and result.figures["coverage"].interval
-    target = 1 - result.alpha
-    return bool(interval and interval[1] < target and result["coverage"] <= target - by)
-
-
-def _coverage(result: Result) -> float:
-    return result["coverage"] if result.attainment else 1
 
 
 def _spread(frames: Indices, most: int) -> Indices:

@@ -140,6 +140,8 @@ def _cell(result: Result, headline: str = "") -> Cell:
     verdict, tone = _VERDICTS[result.attainment]
     if result.attainment is None:
         return Cell(verdict, tone, "")
+    if result.attainment is Attainment.MISSED and not result.broken:
+        verdict, tone = "Out of reach", "warning"
     if result.promise.holds and _is_trusted(result):
         verdict, tone = result.promise.standing, result.promise.standing.tone
     paid = price([result]).replace("of pixels abstaining", "abstain").removesuffix(" a frame")
