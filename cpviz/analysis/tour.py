@@ -23,8 +23,8 @@ from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import SEVERITIES
 
 MOST_STEPS = 6
-_ERRS, _WEATHER, _ADAPTS = "The model errs", "Weather tests the promise", "Calibration adapts"
-_OBJECTS, _CLOSE = "The same for objects", "Where to trust it"
+_ERRS, _WEATHER, _ADAPTS = "The model errs", "Weather tests it", "Calibration adapts"
+_OBJECTS, _CLOSE = "Objects too", "Where to trust it"
 _GUARDS = {Task.SEGMENTATION: "Abstention catches it", Task.DETECTION: "More boxes catch it"}
 _LAYERS = {
     Task.SEGMENTATION: ("prediction", "abstained", "silent-errors"),

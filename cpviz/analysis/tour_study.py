@@ -1,12 +1,12 @@
 """What the Tour measures for one task, and the α, frame and weather that it picks from that."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
+import pandas as pd
 
 from cpviz.core.choices import DEFAULT_METHOD, Shift, Task
 from cpviz.core.errors import CpvizError
@@ -34,6 +34,8 @@ _MOST_FRAMES = 300
 _MOST_CALIBRATING_IN_WEATHER, _MOST_TESTED_IN_WEATHER = 100, 50
 _MISTAKES_CAUGHT = 1 / 3
 _CLEAR_SHORTFALL = 0.02
+_ORDINARY = 0.3
+"""Neither in the best nor in the worst fifth."""
 
 
 class Typicality(NamedTuple):
@@ -41,9 +43,13 @@ class Typicality(NamedTuple):
 
     coverage: float
     median: float
-    ordinary: bool
-    """Whether its coverage is in the middle half."""
+    oddness: float
+    """How far its rank lies from the middle, up to 1/2: by coverage or price, whichever is more."""
     kinds_of_road_user: int
+
+    @property
+    def ordinary(self) -> bool:
+        return self.oddness <= _ORDINARY
 
 
 class Study:
@@ -90,16 +96,18 @@ class Study:
     @cached_property
     def test_frames(self) -> dict[Entry, Typicality]:
         """Those that no step calibrates on, and that hold something to judge."""
-        shares = dict(self.clear.frame_coverage(self.alpha))
-        tested = [self._sample.entries[at] for at in self._weather_split.test.tolist()]
-        if not (judged := [entry for entry in tested if entry in shares]):
-            raise CpvizError(f"No test frame of {self.experiment.data.name} has anything to judge.")
-        low, median, high = np.quantile([*shares.values()], (0.25, 0.5, 0.75)).tolist()
-        kinds = dict(self._kinds_of_road_user())
-        return {
-            entry: Typicality(shares[entry], median, low <= shares[entry] <= high, kinds[entry])
-            for entry in judged
+        frames = self._by_frame().reindex(self._sample.splits[0].test).dropna()
+        oddness = (frames[["coverage", "price"]].rank() - 0.5).div(len(frames)).sub(0.5).abs()
+        median = frames["coverage"].median()
+        found = {
+            self._sample.entries[at]: Typicality(
+                frames.coverage[at], median, oddness.loc[at].max(), int(frames.kinds[at])
+            )
+            for at in frames.index.intersection(self._weather_split.test.tolist())
         }
+        if not found:
+            raise CpvizError(f"No test frame of {self.experiment.data.name} has anything to judge.")
+        return found
 
     def in_weather(self, weather: Weather, shift: Shift) -> Evaluation:
         """Calibrated on clear frames, or also on their weathered copies if `shift` is adaptive."""
@@ -155,16 +163,18 @@ class Study:
             split = Split(self._sample.splits[0].calibration, split.test)
         return replace(self._sample, splits=(split,))
 
-    def _kinds_of_road_user(self) -> Iterator[tuple[Entry, int]]:
-        """How many of vehicles and people each frame shows, from its record."""
-        rule, frames = self.clear.rule, iter(self.clear.frames.tolist())
-        for summary in (batch.summary for batch in self.clear.batches):
-            shape = (1, summary.frames, len(rule.constraints))
-            metrics = rule.meter(summary)(torch.zeros(shape, device=summary.device).long()).metrics
-            counts = torch.zeros(summary.frames)
-            for name in {"coverage_vehicles", "coverage_people"} & metrics.keys():
-                counts += metrics[name].denominator[0].cpu() > 0
-            yield from ((self._sample.entries[next(frames)], int(each)) for each in counts.tolist())
+    def _by_frame(self) -> pd.DataFrame:
+        """Each clear frame's coverage and price, and how many of vehicles and people it shows."""
+        rule, parts = self.clear.rule, []
+        price = "boxes_per_frame" if self.task is Task.DETECTION else "abstained"
+        for batch in self.clear.batches:
+            record = replace(batch, summary=batch.summary.to("cpu"))
+            levels = self.clear.calibration.levels([self.alpha], record)
+            metrics = rule.meter(record.summary)(levels).metrics
+            own = pd.DataFrame({name: each.values()[0].numpy() for name, each in metrics.items()})
+            kinds = own.filter(["coverage_vehicles", "coverage_people"]).notna().sum(axis=1)
+            parts.append(own[["coverage"]].assign(price=own[price], kinds=kinds))
+        return pd.concat(parts).set_axis(self.clear.frames)
 
     def _reporting(self, weather: str) -> Progress:
         return lambda stage, *counts: self._progress(
@@ -178,8 +188,8 @@ def typical_frame(studies: Sequence[Study]) -> Entry:
     def rank(entry: Entry) -> tuple[float, ...]:
         own = [each.test_frames[entry] for each in studies if entry in each.test_frames]
         kinds = min(each.kinds_of_road_user for each in own)
-        distance = sum(abs(each.coverage - each.median) for each in own)
-        return not kinds, -len(own), -sum(each.ordinary for each in own), -kinds, distance
+        oddness = max(each.oddness for each in own)
+        return not kinds, -len(own), max(oddness, _ORDINARY), -kinds, oddness
 
     return min(studies[0].test_frames, key=rank)
 

@@ -10,10 +10,7 @@ from cpviz.evaluation.aims import listed
 from cpviz.evaluation.results import Attainment, Result
 from cpviz.weather import Weather
 
-KEY = (
-    "Each cell gives the coverage and its price. Borderline is short of the target, but within "
-    "chance, and does not count as trusted."
-)
+KEY = "Each cell gives the coverage and its price. Only Guaranteed and Met count as trusted."
 _SEVERITIES = (3, 5)
 _MODELS = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
 _VERDICTS = {

@@ -5,8 +5,11 @@ import pytest
 
 import cpviz
 from cpviz.conformal.metrics import Estimate
+from cpviz.core.errors import CpvizError
+from cpviz.dashboard.pages import tour
 from cpviz.dashboard.shell import script
 from cpviz.dashboard.state import datasets
+from cpviz.scoring.scorer import Scorer
 from tests.dashboard.harness import button, open_page, rerun, settle, shown_text
 from tests.streets import photo
 
@@ -33,6 +36,18 @@ def test_a_tour_of_other_data_or_fewer_steps_gives_no_warning_there_or_on_inspec
     assert not shown_text(app, "warning")
     assert not shown_text(rerun(app.switch_page(script("inspect"))), "warning")
     assert app.query_params["frame"] == "mine"
+
+
+@pytest.mark.usefixtures("listed")
+def test_a_picture_that_cannot_be_had_leaves_the_story_and_its_figures(monkeypatch):
+    def offline(*_):
+        raise CpvizError("No network.")
+
+    monkeypatch.setattr(Scorer, "has_prediction", lambda *_: False)
+    monkeypatch.setattr(tour, "recently_scored", offline)
+    app = settle(open_page("tour", task="segmentation", limit=10))
+    assert shown_text(app, "error") == "No network." and button(app, "Try again")
+    assert "On 5 test frames" in shown_text(app, "finding")
 
 
 @pytest.mark.parametrize(

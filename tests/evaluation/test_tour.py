@@ -77,7 +77,7 @@ def test_every_step_shows_one_frame_that_calibrated_nothing(tour):
     [frame] = {side.shot.entry for side in sides}
     assert {side.inspection().role for side in sides} == {Role.HELD_OUT}
     ranked = [entry for entry, _ in sides[0].evaluation.frame_coverage(tour.steps[1].alpha)]
-    assert ranked.index(frame) in (5, 6) and frame.name in tour.steps[0].note
+    assert ranked.index(frame) in range(3, 9) and frame.name in tour.steps[0].note
 
 
 def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guaranteed(tour):
@@ -130,6 +130,6 @@ def test_the_steps_follow_the_tasks(asked, streets):
     detection = experiment(streets, Task.DETECTION)
     assert tour_titles([detection, asked])[1::3] == (
         "Abstention catches it",
-        "The same for objects",
+        "Objects too",
     )
     assert tour_titles([detection])[1::3] == ("More boxes catch it", "Where to trust it")
