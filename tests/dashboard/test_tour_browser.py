@@ -23,8 +23,8 @@ MISFITS = """() => {
     const main = document.querySelector('[data-testid=stMain]');
     return [
         ...[...main.querySelectorAll('*')].filter(misfit(innerHeight)),
-        ...[...main.querySelectorAll('.cp-trust *')].filter(misfit(note.top)),
-        ...[...(viewer?.querySelectorAll('*') ?? [])].filter(misfit(note.top)),
+        ...[...(viewer ?? main.querySelector('.cp-trust')).querySelectorAll('*')]
+            .filter(misfit(note.top)),
         ...(main.scrollHeight > main.clientHeight ? [main] : []),
     ].map((node) => node.textContent.slice(0, 60));
 }"""

@@ -13,6 +13,7 @@ export default function ({ data: { step, last, all }, parentElement, setTriggerV
   if (asked === step) asked = null;
 
   function press(event) {
+    if (!parentElement.isConnected) return own.abort();
     const move = ALWAYS[event.key] ?? (all ? PRESENTING[event.key] : 0);
     const modified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
     if (!move || modified || event.composedPath()[0].closest?.(TYPING)) return;
@@ -28,5 +29,4 @@ export default function ({ data: { step, last, all }, parentElement, setTriggerV
   for (const name of ["pointerdown", "popstate"]) {
     addEventListener(name, () => (asked = null), settings);
   }
-  return () => parentElement.isConnected || own.abort();
 }
