@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from cpviz.conformal.shift.alarm import MEMORY
 from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import FrameError
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.calibration import Calibration
-from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.inspection import Inspection, Runs
 from cpviz.scoring.scorer import Scored, Scorer, Shot
 from cpviz.weather import Weather
 
@@ -28,7 +29,11 @@ class Moment:
     """Its levels at each α, where they were set online."""
     metrics: Mapping[Task, Mapping[str, Tensor]]
     """At each of the drive's α; NaN where the frame lacks the labels."""
-    alarm: bool
+    alarms: Mapping[Task, bool]
+
+    @property
+    def alarm(self) -> bool:
+        return any(self.alarms.values())
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,9 @@ class Drive:
     def follow(
         self, stop: int, start: int = 0
     ) -> Iterator[tuple[int, tuple[Moment, list[Inspection]] | FrameError]]:
-        """Score frames in order, and hold none. Online, that begins at the drive's first frame."""
+        """Score frames in order, and hold none. That begins with the frames that `start` depends
+        on: a few for the alarm, and online all.
+        """
         labelled = {task for entry in self.entries for task in entry.labelled}
         followers = {
             each.task: OnlineThreshold(each.thresholds.first, self.alphas)
@@ -68,7 +75,9 @@ class Drive:
             if self.online and each.task in labelled
         }
         size = len(range(0, stop, self.every))
-        for index in range(0 if self.online else start, stop, self.every):
+        first = 0 if self.online else max(0, start - (MEMORY - 1) * self.every)
+        runs = Runs()
+        for index in range(first, stop, self.every):
             shot = self.shot(index)
             try:
                 found = [each.scored(shot, urgent=False, job_size=size) for each, _ in self.models]
@@ -76,18 +85,26 @@ class Drive:
                 yield index, error.with_traceback(None)
                 continue
             inspections = [
-                self.inspect(each, self._steer(followers.get(each.scorer.task), each))
+                runs.judge(self._inspect(each, self._steer(followers.get(each.scorer.task), each)))
                 for each in found
             ]
             moment = Moment(
                 shot.weather,
                 {each.scorer.task: each.steered for each in inspections},
                 {each.scorer.task: each.metrics(self.alphas) for each in inspections},
-                any(each.alarm for each in inspections),
+                {each.scorer.task: each.alarm for each in inspections},
             )
             yield index, (moment, inspections)
 
-    def inspect(self, scored: Scored, steered: Mapping[float, Tensor] | None) -> Inspection:
+    def inspect(self, scored: Scored, moment: Moment | None) -> Inspection:
+        """A frame as it was when it was followed, or else on its own."""
+        if moment is None:
+            return self._inspect(scored, None)
+        task = scored.scorer.task
+        alone = self._inspect(scored, moment.steered[task])
+        return replace(alone, alarm_of_run=moment.alarms[task])
+
+    def _inspect(self, scored: Scored, steered: Mapping[float, Tensor] | None) -> Inspection:
         calibration = self._calibration(scored)
         if steered is not None:
             online = replace(calibration.thresholds.first, shift=Shift.ONLINE)

@@ -29,7 +29,7 @@ from cpviz.data.memory import dataset_from_frames
 from cpviz.data.sequences import every_nth, sequences_of
 from cpviz.evaluation.calibration import Calibration, Role
 from cpviz.evaluation.calibration_file import load_calibration, save_calibration
-from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.inspection import Inspection, Runs
 from cpviz.evaluation.sample import signature_of
 from cpviz.evaluation.verdicts import Promise
 from cpviz.scoring.job import READERS
@@ -134,7 +134,7 @@ class Predictor:
             yield each.shot.entry.seconds, output_of(each, alpha)
 
     def inspect(self, dataset: Dataset) -> Iterator[Inspection | FrameError]:
-        """Run the calibrated model on every frame.
+        """Run the calibrated model on every frame. In a sequence, the alarm judges runs of them.
 
         >>> for each in load("streets.cpviz").inspect(open_pictures("photos")):  # doctest: +SKIP
         ...     print(each if isinstance(each, FrameError) else each.promise(0.1))
@@ -146,8 +146,9 @@ class Predictor:
             return Inspection.of(scored, self.calibration)
 
         with ThreadPoolExecutor(READERS) as readers:
-            places = range(len(dataset))
-            yield from map_ahead(readers, partial(surviving, inspect_one), places, READERS)
+            places, runs = range(len(dataset)), Runs()
+            for each in map_ahead(readers, partial(surviving, inspect_one), places, READERS):
+                yield each if isinstance(each, FrameError) else runs.judge(each)
 
     def apply(
         self, output: Any, alpha: float | None = None, image: Any = None

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 import xxhash
 from numpy.typing import NDArray
 from torch import Tensor
@@ -164,12 +163,6 @@ class Calibration:
         measured = role is tested or (role is Role.CALIBRATED and tested is Role.HELD_OUT)
         ceiling = self.ceilings.get(str(weather or "clear")) if measured else None
         return Situation(role <= Role.HELD_OUT, weather, alarm, ceiling)
-
-    def fires(self, embeddings: Tensor) -> Tensor:
-        """(pictures,) whether each lies outside all that was calibrated."""
-        if self.alarm is None:
-            return torch.zeros(len(embeddings), dtype=torch.bool)
-        return self.alarm.fires(embeddings)
 
     def promise(self, alpha: float, situation: Situation | None = None) -> Promise:
         """By default, for new frames that are drawn as those that calibrated were."""

@@ -21,7 +21,7 @@ from cpviz.evaluation.verdicts import Origin
 from cpviz.models.recipe import Recipe
 from cpviz.scoring.sources.source import Identity
 
-_KIND, _VERSION = "calibration", 2
+_KIND, _VERSION = "calibration", 3
 _TENSORS = ("total_loss", "units", "upper_loss")
 _UNSHIFTED = "unshifted:"
 

@@ -301,9 +301,10 @@ class Evaluation:
         if not self.experiment.source.embeds:
             return None
         rows = self._by_copy(self._calibrates[0]).cpu().nonzero()[:, 0]
-        unit = self._by_copy(self.sample.pools[0].kinship.unit).cpu()[rows]
-        chosen = Alarm.sample(unit)
-        return Alarm.fit(self._calibrating.embeddings(rows[chosen].tolist()), unit[chosen])
+        kinship = self.sample.pools[0].kinship
+        chosen = Alarm.sample(unit := self._by_copy(kinship.unit).cpu()[rows])
+        seen = self._calibrating.embeddings_and_edges(rows[chosen].tolist())
+        return Alarm.fit(*seen, unit[chosen], independent=not kinship.has_neighbours)
 
     @cached_property
     def _alarm_rate(self) -> float | None:
@@ -312,4 +313,4 @@ class Evaluation:
             return None
         rows = np.flatnonzero(self._tests[0, self._scored_frames])
         rows = rows[:: -(-len(rows) // _FRAMES_FOR_ALARM_RATE)].tolist()
-        return float(self._alarm.fires(self.batches.embeddings(rows)).float().mean())
+        return float(self._alarm.fires(*self.batches.embeddings_and_edges(rows)).float().mean())

@@ -1,7 +1,8 @@
 """One frame under one calibration: what is decided, measured and promised."""
 
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from cpviz.conformal.rules.box_sets import BoxDecision, BoxSets
 from cpviz.conformal.rules.pixel_rule import PixelDecision, PixelRule
+from cpviz.conformal.shift.alarm import MEMORY, fires_after
 from cpviz.core.choices import Task
 from cpviz.core.predictions import BoxPrediction
 from cpviz.data.signature import same_picture
@@ -23,6 +25,8 @@ class Inspection(Scored):
     calibration: Calibration
     steered: Mapping[float, Tensor] | None = None
     """This frame's levels at each α, if they were set online."""
+    alarm_of_run: bool | None = None
+    """In a sequence, what this frame and those before it decide together: see `Runs`."""
 
     @staticmethod
     def of(
@@ -49,7 +53,11 @@ class Inspection(Scored):
         as_calibrated = self.role is Role.CALIBRATED and (
             str(self.shot.weather) == str(self.calibration.origin.weather)
         )
-        return not as_calibrated and bool(self.calibration.fires(self.record.embedding)[0])
+        if as_calibrated or (alarm := self.calibration.alarm) is None:
+            return False
+        if self.alarm_of_run is not None:
+            return self.alarm_of_run
+        return bool(alarm.fires(self.record.embedding, self.record.looks.edges))
 
     @cached_property
     def situation(self) -> Situation:
@@ -79,3 +87,17 @@ class Inspection(Scored):
         assert isinstance(rule, PixelRule)
         size_hw = (1, 1) if rule.task is Task.CLASSIFICATION else self.frame.image.shape[:2]
         return rule.decide_at(prediction.probabilities, size_hw, levels)
+
+
+class Runs:
+    """Gives the frames of drives and videos, taken in order, an alarm that does not flicker."""
+
+    def __init__(self) -> None:
+        self._recent = defaultdict[tuple[Task, str], deque[bool]](lambda: deque(maxlen=MEMORY))
+
+    def judge(self, inspection: Inspection) -> Inspection:
+        if (sequence := inspection.shot.entry.sequence) is None:
+            return inspection
+        recent = self._recent[inspection.scorer.task, sequence]
+        recent.append(inspection.alarm)
+        return replace(inspection, alarm_of_run=fires_after(recent))

@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -167,10 +167,15 @@ class Batches:
     def __iter__(self) -> Iterator[Record]:
         return iter(self._kept) if len(self) <= 2 * BATCH else self._read()
 
-    def embeddings(self, rows: Sequence[int]) -> Tensor:
+    def embeddings_and_edges(self, rows: Sequence[int]) -> tuple[Tensor, Tensor]:
         if len(self) <= 2 * BATCH:
-            return torch.cat([each.embedding for each in self])[list(rows)]
-        return torch.cat([self.spool.record(self.keys[row]).embedding for row in rows])
+            embeddings, edges = self._kept_embeddings_and_edges
+            return embeddings[list(rows)], edges[list(rows)]
+        return _embeddings_and_edges(self.spool.record(self.keys[row]) for row in rows)
+
+    @cached_property
+    def _kept_embeddings_and_edges(self) -> tuple[Tensor, Tensor]:
+        return _embeddings_and_edges(self._kept)
 
     @cached_property
     def _kept(self) -> list[Record]:
@@ -180,6 +185,11 @@ class Batches:
         for start in range(0, len(self), BATCH):
             joined = self.spool.record(*self.keys[start : start + BATCH])
             yield replace(joined, summary=joined.summary.to(self.device))
+
+
+def _embeddings_and_edges(records: Iterable[Record]) -> tuple[Tensor, Tensor]:
+    embeddings, edges = zip(*((each.embedding, each.looks.edges) for each in records), strict=True)
+    return torch.cat(embeddings), torch.cat(edges).cpu()
 
 
 def _summaries(

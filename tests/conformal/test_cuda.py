@@ -51,7 +51,7 @@ def findings(rule, shift, device):
     return overall(rule.meter(summary)(levels)) | {
         "aurc": risk_curve(rule, [summary]).aurc,
         "by class": float(rule.meter(summary)(levels).covered.mean()),
-        "alarm": float(Alarm.fit(noise, evidence.unit).p_values(1 - noise).mean()),
+        "alarm": int(Alarm.fit(noise, noise[:, 0], evidence.unit).fires(-noise, noise[:, 1]).sum()),
     }
 
 

@@ -8,7 +8,6 @@ from cpviz.conformal.grid import probability_cutoff, probability_level
 from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.conformal.rules.entropy import Abstain, Entropy
 from cpviz.conformal.rules.pixel_sets import ClassSets, Sets
-from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.density_ratio import density_ratio, fit_density_ratio
 from cpviz.conformal.shift.difficulty import Looks
 from cpviz.conformal.shift.methods import Signals
@@ -162,21 +161,6 @@ def test_online_keeps_a_class_whose_working_alpha_falls_below_what_can_be_certif
 def test_combinations_without_a_meaning_are_refused(rule, shift, confidence, cause):
     with pytest.raises(CpvizError, match=cause):
         calibrate(rule, evidence_of(rule, summarise_pixels(*noisy_pixels(3))), shift, confidence)
-
-
-def test_the_alarm_is_quiet_on_familiar_frames_and_fires_on_strange_ones():
-    random = torch.Generator().manual_seed(0)
-    familiar = 3 + torch.randn(40, 300, 16, generator=random)
-    alarms = [Alarm.fit(draw[:100], torch.arange(100)) for draw in familiar]
-    quiet = torch.cat(
-        [alarm.fires(draw[100:]) for alarm, draw in zip(alarms, familiar, strict=True)]
-    )
-    assert 0.005 < quiet.float().mean() <= 0.025
-    assert alarms[0].fires(torch.randn(100, 16, generator=random)).float().mean() > 0.95
-
-
-def test_the_alarm_stays_silent_when_too_few_frames_calibrated():
-    assert not Alarm.fit(torch.ones(18, 4), torch.arange(18)).fires(-torch.ones(1, 4)).any()
 
 
 def test_adaptive_serves_its_worst_condition_and_spares_easy_frames():

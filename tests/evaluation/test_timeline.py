@@ -4,7 +4,9 @@ import av
 import pytest
 import torch
 
+import cpviz
 from cpviz.analysis.timeline import Drive
+from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.online import OnlineThreshold
 from cpviz.core.choices import Task
 from cpviz.core.progress import no_progress
@@ -44,6 +46,31 @@ def test_weather_rolls_in():
 def test_nothing_is_guaranteed_along_a_drive(drive):
     elsewhere = replace(drive, entries=generated_drive(2, (64, 48)).entries)
     assert [each.promise(0.4).holds for _, (_, [each]) in elsewhere.follow(2)] == [False, False]
+
+
+def test_a_drive_its_parts_and_predict_raise_the_alarm_on_the_same_runs(drive, monkeypatch):
+    data = generated_drive(16, (64, 48))
+    drive, [(scorer, calibration)] = replace(drive, entries=data.entries), drive.models
+    strange = [scorer.scored(drive.shot(at)).record.embedding for at in (2, 3, 4, 13, 15)]
+    monkeypatch.setattr(
+        Alarm, "fires", lambda _, embedding, edges: any(map(embedding.equal, strange))
+    )
+    expected = [False] * 4 + [True] * 10 + [False] * 2
+    assert [moment.alarm for _, (moment, _) in drive.follow(16)] == expected
+    assert [each.alarm for each in cpviz.Predictor(calibration).inspect(data)] == expected
+    moment, [held] = dict(drive.follow(16, start=13))[13]
+    assert moment.alarm and held.situation.alarm
+    last = scorer.scored(drive.shot(15))
+    assert drive.inspect(last, None).alarm
+    assert not drive.inspect(last, dict(drive.follow(16, start=15))[15][0]).alarm
+
+
+def test_only_independent_frames_give_the_alarm_a_margin(drive, tmp_path):
+    along = evaluate(experiment(generated_drive(3, (64, 48)), splits=0))
+    cpviz.Predictor(along.calibration).save(tmp_path / "saved")
+    alarm, [record] = cpviz.load(tmp_path / "saved").calibration.alarm, along.batches
+    assert (float(drive.models[0][1].alarm.margin), float(alarm.margin)) == (2, float("inf"))
+    assert alarm.faded_below == 0.65 * record.looks.edges.median()
 
 
 def test_online_thresholds_are_those_of_the_whole_sequence(drive):

@@ -46,6 +46,19 @@ def test_a_version_1_calibration():
     assert levels(predictor.using("margins"), [0.2]) == [[229, 136]]
 
 
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_an_earlier_alarm_keeps_its_cosine_distance_and_has_no_margin(version, tmp_path):
+    cpviz.load(V1.with_name(version) / "calibration.cpviz").save(tmp_path / "again")
+    alarm = cpviz.load(tmp_path / "again").calibration.alarm
+    known = alarm.embeddings.float()
+    noise = torch.randn(101, known.shape[1], generator=torch.Generator().manual_seed(0))
+    noise *= torch.linspace(0, 0.05, 101)[:, None]
+    frames = torch.nn.functional.normalize(known[:101] + noise)
+    expected = 1 - (frames @ known.T).amax(1) > alarm.strangeness.sort().values[-2]
+    assert 20 < expected.sum() < 80
+    assert torch.equal(alarm.fires(frames, torch.ones(101)), expected)
+
+
 @pytest.mark.parametrize("name", LEVELS)
 def test_version_1_thresholds_are_those_that_its_release_gave_also_once_saved_again(name, tmp_path):
     predictor = cpviz.load(V1 / f"{name}.cpviz")

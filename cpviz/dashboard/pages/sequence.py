@@ -220,8 +220,7 @@ def _scene(drive: Drive, position: int, moment: Moment | None) -> Scene:
     parts = [recently_scored(scorer, drive.shot(position)) for scorer, _ in drive.models]
     if drive.online and moment is None:
         return Scene(parts)
-    steered = moment.steered if moment else {}
-    return Scene([drive.inspect(each, steered.get(each.scorer.task)) for each in parts])
+    return Scene([drive.inspect(each, moment) for each in parts])
 
 
 def _in_words(timeline: pd.DataFrame, alpha: float) -> str:
