@@ -1,7 +1,10 @@
 """Chromium for tests. Import `chromium` and `page` into a test module or a conftest.py."""
 
 import shutil
+import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -76,3 +79,19 @@ def chromium():
 def page(chromium):
     with watched_page(chromium) as opened:
         yield opened
+
+
+@contextmanager
+def static_host(folder):
+    """Yields the folder's address on a server that sets no special header."""
+
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -45,6 +45,12 @@ class Preset(StrEnum):
     SLIDES = "slides"
 
 
+MODE_TITLES = {
+    Mode.VANILLA: "Vanilla",
+    Mode.MC_DROPOUT: "MC dropout",
+    Mode.TTA: "TTA",
+    Mode.HYBRID: "Hybrid",
+}
 DEFAULT_METHOD = "sets"
 USUAL_SPLITS, MOST_SPLITS = 200, 2000
 DEFAULT_ALPHAS = (0.2, 0.1, 0.05)

@@ -1,13 +1,14 @@
 """How the dashboard's address spells a setting. Notes keep such addresses."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cpviz.core.choices import Task
 
 MODEL_NAMES = {Task.SEGMENTATION: "segmenter", Task.DETECTION: "detector"}
 RULE_NAMES = {Task.SEGMENTATION: "pixel_rule", Task.DETECTION: "box_rule"}
 FILE_NAMES = {task: f"{name}_calibration" for task, name in MODEL_NAMES.items()}
+AUTOMATIC = "automatic"
 UPLOAD = "upload:"
 CALIBRATION_SUFFIX = ".cpviz"
 
@@ -24,3 +25,12 @@ def join_prompts(prompts: Sequence[str]) -> str:
         '"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in prompts
     )
     return ", ".join(quoted)
+
+
+def between(lowest: float, highest: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not lowest <= float(text) <= highest:
+            raise ValueError(text)
+        return float(text)
+
+    return parse

@@ -1,14 +1,9 @@
 """How the choices are named on screen."""
 
 from cpviz.conformal.rules import RULES
-from cpviz.core.choices import Mode, Shift
+from cpviz.core.choices import MODE_TITLES, Shift
 
-MODES = {
-    Mode.VANILLA: "Vanilla",
-    Mode.MC_DROPOUT: "MC dropout",
-    Mode.TTA: "TTA",
-    Mode.HYBRID: "Hybrid",
-}
+MODES = MODE_TITLES
 METHODS = {rule.name: rule.title for rule in RULES}
 SHIFTS = {
     Shift.NONE: "Calibrated in clear weather",

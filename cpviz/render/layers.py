@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from cpviz.core.links import between
+
 ALPHAS = tuple(thousandths / 1000 for thousandths in (*range(10, 100, 5), *range(100, 501, 10)))
 """The stops of the α slider, finer where a good model starts to abstain. At most 63."""
 
@@ -23,6 +25,7 @@ class Layer(StrEnum):
 FILLS = (Layer.PREDICTION, Layer.ENTROPY, Layer.SET_SIZE, Layer.TRUTH)
 """These colour every pixel, so only the first that is chosen shows."""
 DEFAULT_LAYERS = (Layer.PREDICTION, Layer.ABSTAINED, Layer.BOXES, Layer.MISSED)
+NO_LAYERS = "none"
 DEFAULT_OPACITIES = dict.fromkeys(Layer, 1.0) | {
     Layer.PREDICTION: 0.45,
     Layer.TRUTH: 0.45,
@@ -61,3 +64,21 @@ class ViewState:
     @property
     def opacity_by_layer(self) -> dict[Layer, float]:
         return DEFAULT_OPACITIES | dict(self.opacities)
+
+
+def parse_layers(text: str) -> tuple[Layer, ...]:
+    return () if text == NO_LAYERS else tuple(map(Layer, text.split(",")))
+
+
+def parse_opacities(text: str) -> tuple[tuple[Layer, float], ...]:
+    """From text such as `prediction:0.8,boxes:0.5`."""
+    pairs = (each.split(":") for each in text.split(","))
+    return tuple((Layer(name), between(0, 1)(opacity)) for name, opacity in pairs)
+
+
+def parse_zoom(shown: str, text: str) -> tuple[float, ...] | None:
+    """From `left,top,right,bottom@frame`. None if that is not the frame `shown`."""
+    corners, _, frame = text.partition("@")
+    left, top, right, bottom = map(between(-1e5, 1e5), corners.split(","))
+    box = left, top, max(right, left + 1), max(bottom, top + 1)
+    return box if frame == shown else None

@@ -225,7 +225,7 @@ def test_the_report_holds_the_dashboards_notes_as_text(run, streets, tmp_path, m
     monkeypatch.setenv("CPVIZ_HOME", str(tmp_path))
     dataset = open_dataset(streets)
     Notebook(tmp_path / "notes", dataset).save(dataset.entries[3], "<b>kerb</b>", "fog:2", {})
-    run("report", streets, "--model", tiny_model(Task.SEGMENTATION), "--out", tmp_path / "r.html")
+    run("report", streets, *model_for(Task.SEGMENTATION), "--no-tour", "--out", tmp_path / "r.html")
     assert "&lt;b&gt;kerb&lt;/b&gt;" in (tmp_path / "r.html").read_text()
 
 
@@ -292,7 +292,7 @@ def test_every_command_takes_the_generated_scenes(run, tmp_path, monkeypatch):
         ("4 frames of Generated scenes", "calibrate", *model, "--shift", "none"),
         ("Wrote 4 frames", "predict", "--calibration", "calibration.cpviz"),
         ("Wrote 2 experiments", "sweep", *model, "--mode", "vanilla", "--weather", "clear"),
-        ("Wrote report.html", "report", *model),
+        ("Wrote report.html", "report", *model, "--no-tour"),
         ("Fitted on 1 frame", "fit", "--part", "conv-vae", "--steps", 1),
     ):
         assert expected in run(command, "generated", *words)

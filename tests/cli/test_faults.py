@@ -111,7 +111,8 @@ def test_a_full_disk_stops_each_command_with_a_message_and_spoils_nothing(
         ("calibrate", *data, "--shift", "none", saved),
         ("predict", data[0], "--calibration", saved, tmp_path / "predictions"),
         ("sweep", *data, "--mode", "vanilla", tmp_path / "sweep"),
-        ("report", *data, "--limit", 2, tmp_path / "report.html"),
+        ("report", *data, "--limit", 2, "--no-tour", tmp_path / "report.html"),
+        ("report", *data, "--limit", 2, "--no-tour", f"{tmp_path}/site/"),
         ("fit", data[0], "--part", "conv-vae", "--steps", 1, tmp_path / "vae"),
     ):
         message = run(*words, "--out", out)

@@ -1,11 +1,9 @@
 """The page, the report, the command line and the API agree, and none calls a blank a success."""
 
-import base64
 import html
 import json
 import re
 import shutil
-import zlib
 
 import numpy as np
 import pytest
@@ -28,6 +26,7 @@ from tests.dashboard.harness import (
 )
 from tests.models import tiny
 from tests.render.staged import MODELS
+from tests.render.written import Written
 from tests.streets import tiny_model
 
 pytestmark = pytest.mark.usefixtures("listed", "small_grid")
@@ -65,8 +64,9 @@ class Asked:
         return json.loads(self.command("evaluate", "--json", **options))[0]
 
     def report(self, **options):
-        assert "Wrote" in self.command("report", out=self.folder / "report.html", **options)
-        return (self.folder / "report.html").read_text(encoding="utf-8")
+        path = self.folder / "report.html"
+        assert "Wrote" in self.command("report", "--no-tour", out=path, **options)
+        return path.read_text(encoding="utf-8")
 
 
 @pytest.fixture(params=[Task.SEGMENTATION, Task.DETECTION])
@@ -81,20 +81,10 @@ def opening_figures(report):
     return html.unescape(re.sub("<[^>]+>", " ", block))
 
 
-def frame_promises(report, alpha):
-    found = {}
-    for blob in re.findall('data-blob="(.*?)"', report):
-        message = zlib.decompress(base64.b64decode(blob))
-        header, arrays = _unpacked(message)
-        start, length = header["blob"]["offset"], header["blob"]["length"]
-        frame, _ = _unpacked(zlib.decompress(arrays[start : start + length]))
-        found[frame["name"]] = frame["readouts"][0]["promises"][ALPHAS.index(alpha)]
-    return found
-
-
-def _unpacked(content):
-    end = 4 + int.from_bytes(content[:4], "little")
-    return json.loads(content[4:end]), content[end:]
+def frame_promises(report, alpha, views=""):
+    read = Written(report)
+    frames = (read.frame(name) for name in read.views if name.startswith(views))
+    return {each["name"]: each["readouts"][0]["promises"][ALPHAS.index(alpha)] for each in frames}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -121,7 +111,7 @@ def test_every_front_end_gives_the_same_figures_and_standing(asked, case, drawn)
     report = asked.report(**options)
     assert re.search(f"Coverage +{coverage}", opening_figures(report))
     assert str(result.promise) in opening_figures(report)
-    in_report = frame_promises(report, ALPHA)
+    in_report = frame_promises(report, ALPHA, "bookmark")
     for frame in frames:
         assert coverage in shown_text(asked.page("inspect", frame=frame, **address), "finding")
         shown = drawn["scene"].evaluations[0].at(ALPHA)

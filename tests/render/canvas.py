@@ -59,7 +59,7 @@ class Canvas:
         code = f"const sent = '{sent}';{script('viewer.js')}{_MOUNT}"
         page.add_script_tag(type="module", content=code)
         page.wait_for_function(f"window.viewer?.stage.canvas.width === {self.shape[1]}")
-        page.wait_for_selector(".viewer:not(.loading)")
+        page.wait_for_function("viewer.node.dataset.frame")
 
     def change(self, **state):
         """Returns the rectangles that the repaint outlined."""

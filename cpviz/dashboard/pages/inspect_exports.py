@@ -7,11 +7,14 @@ from pathlib import Path
 
 import streamlit as st
 
+from cpviz.analysis.noted import Bookmark, Places
 from cpviz.api.export import export_calibration, json_text
 from cpviz.api.outputs import PixelSets, boxes_to_export, output_of
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
-from cpviz.dashboard.state import datasets
+from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.state import datasets, models
+from cpviz.dashboard.state.calibrations import opened, setting_for
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.staging import Staged
 from cpviz.dashboard.widgets.bookmarks import notebook_of
@@ -20,7 +23,8 @@ from cpviz.data.formats.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.calibration_file import save_calibration
 from cpviz.evaluation.inspection import Inspection
-from cpviz.render.export.report import build_report
+from cpviz.evaluation.setting import Settled
+from cpviz.render.export.report import Contents, Report
 from cpviz.render.layers import ViewState
 
 _download = partial(st.download_button, on_click="ignore", width="stretch")
@@ -29,13 +33,19 @@ _download = partial(st.download_button, on_click="ignore", width="stretch")
 def export_menu(choices: Choices, staged: Staged, state: ViewState) -> None:
     inspections = [each for each in staged.scene.parts if isinstance(each, Inspection)]
     waiting = None if inspections else "There is something to export once it is calibrated."
-    with st.popover(
+    menu = st.popover(
         "Export",
+        key="export",
+        on_change="rerun",
         icon=":material/download:",
         disabled=not inspections,
         help=waiting,
         type="tertiary",
-    ):
+    )
+    # The bookmarks' settings are opened for the report, which would slow every run of the page.
+    if not (menu.open and inspections):
+        return
+    with menu:
         _report_download(choices, staged, state)
         for each in inspections:
             task = each.scorer.task
@@ -51,22 +61,37 @@ def export_menu(choices: Choices, staged: Staged, state: ViewState) -> None:
 
 
 def _report_download(choices: Choices, staged: Staged, state: ViewState) -> None:
-    calibrations = staged.calibrations.values()
-    scored = all(each.run.job.finished and not each.is_stale() for each in calibrations if each.run)
-    evaluations = [each for each in staged.scene.evaluations if each.has_results]
-    notebook = notebook_of(choices)
+    applied = staged.calibrations
+    runs = [each for each in applied.values() if each.run]
+    opening = [
+        Settled(setting_for(choices, task), own.scorer, own.calibration, own.origin, own.evaluation)
+        for task, own in applied.items()
+        if own.calibration
+    ]
+    ready = all(each.run and each.run.job.finished and not each.is_stale() for each in runs)
+    # The download is made outside the session, which alone knows what its visitor may open.
+    places = Places(partial(datasets.open_source, choices.data), _offered_model, opened)
+    usual = [each.setting for each in opening]
+    bookmarks = [Bookmark.of(*each, usual, places) for each in notebook_of(choices).notes()]
+    contents = Contents(opening, datasets.open_source(datasets.SCENES), state, bookmarks)
     _download(
         "Report, as one HTML file",
-        lambda: build_report(evaluations, notebook.notes(), state),
+        lambda: Report(contents).page,
         "cpviz-report.html",
         type="primary",
-        disabled=not (scored and evaluations),
-        help="The viewer, the charts and your bookmarks. It works offline.",
+        disabled=not ready,
+        help="The verdict, the viewer, the charts and your bookmarks, with the Tour, weathers and "
+        "modes that are scored. It works offline.",
     )
-    if not scored:
+    if not ready:
         caption("The report is ready once all frames are scored.")
-    elif not evaluations:
-        caption("A report needs data that is calibrated and tested on its own labels.")
+
+
+def _offered_model(task: Task, name: str) -> str | models.Uploaded:
+    hosting = Hosting.current()
+    if hosting.shared and name not in models.offered(hosting, task):
+        raise CpvizError("This server does not offer that model.")
+    return models.located(name)
 
 
 def _thresholds_download(calibration: Calibration, alpha: float) -> None:

@@ -8,7 +8,6 @@ from html import escape
 import streamlit as st
 
 from cpviz.analysis.tour import MOST_STEPS, Side, Step, tour_steps, tour_titles
-from cpviz.analysis.tour_trust import Cell, Table
 from cpviz.core.choices import DEFAULT_METHOD
 from cpviz.core.progress import Progress
 from cpviz.dashboard.server.jobs import JOBS, Job
@@ -27,6 +26,7 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.running import evaluate
 from cpviz.render.layers import Layer, ViewState
+from cpviz.render.trust_table import trust_table
 from cpviz.render.viewer.payload import scene_payload
 from cpviz.render.viewer.scene import Scene
 
@@ -130,7 +130,7 @@ def _show_step(step: Step, presenting: bool) -> None:
     st.html(f'<p class="cp-finding">{escape(step.finding(state.alpha))}</p>')
     with st.container(key="slide-picture"):
         if step.table:
-            st.html(_table(step.table))
+            st.html(trust_table(step.table))
         elif awaited := _awaited(step.sides):
             watch(awaited, seconds=_LOOK_SECONDS)
         else:
@@ -158,21 +158,3 @@ def _awaited(sides: Sequence[Side]) -> list[Run[None]]:
 
     run = start("tour-picture", scorer.task.capitalize(), ("tour", scorer.key(shot)), work)
     return [] if run.job.finished else [run]
-
-
-def _table(table: Table) -> str:
-    def cell(own: Cell, span: int) -> str:
-        words = f"<b>{escape(own.verdict)}</b> {escape(own.figures)}"
-        return f'<td class="cp-{own.tone}" colspan="{span}">{words}</td>'
-
-    width = len(table.columns)
-    rows = [
-        "<td></td>" + "".join(f'<th colspan="{width}">{escape(x)}</th>' for x in table.groups),
-        "<td></td>" + "".join(f"<th>{escape(x)}</th>" for x in table.columns * len(table.groups)),
-        *(
-            f'<th scope="row">{escape(name)}</th>'
-            + "".join(cell(own, width // len(cells)) for cells in groups for own in cells)
-            for name, groups in table.rows.items()
-        ),
-    ]
-    return f'<table class="cp-trust">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'

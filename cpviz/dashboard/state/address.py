@@ -113,15 +113,6 @@ def one_of(options: Sequence[Value]) -> Callable[[str], Value]:
     return lambda text: options[[str(option) for option in options].index(text)]
 
 
-def between(lowest: float, highest: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        if not lowest <= float(text) <= highest:
-            raise ValueError(text)
-        return float(text)
-
-    return parse
-
-
 def _told_apart(options: Sequence[Value], spell: Callable[[Value], str]) -> Callable[[Value], str]:
     """The browser reports a choice by its label, and two folders may have one name."""
     plain = {option: spell(option) for option in options}

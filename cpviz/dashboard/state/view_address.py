@@ -1,10 +1,19 @@
 """What is set in the viewer, kept in the page's address."""
 
+from functools import partial
+
+from cpviz.core.links import between
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
-from cpviz.render.layers import ALPHAS, Layer, ViewState
+from cpviz.render.layers import (
+    ALPHAS,
+    NO_LAYERS,
+    ViewState,
+    parse_layers,
+    parse_opacities,
+    parse_zoom,
+)
 
-_NO_LAYERS = "none"
 _TOUR = "tour_"
 TOUR_VIEW = tuple(_TOUR + name for name in ("alpha", "layers", "opacity", "wipe"))
 """Each step has a view of its own, which must neither follow Inspect's nor change it."""
@@ -19,7 +28,7 @@ def remember_view(state: ViewState) -> None:
 
 
 def tour_view(usual: ViewState) -> ViewState:
-    alpha = address.parsed(f"{_TOUR}alpha", usual.alpha, address.between(ALPHAS[0], ALPHAS[-1]))
+    alpha = address.parsed(f"{_TOUR}alpha", usual.alpha, between(ALPHAS[0], ALPHAS[-1]))
     return _read(alpha, usual, _TOUR)
 
 
@@ -33,39 +42,23 @@ def zoom_text(frame: str, xyxy: tuple[float, ...]) -> str:
 
 
 def zoomed_box(choices: Choices) -> tuple[float, ...] | None:
-    def parse(text: str) -> tuple[float, ...] | None:
-        corners, _, frame = text.partition("@")
-        left, top, right, bottom = map(address.between(-1e5, 1e5), corners.split(","))
-        box = left, top, max(right, left + 1), max(bottom, top + 1)
-        return box if frame == choices.entry.name else None
-
-    return address.parsed("zoom", None, parse)
+    return address.parsed("zoom", None, partial(parse_zoom, choices.entry.name))
 
 
 def _read(alpha: float, usual: ViewState, prefix: str = "") -> ViewState:
     return ViewState(
         alpha,
-        address.parsed(f"{prefix}layers", usual.layers, _layers),
-        address.parsed(f"{prefix}opacity", usual.opacities, _opacities),
-        address.parsed(f"{prefix}wipe", usual.wipe, address.between(0, 1)),
+        address.parsed(f"{prefix}layers", usual.layers, parse_layers),
+        address.parsed(f"{prefix}opacity", usual.opacities, parse_opacities),
+        address.parsed(f"{prefix}wipe", usual.wipe, between(0, 1)),
     )
 
 
 def _write(state: ViewState, usual: ViewState, prefix: str = "") -> None:
     values = {
         "alpha": None if state.alpha == usual.alpha else state.alpha,
-        "layers": None if state.layers == usual.layers else ",".join(state.layers) or _NO_LAYERS,
+        "layers": None if state.layers == usual.layers else ",".join(state.layers) or NO_LAYERS,
         "opacity": ",".join(f"{layer}:{opacity:g}" for layer, opacity in state.opacities),
         "wipe": None if state.wipe == usual.wipe else round(state.wipe, 3),
     }
     address.write(**{prefix + name: value for name, value in values.items()})
-
-
-def _layers(text: str) -> tuple[Layer, ...]:
-    return () if text == _NO_LAYERS else tuple(map(Layer, text.split(",")))
-
-
-def _opacities(text: str) -> tuple[tuple[Layer, float], ...]:
-    """From text such as `prediction:0.8,boxes:0.5`."""
-    pairs = (each.split(":") for each in text.split(","))
-    return tuple((Layer(name), address.between(0, 1)(opacity)) for name, opacity in pairs)

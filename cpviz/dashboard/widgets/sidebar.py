@@ -9,7 +9,15 @@ import streamlit as st
 from cpviz.conformal.rules import rules_for
 from cpviz.core.choices import Difficulty, Mode, Task
 from cpviz.core.errors import CpvizError
-from cpviz.core.links import FILE_NAMES, MODEL_NAMES, RULE_NAMES, join_prompts, split_prompts
+from cpviz.core.links import (
+    AUTOMATIC,
+    FILE_NAMES,
+    MODEL_NAMES,
+    RULE_NAMES,
+    between,
+    join_prompts,
+    split_prompts,
+)
 from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import TASKS, Hosting
 from cpviz.dashboard.state import address, datasets, models
@@ -22,7 +30,6 @@ from cpviz.weather import KINDS, SEVERITIES, Weather
 
 Value = TypeVar("Value")
 
-_AUTOMATIC = "automatic"
 _DEFAULT_SEVERITY = 3
 
 
@@ -56,7 +63,7 @@ def sidebar(without: Collection[str]) -> Choices:
         "α, the error you accept",
         "alpha",
         DEFAULT_ALPHA,
-        lambda text: nearest_alpha(address.between(ALPHAS[0], ALPHAS[-1])(text)),
+        lambda text: nearest_alpha(between(ALPHAS[0], ALPHAS[-1])(text)),
         options=ALPHAS,
         help="At α = 0.1 the truth must be in the output 90% of the time. Less α costs more.",
     )
@@ -158,11 +165,11 @@ def _optional(
         widget,
         label,
         name,
-        [_AUTOMATIC, *options],
-        format_func=lambda option: unset if option == _AUTOMATIC else spell(option),
+        [AUTOMATIC, *options],
+        format_func=lambda option: unset if option == AUTOMATIC else spell(option),
         help=help_text,
     )
-    return None if chosen == _AUTOMATIC else chosen
+    return None if chosen == AUTOMATIC else chosen
 
 
 def _with_chosen(options: Sequence[str], name: str) -> list[str]:

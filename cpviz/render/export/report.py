@@ -1,192 +1,212 @@
-"""The report: one HTML file that works offline."""
+"""The report: one page, as a file that works offline or as a static site that loads on demand."""
 
-import base64
-import json
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from cpviz.analysis.gist import verdict
+from cpviz.analysis.noted import Bookmark
 from cpviz.analysis.notes import Note
-from cpviz.conformal.metrics import METRICS
-from cpviz.core.choices import DEFAULT_ALPHAS
-from cpviz.core.errors import FrameError
+from cpviz.analysis.switches import (
+    ONE_OF_EACH_KIND,
+    Position,
+    Switch,
+    has_scored_tour,
+    positions_beside,
+)
+from cpviz.analysis.tour import Tour, tour_steps
+from cpviz.analysis.weather_grid import CELLS
+from cpviz.core.choices import DEFAULT_METHOD
+from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.progress import Progress, no_progress
 from cpviz.core.storage import write_atomically
-from cpviz.data.dataset import Entry
+from cpviz.data.dataset import Dataset, Entry
 from cpviz.evaluation.evaluation import Evaluation
-from cpviz.evaluation.results import Result
-from cpviz.render import palette
-from cpviz.render.charts import risk as charts
-from cpviz.render.export.report_frames import Pick, scene_of, telling_frames
-from cpviz.render.layers import ALPHAS, ViewState
-from cpviz.render.overlays import draw_overlay, to_jpeg
-from cpviz.render.viewer.blob import deflate, pack
+from cpviz.evaluation.experiment import Experiment
+from cpviz.evaluation.running import evaluate
+from cpviz.evaluation.setting import Setting, Settled
+from cpviz.render.export.report_assets import FOLDER, write_site
+from cpviz.render.export.report_findings import findings
+from cpviz.render.export.report_frames import Pick, opening_frames
+from cpviz.render.export.report_views import View, Views, position_name, setting_in_words
+from cpviz.render.layers import ViewState
+from cpviz.render.trust_table import trust_table
 from cpviz.render.viewer.bundle import script, source
-from cpviz.render.viewer.payload import design, scene_payload
-from cpviz.render.viewer.readouts import columns_of, marker_places
-from cpviz.scoring.scorer import Shot
-from cpviz.weather import Weather
+from cpviz.render.viewer.payload import design
 
-MOST_PICTURES = 20
-"""Each adds about a megabyte. Further bookmarks are listed with their notes."""
-_THUMBNAIL_WIDTH = 320
-_MOST_POINTS = 12
-_DEFAULT_STATE = ViewState()
+MOST_BOOKMARKS = {"file": 20, "site": 200}
+"""That get a picture, of about a megabyte. Further ones are listed with their notes."""
+_EVALUATIONS_KEPT = 8
 
 
-def build_report(
-    evaluations: Sequence[Evaluation],
-    bookmarks: Sequence[tuple[Entry, Note]] = (),
-    state: ViewState = _DEFAULT_STATE,
-    progress: Progress = no_progress,
-) -> str:
-    """The page for finished `evaluations`, at most one a task, opening at `state`.
+@dataclass(frozen=True)
+class Contents:
+    opening: Sequence[Settled]
+    """One a task, on the same data and in the same weather and mode."""
+    scenes: Dataset
+    """The generated ones, which stand in for labels that the data lacks."""
+    state: ViewState = ViewState()  # noqa: RUF009
+    bookmarks: Sequence[Bookmark] = ()
+    switches: Collection[Switch] = ()
+    """To offer even if they must be scored first."""
+    tour: bool | None = None
+    """None includes it if it is scored. So does True, unless the data calibrates itself."""
 
-    `bookmarks` are `Notebook.notes()`. Without any, a few typical and hard frames are shown.
-    """
-    sections = [_section(each, state.alpha) for each in evaluations]
-    picks = [
-        Pick(Shot(entry, Weather.parse(note.weather)), "Bookmark", note.text)
-        for entry, note in bookmarks
-    ] or telling_frames(evaluations, state.alpha)
-    frames: list[dict[str, Any]] = []
-    unshown = []
-    for done, pick in enumerate(picks):
-        progress("Drawing frames", done, len(picks))
-        if len(frames) == MOST_PICTURES:
-            unshown.append((pick, f"A report holds up to {MOST_PICTURES} pictures."))
-            continue
+
+class Report:
+    """Making one draws it all. As a file, it offers one severity of each weather."""
+
+    def __init__(
+        self, contents: Contents, site: bool = False, progress: Progress = no_progress
+    ) -> None:
+        self._contents, self._site, self._progress = contents, site, progress
+        self._opening, self._setting = contents.opening, contents.opening[0].setting
+        self._evaluations = [each.evaluation for each in self._opening if each.evaluation]
+        self._recent = deque[Evaluation](maxlen=_EVALUATIONS_KEPT)
+        self._views = Views()
+        self.remarks: list[str] = []
+        """For whoever makes the report: what is left out, and why. They may name folders."""
+        self.page = self._draw()
+
+    def write(self, path: Path) -> None:
+        if self._site:
+            assets = self._views.assets.items()
+            write_site(path, self.page, {at: x for at, x in assets if not self._is_embedded(at)})
+        else:
+            write_atomically(path, self.page.encode())
+
+    def _is_embedded(self, asset: str) -> bool:
+        """A site's page holds its first picture, which spares a slow network a round trip."""
+        return not self._site or asset in next(iter(self._views.by_name.values()))["scenes"]
+
+    def _draw(self) -> str:
+        state, views, assets = self._contents.state, self._views, self._views.assets
+        sections = [findings(each, state.alpha, assets) for each in self._opening]
+        tour = self._tour()
+        positions = self._positions()
+        frames = self._frames(tour, positions)
+        self._add_positions(positions, frames[0][1].shot.entry)
+        bookmarks = self._bookmarks()
+        for number, step in enumerate(tour.steps, 1):
+            self._progress("Drawing the Tour", number - 1, len(tour.steps))
+            views.add_step(f"tour-{number}", step)
+        has_charts = any("charts" in each for each in sections)
+        plotly = assets.add(get_plotlyjs().encode()) if has_charts else None
+        template = jinja2.Template(source("report.html"), autoescape=True, trim_blocks=True)
+        return template.render(
+            data=self._setting.data,
+            today=date.today(),
+            verdict=verdict(self._opening, state.alpha, tour),
+            alpha=state.alpha,
+            setting=setting_in_words(self._setting),
+            **views.switches(),
+            frames=frames,
+            bookmarks=bookmarks,
+            steps=tour.steps,
+            trust_table=trust_table,
+            sections=sections,
+            content={
+                "design": design(),
+                "state": asdict(state),
+                "views": list(views.by_name.items()),
+                "plotly": plotly,
+                "folder": FOLDER if self._site else None,
+                "viewerStyle": source("viewer.css"),
+            },
+            embedded={key: text for key, text in assets.items() if self._is_embedded(key)},
+            site=self._site,
+            style=source("report.css"),
+            script=script("report.js"),
+        )
+
+    def _evaluate(self, experiment: Experiment, progress: Progress | None = None) -> Evaluation:
+        for each in (*self._evaluations, *self._recent):
+            if each.experiment == experiment:
+                return each
+        self._recent.append(evaluate(experiment, progress or self._progress))
+        return self._recent[-1]
+
+    def _settled(self, settings: Sequence[Setting], alpha: float) -> list[Settled]:
+        return [Settled.of(each, alpha, self._contents.scenes, self._evaluate) for each in settings]
+
+    def _tour(self) -> Tour:
+        if self._contents.tour is False:
+            return Tour(())
+        plain: dict[str, Any] = {"method": DEFAULT_METHOD, "shift": None, "weather": None}
+        settings = [replace(each.setting, **plain) for each in self._opening]
+        labelled = [each for each in settings if each.data.labelled(each.task)]
+        stand_ins = [replace(each, data=self._contents.scenes, limit=None) for each in settings]
+        scores = self._contents.tour and any(each.calibrate_on is None for each in labelled)
         try:
-            frames.append(_frame(evaluations, pick, state))
-        except FrameError as error:
-            unshown.append((pick, str(error)))
-    tested = (each.experiment.test_data or each.experiment.data for each in evaluations)
-    template = jinja2.Template(source("report.html"), autoescape=True, trim_blocks=True)
-    return template.render(
-        title=" and ".join(dict.fromkeys(each.name for each in tested)),
-        today=date.today(),
-        alpha=state.alpha,
-        frames=frames,
-        unshown=unshown,
-        sections=sections,
-        content={
-            "design": design(),
-            "state": asdict(state),
-            "viewerStyle": source("viewer.css"),
-        },
-        style=source("report.css"),
-        script=script("report.js"),
-        plotly=_deflated(get_plotlyjs().encode()),
-    )
+            experiments = [each.experiment() for each in labelled or stand_ins]
+            if scores or has_scored_tour(experiments):
+                return Tour(tuple(tour_steps(experiments, self._progress, self._evaluate)))
+            on = "DATA" if labelled else "generated"
+            reason = f"It is not scored yet: run `cpviz prepare {on}` with this model."
+        except CpvizError as error:
+            reason = str(error)
+        self.remarks.append(f"The Tour is left out. {reason}")
+        return Tour(())
 
+    def _positions(self) -> list[Position]:
+        found, remarks = positions_beside(
+            [each.setting for each in self._opening],
+            CELLS if self._site else ONE_OF_EACH_KIND,
+            self._contents.switches,
+            self._contents.scenes,
+        )
+        self.remarks += remarks
+        return found
 
-def write_report(
-    path: Path,
-    evaluations: Sequence[Evaluation],
-    bookmarks: Sequence[tuple[Entry, Note]] = (),
-    state: ViewState = _DEFAULT_STATE,
-    progress: Progress = no_progress,
-) -> None:
-    write_atomically(path, build_report(evaluations, bookmarks, state, progress).encode())
+    def _frames(self, tour: Tour, positions: Sequence[Position]) -> list[tuple[str, Pick]]:
+        """With their views' names. The first is the switches'; bookmarks replace the others."""
+        state, drawn = self._contents.state, list[tuple[str, Pick]]()
+        picks = opening_frames(self._opening, state.alpha, tour, positions)
+        for done, pick in enumerate(picks):
+            if drawn and self._contents.bookmarks:
+                break
+            self._progress("Drawing frames", done, len(picks))
+            name = f"frame-{len(drawn) + 1}" if drawn else position_name(self._setting)
+            try:
+                self._views.add_frame(name, self._opening, pick.shot.entry, state)
+                drawn.append((name, pick))
+            except FrameError as error:
+                self.remarks.append(str(error))
+        if not drawn:
+            raise CpvizError(f"No frame can be drawn. {self.remarks[-1]}")
+        return drawn
 
+    def _add_positions(self, positions: Sequence[Position], entry: Entry) -> None:
+        for done, position in enumerate(positions):
+            name = position_name(position.settings[0])
+            try:
+                parts = self._settled(position.settings, self._contents.state.alpha)
+                self._views.add_frame(name, parts, entry, light=not self._site)
+            except CpvizError as error:
+                self.remarks.append(f"The switches leave out {name}. {error}")
+            self._progress("Drawing weathers and modes", done + 1, len(positions))
 
-def _frame(evaluations: Sequence[Evaluation], pick: Pick, state: ViewState) -> dict[str, Any]:
-    scene, inspections = scene_of(evaluations, pick.shot)
-    if not inspections:
-        raise FrameError("It is not part of the data of this report.")
-    thumbnail = draw_overlay(
-        inspections, state.alpha, state.layers, _THUMBNAIL_WIDTH, state.opacity_by_layer
-    )
-    return {
-        "pick": pick,
-        "thumbnail": base64.b64encode(to_jpeg(thumbnail)).decode(),
-        "blob": _deflated(pack(scene_payload(scene))),
-    }
-
-
-def _deflated(content: bytes) -> str:
-    return base64.b64encode(deflate(content)).decode()
-
-
-def _section(evaluation: Evaluation, alpha: float) -> dict[str, Any]:
-    results, task = evaluation.results(ALPHAS), evaluation.experiment.task
-    result = evaluation.at(alpha)
-    columns = [name for name in columns_of(task) if name in result.figures]
-    stops = [(each, [_cell(each, name) for name in columns]) for each in results]
-    return {
-        "title": task.capitalize(),
-        "result": result,
-        "columns": [METRICS[name] for name in columns],
-        "stops": stops,
-        "rows": [stops[ALPHAS.index(each)] for each in sorted(DEFAULT_ALPHAS)],
-        "charts": _charts(evaluation, result),
-        "facts": _facts(evaluation, result),
-    }
-
-
-def _cell(result: Result, name: str) -> tuple[str, str]:
-    """A figure, and its interval."""
-    if (estimate := result.figures.get(name)) is None:
-        return "–", ""
-    text = METRICS[name].text
-    return text(estimate.value), " to ".join(map(text, estimate.interval or ()))
-
-
-def _charts(evaluation: Evaluation, result: Result) -> dict[str, dict[str, Any]]:
-    """By title and then by theme. A chart with `places` has a marker, last, that follows α."""
-    curves = {Path(result.experiment.source.identity.model).name: evaluation.curve}
-    results, at = evaluation.results(ALPHAS), f"at α = {result.alpha:g}"
-    drawn: dict[str, dict[str, Any]] = {}
-    for name, theme in palette.THEMES.items():
-        risk = _spec(charts.risk_coverage_chart(curves, result, theme))
-        asked = _spec(charts.promised_against_measured_chart(results, theme))
-        if evaluation.curve.x_name in result.figures:
-            line, marker = asked["data"][0], risk["data"][-1]
-            risk["places"] = marker_places(evaluation)
-            asked["places"] = list(zip(line["x"], line["y"], strict=True))
-            for each in asked["data"]:
-                each.setdefault("marker", {})["maxdisplayed"] = _MOST_POINTS
-            asked["data"].append(marker | {"hovertemplate": None, "hoverinfo": "skip"})
-        specs = {
-            "Risk against coverage": risk,
-            "Asked for against measured": asked,
-            f"Coverage of each class {at}": _spec(charts.class_coverage_chart(result, theme)),
-        }
-        if result.splits > 1 and result.attainment:
-            specs[f"Spread over splits {at}"] = _spec(charts.split_spread_chart(result, theme))
-        if {"coverage_dynamic", "coverage_people"} & result.figures.keys():
-            groups = charts.group_coverage_chart(result, theme)
-            specs[f"Groups of classes {at}"] = _spec(groups)
-        for title, spec in specs.items():
-            drawn.setdefault(title, {})[name] = spec
-    return drawn
-
-
-def _spec(figure: go.Figure) -> dict[str, Any]:
-    return dict(json.loads(figure.to_json()))
-
-
-def _facts(evaluation: Evaluation, result: Result) -> dict[str, str]:
-    """How it was calibrated. A local model is named without its folder, as reports are shared."""
-    experiment, model, splits = result.experiment, evaluation.calibration.identity, result.splits
-    tested = f"{result.n_test} frames of {(experiment.test_data or experiment.data).name}"
-    tiles = " in tiles" if model.tiled else ""
-    facts = {
-        "Model": f"{Path(model.model).name} (revision {model.revision[:12]})",
-        "Prompts": ", ".join(model.classes) if model.prompted else "",
-        "Mode": f"{model.mode}{tiles}",
-        "Method": experiment.method,
-        "Shift method": experiment.chosen_shift,
-        "Confidence": f"{experiment.confidence:g}" if experiment.confidence else "",
-        "Calibrated on": str(evaluation.calibration.origin),
-        "Tested on": tested + (f" in {experiment.weather}" if experiment.weather else ""),
-        "Splits": f"the mean of {splits}; pictures use the first" if splits > 1 else "",
-        "Seed": str(experiment.seed),
-    }
-    return {name: fact for name, fact in facts.items() if fact}
+    def _bookmarks(self) -> list[tuple[str, View | None, Note, str]]:
+        """Each one's name, view, note and remark."""
+        bookmarks, rows, drawn = self._contents.bookmarks, [], 0
+        most = MOST_BOOKMARKS["site" if self._site else "file"]
+        for number, bookmark in enumerate(bookmarks, 1):
+            name, remark = f"bookmark-{number}", bookmark.remark
+            if drawn == most:
+                remark = f"This report pictures up to {most} bookmarks."
+            elif bookmark.settings:
+                try:
+                    self._views.add_bookmark(name, bookmark, self._settled)
+                    drawn += 1
+                except CpvizError as error:
+                    remark = "Its frame, model or calibration is no longer as it was noted."
+                    self.remarks.append(f"The bookmark on {bookmark.entry.name}: {error}")
+            rows.append((name, self._views.by_name.get(name), bookmark.note, remark))
+            self._progress("Drawing bookmarks", number, len(bookmarks))
+        return rows

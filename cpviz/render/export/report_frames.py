@@ -1,15 +1,17 @@
-"""Choosing the frames of a report, and making their scenes."""
+"""Choosing the frames of a report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cpviz.analysis.switches import Position
+from cpviz.analysis.tour import Tour
 from cpviz.evaluation.evaluation import Evaluation
-from cpviz.evaluation.inspection import Inspection
-from cpviz.render.viewer.scene import Scene
+from cpviz.evaluation.setting import Settled
 from cpviz.scoring.scorer import Shot
 
 _WORST_FRAMES = 4
 """Shared between the tasks."""
+_SPREAD_FRAMES = 6
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,23 @@ def telling_frames(evaluations: Sequence[Evaluation], alpha: float) -> list[Pick
     return list(picks.values())
 
 
-def scene_of(evaluations: Sequence[Evaluation], shot: Shot) -> tuple[Scene, list[Inspection]]:
-    """With the tasks whose tested data holds the frame."""
-    inspections = [
-        Inspection.of(each.sample.scorers[-1].scored(shot), each.calibration)
-        for each in evaluations
-        if shot.entry in (each.experiment.test_data or each.experiment.data).entries
+def opening_frames(
+    parts: Sequence[Settled], alpha: float, tour: Tour, positions: Sequence[Position]
+) -> list[Pick]:
+    """The first is for the switches, whose positions have the most predictions of it."""
+    data, weather = parts[0].setting.data, parts[0].setting.weather
+    measured = [each.measured for each in parts if each.measured]
+    places = sorted({len(data) * each // _SPREAD_FRAMES for each in range(_SPREAD_FRAMES)})
+    spread = [Pick(Shot(data.entries[at], weather), f"Frame {at + 1}") for at in places]
+    picks = telling_frames(measured, alpha) or spread
+    toured = [
+        Pick(Shot(side.shot.entry, weather), "The Tour's frame")
+        for step in tour.steps[:1]
+        for side in step.sides
+        if side.evaluation.experiment.data is data
     ]
-    # Figures from test frames in other weather would say nothing about this picture.
-    measured = [each for each in evaluations if each.experiment.weather == shot.weather]
-    caption = shot.weather.describe().capitalize() if shot.weather else ""
-    return Scene(inspections, caption, measured), inspections
+    first = max(
+        (*toured, picks[0], spread[0]),
+        key=lambda pick: sum(each.predictions_of(pick.shot.entry) for each in positions),
+    )
+    return [first, *(each for each in picks if each.shot.entry != first.shot.entry)]

@@ -26,8 +26,9 @@ export async function inflate(bytes) {
   return new Response(stream).arrayBuffer();
 }
 
-/** Unpack bytes, or what lies at an address. Gives nothing if the server no longer has it. */
+/** Unpack bytes, or what an address or a function gives. Gives nothing if that is gone. */
 export async function obtain(source) {
+  if (typeof source === "function") return source().then(unpack, () => undefined);
   if (typeof source !== "string") return unpack(source);
   // Streamlit would compress a whole file first, which takes longer than sending it.
   const response = await fetch(source, { headers: { Range: "bytes=0-" } }).catch(() => null);

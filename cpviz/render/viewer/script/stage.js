@@ -52,6 +52,8 @@ export class Stage {
       (at) => this.#point(at),
     );
     const observer = new ResizeObserver(([{ contentRect }]) => {
+      // A hidden stage has no scale, and would lose its centre for good.
+      if (!contentRect.width || !contentRect.height) return;
       this.viewport.resize([contentRect.width, contentRect.height], this.viewport.frame);
       // The stage may get its size only after the focus is set.
       if (this.viewport.zoom === this.#focus?.zoom) this.viewport.focus(this.#focus.xyxy);

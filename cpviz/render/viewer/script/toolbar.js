@@ -9,7 +9,7 @@ const LAYERS = {
   "set-size": [
     "Set size",
     "How many classes each pixel's set holds.",
-    ({ pixels }) => pixels?.cutoffs,
+    ({ pixels, extras }) => pixels?.cutoffs && extras.grid,
   ],
   truth: ["Truth", "The labelled class of each pixel.", ({ pixels }) => pixels?.truth],
   abstained: [
