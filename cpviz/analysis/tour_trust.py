@@ -78,7 +78,9 @@ class Trust:
 
 
 def conclusion(trusts: Sequence[Trust]) -> str:
-    return f"As measured, {'; '.join(each.clause() for each in trusts)}."
+    weathered = any(each.weathered for each in trusts)
+    how = " with the adaptive calibration in simulated weather" * weathered
+    return f"As measured{how}, {'; '.join(each.clause() for each in trusts)}."
 
 
 def caveats(trusts: Sequence[Trust]) -> str:

@@ -96,8 +96,9 @@ def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guara
     }
     trusts = [Trust(measured(clear, 0.9, 0.1), weathered)]
     assert conclusion(trusts) == (
-        "As measured, the segmenter can be trusted to 90% only in clear weather and rain, and in "
-        "moderate fog, with 10% to 29% of pixels abstaining."
+        "As measured with the adaptive calibration in simulated weather, the segmenter can be "
+        "trusted to 90% only in clear weather and rain, and in moderate fog, "
+        "with 10% to 29% of pixels abstaining."
     )
     rows = [[cell.verdict for cell in cells] for (cells,) in table(trusts).rows.values()]
     missed = ["Missed", "Missed"]
