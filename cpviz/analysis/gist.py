@@ -29,9 +29,7 @@ def verdict(parts: Sequence[Settled], alpha: float, tour: Tour) -> tuple[str, st
         measured = f"Nothing was measured across these frames: it was calibrated on {origins}."
     reach = "That says nothing about other weather, other cameras or other places."
     if tour.steps and all(map(_is_as_toured, parts)):
-        simulated = not all(each.scorer.source.fixed for each in parts)
-        how = " (weather is simulated, and measured under the adaptive calibration)" * simulated
-        reach = f"{tour.conclusion.removesuffix('.')}{how}."
+        reach = tour.conclusion
     return f"On new frames like these{where}, {promised}.", measured, reach
 
 
