@@ -11,6 +11,7 @@ from cpviz.core.choices import MODE_TITLES, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.links import between
 from cpviz.data.dataset import Entry
+from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.setting import Setting, Settled
 from cpviz.render.export.report_assets import Assets
@@ -56,7 +57,7 @@ class Views:
         light &= any(each.setting.task is Task.SEGMENTATION for each in parts)
         view: View = {
             "scenes": [self._scene(scene, light)],
-            "about": _origins(parts) + f" {_LIGHT}" * light,
+            "about": " ".join(map(_origin, parts)) + f" {_LIGHT}" * light,
             "weather": str(setting.weather or "clear"),
             "mode": setting.mode,
         }
@@ -130,9 +131,10 @@ def setting_in_words(setting: Setting) -> str:
     return f"{weather} · {MODE_TITLES[setting.mode]}"
 
 
-def _origins(parts: Sequence[Settled]) -> str:
-    return " ".join(
-        f"{each.setting.task.capitalize()} by {Path(each.scorer.identity.model).name}: "
-        f"{each.origin}"
-        for each in parts
-    )
+def _origin(part: Settled) -> str:
+    """Reports are shared, so no model's folder is named."""
+    model, file = part.scorer.identity.model, part.setting.calibrate_on
+    text = f"{part.setting.task.capitalize()} by {model}: {part.origin}"
+    for path in (model, file.identity.model) if isinstance(file, Calibration) else (model,):
+        text = text.replace(path, Path(path).name)
+    return text
