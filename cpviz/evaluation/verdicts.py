@@ -216,7 +216,7 @@ def _broken_assumption(
     elif thresholds.shift is Shift.ONLINE:
         reason = "The threshold follows each frame's labels, which meets α in the long run only."
     elif not SHIFT_METHODS[thresholds.shift].guaranteed:
-        reason = f"'{thresholds.shift}' estimates the shift, so its coverage is only measured."
+        reason = f"As '{thresholds.shift}' estimates the shift, its coverage is only measured."
     elif not origin.independent:
         reason = (
             "Neighbouring frames of a sequence are not independent, so coverage is only measured."

@@ -91,8 +91,8 @@ def test_a_second_upload_leaves_the_first_loaded(files, drawn):
 
 
 def test_a_link_with_one_file_serves_that_files_task(files, drawn):
-    settle(open_page(calibration=files[0], limit=20))
-    assert frames_behind(drawn) == [6, 10]
+    settle(open_page(calibration=files[0]))
+    assert frames_behind(drawn) == [6, 22]
 
 
 def test_a_file_for_the_other_task_is_named(files):

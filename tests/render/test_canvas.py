@@ -11,10 +11,12 @@ from playwright.sync_api import expect
 
 from cpviz.conformal.rules import rules_for
 from cpviz.core.choices import Task
+from cpviz.evaluation.results import Result
 from cpviz.render import palette
 from cpviz.render.box_marks import FAINTNESS, STRONGEST_FEW
 from cpviz.render.layers import Layer, ViewState
 from cpviz.render.overlays import draw_overlay
+from cpviz.render.palette import LIGHT, rgb
 from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.scorer import Shot
 from tests.browser import watched_page
@@ -207,6 +209,15 @@ def test_a_card_leads_with_its_headline_and_the_slider_marks_its_limit(page, pix
     ticks = [page.locator(".ticks").get_by_text(each, exact=True) for each in ("0.03", "0.05")]
     low, high = (box["x"] + box["width"] / 2 for box in (each.bounding_box() for each in ticks))
     assert (low + high) / 2 < mark["x"] < high
+
+
+def test_a_card_is_red_only_where_its_promise_is_broken(page, pixels, monkeypatch):
+    monkeypatch.setattr(Result, "broken", property(lambda result: result.alpha == 0.2))
+    canvas = Canvas(page, Scene([pixels.inspect()], evaluations=[pixels.evaluation]))
+    for alpha, colour in ((0.2, LIGHT.bad), (0.3, LIGHT.good), (0.01, LIGHT.warning)):
+        canvas.change(alpha=alpha)
+        expect(page.locator(".standing")).to_have_css("background-color", f"rgb{rgb(colour)}")
+        assert page.locator(".gap").text_content().startswith("Missed") == (alpha == 0.2)
 
 
 def test_a_wipe_shows_each_scene_on_its_side(page, pixels):

@@ -50,8 +50,8 @@ def show_promise(about: Promise | Result) -> None:
     st.html(
         f'<div class="cp-notice cp-{tone}" role="status"><details><summary>'
         f"<strong>{promise.standing}.</strong> {escape(promise.headline)} "
-        f'<span class="cp-more">Details</span></summary> {escape(promise.details)}</details> '
-        f"{escape(gap)}</div>"
+        f'<span class="cp-more">Details</span></summary> '
+        f"<div>{escape(promise.details)}</div></details> {escape(gap)}</div>"
     )
 
 
