@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cpviz.api.outputs import PixelSets
     from cpviz.api.own_outputs import calibrate_boxes, calibrate_probabilities
     from cpviz.api.predictor import Predictor, load
+    from cpviz.api.preparing import prepare
     from cpviz.api.show import show
     from cpviz.core.errors import CpvizError
 
@@ -26,6 +27,7 @@ __all__ = [
     "compare",
     "evaluate",
     "load",
+    "prepare",
     "show",
 ]
 _HOMES = {
@@ -33,6 +35,7 @@ _HOMES = {
     "PixelSets": "api.outputs",
     "audit": "api.auditing",
     "compare": "api.comparing",
+    "prepare": "api.preparing",
     "show": "api.show",
     "check": "api.check",
     **dict.fromkeys(("Predictor", "load"), "api.predictor"),

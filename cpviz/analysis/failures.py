@@ -222,7 +222,7 @@ def hunt_failures(
     progress: Progress = no_progress,
 ) -> Iterator[Failures]:
     """Yield the failures so far now and then, and at the end. Records are dropped on the way."""
-    calibration.require(scorer)
+    calibration.require(scorer := scorer.for_vae(calibration.origin.vae))
     costly = bool(weather) or scorer.identity.mode is not Mode.VANILLA
     pool = gather_pool(dataset, scorer.task, scorer.source.fitted_on, limit, progress, costly)
     weathers = tuple(dict.fromkeys((weather, None)))
@@ -235,21 +235,22 @@ def hunt_failures(
     for done, (index, found) in enumerate(scorer.records(shots), 1):
         progress("Scoring frames", done, len(shots))
         frame, copy = divmod(index, len(weathers))
-        if scorer.task is Task.DETECTION and isinstance(found, bytes):
-            found = surviving(partial(_placed_record, scorer, len(shots)), shots[index])
-        if isinstance(found, FrameError):
-            skipped[frame] = str(found)
+        record = found if isinstance(found, FrameError) else Record.from_bytes(found)
+        if isinstance(record, Record):
+            record = surviving(partial(placed, scorer, len(shots), shots[index]), record)
+        if isinstance(record, FrameError):
+            skipped[frame] = str(record)
         else:
-            arrived.setdefault(frame, {})[copy] = Record.from_bytes(found)
+            arrived.setdefault(frame, {})[copy] = record
             if len(arrived[frame]) == len(weathers):
                 waiting[frame], scored = arrived.pop(frame), scored + 1
                 looks[frame], embedded = look_of(waiting[frame][0])
         report = done == len(shots) or pace.due
         if waiting and (report or len(waiting) == _FRAMES_AT_ONCE):
             for copy, part in enumerate(parts):
-                record = Record.join([records[copy] for records in waiting.values()])
-                levels = calibration.levels([alpha], record)[0]
-                part.append(Mistakes.of(calibration.rule, record.summary, levels, [*waiting]))
+                joined = Record.join([records[copy] for records in waiting.values()])
+                levels = calibration.levels([alpha], joined)[0]
+                part.append(Mistakes.of(calibration.rule, joined.summary, levels, [*waiting]))
             waiting = {}
         if report and scored:
             with pace:
@@ -271,17 +272,18 @@ def hunt_failures(
         raise CpvizError(f"None of the {len(pool)} frames can be judged. {min(skipped.values())}")
 
 
-def _placed_record(scorer: Scorer, job_size: int, shot: Shot) -> bytes:
-    """Kept beside the plain record, so that another α reads no picture."""
-    key = cache_key("placed", scorer.key(shot))
-    if content := store("records").get(key):
-        return content
+def placed(scorer: Scorer, job_size: int, shot: Shot, record: Record) -> Record:
+    """With the places of its boxes. That is cached too, so that another α reads no picture."""
+    if scorer.task is not Task.DETECTION or "box.xyxy" in record.summary.columns:
+        return record
+    if content := store("records").get(key := cache_key("placed", scorer.key(shot))):
+        return Record.from_bytes(content)
     scored = scorer.scored(shot, urgent=False, job_size=job_size)
     [record] = Record.of(scorer.labelling, [scored.frame], [scored.prediction])
     assert isinstance(scored.prediction, BoxPrediction)
     summary = with_places(record.summary, scored.prediction, scored.frame.objects)
-    store("records").put(key, content := replace(record, summary=summary).to_bytes(), job_size)
-    return content
+    store("records").put(key, (record := replace(record, summary=summary)).to_bytes(), job_size)
+    return record
 
 
 def _indices(names: Sequence[str], name: str | None) -> list[int]:

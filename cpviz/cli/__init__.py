@@ -19,6 +19,7 @@ from cpviz.cli import (
     export,
     fit,
     predict,
+    prepare,
     report,
     sweep,
 )
@@ -35,6 +36,7 @@ for command in (
     check.check,
     export.export,
     sweep.sweep,
+    prepare.prepare,
     report.report,
     fit.fit,
     download.download,

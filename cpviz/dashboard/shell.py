@@ -14,7 +14,7 @@ A page's script is two lines over a module of this package:
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import streamlit as st
@@ -25,7 +25,7 @@ from cpviz.core.storage import ASSETS
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.upload_gate import guard_uploads
 from cpviz.dashboard.server.visitor import leave_cookie
-from cpviz.dashboard.state import address
+from cpviz.dashboard.state import address, datasets
 from cpviz.dashboard.state.background import stop_unasked
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.subject import narrow_subject, set_subject
@@ -33,6 +33,7 @@ from cpviz.dashboard.widgets.bookmarks import note_editor
 from cpviz.dashboard.widgets.messages import notice, reporting, show_question
 from cpviz.dashboard.widgets.sidebar import sidebar
 from cpviz.data.class_file import ClassQuestion
+from cpviz.data.scenes.datasets import OPENING_ALPHA, OPENING_SCENE
 
 _STYLES = Path(__file__).with_name("styles")
 # The browser would fetch a Material icon from Google.
@@ -70,6 +71,7 @@ def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     st.set_page_config(f"{PAGES[name]} · cpviz", _ICON, "wide", 290)
     guard_uploads(page_takes_files=name in ("data", "requirements"))
     address.follow_browser(name)
+    _open_on_the_demo()
     st.html(_STYLES / "shell.css")
     try:
         with st.sidebar:
@@ -123,6 +125,15 @@ def _ask_task(tasks: Sequence[Task]) -> Task:
         label_visibility="collapsed",
         help="This page shows one task at a time.",
     )
+
+
+def _open_on_the_demo() -> None:
+    """Only from a bare address, as a link that leaves out α or the frame means the defaults."""
+    if not st.session_state.get("arrived") and not address.whole():
+        with suppress(CpvizError):
+            if datasets.offered()[0] == datasets.SCENES:
+                scenes = datasets.open_source(datasets.SCENES).entries
+                address.write(frame=scenes[OPENING_SCENE].name, alpha=OPENING_ALPHA)
 
 
 def _navigation(current: str) -> None:

@@ -21,6 +21,7 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.models.training.vae import load_vae
 from cpviz.scoring.job import READERS
 from cpviz.scoring.labelling import imagenet_subset
+from cpviz.scoring.prepared import prepared
 from cpviz.scoring.scorer import Scorer
 from cpviz.scoring.stamps import read_steadily
 from cpviz.scoring.store import store
@@ -57,7 +58,8 @@ def signature_of(entry: Entry, job_size: int = 1) -> Signatures:
     """Raises a FrameError if the picture or its labels cannot be read."""
 
     def read() -> tuple[str, bytes, bool]:
-        if stored := store("signatures").get(key := entry.fingerprint()):
+        key = entry.fingerprint()
+        if stored := prepared().signature(key) or store("signatures").get(key):
             return key, stored, False
         return key, image_signature(entry.load().image).tobytes(), True
 
@@ -151,7 +153,9 @@ class Sample:
             used = np.concatenate([used, load_vae(experiment.vae).fitted_on])
         subset, pools, scorers = imagenet_subset(source.identity, test_data or data), [], []
         for dataset in filter(None, (data, test_data)):
-            scorers.append(Scorer.of(source, dataset, subset, experiment.seed))
+            scorers.append(
+                Scorer.of(source, dataset, subset, experiment.seed).for_vae(experiment.vae)
+            )
             scorers[-1].labelling.require_overlap(source.identity, dataset)
             slow = source.identity.mode is not Mode.VANILLA
             pools.append(gather_pool(dataset, source.task, used, experiment.limit, progress, slow))

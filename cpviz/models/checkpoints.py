@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import xxhash
 
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.file_hashes import file_hash
+from cpviz.models.downloads import download
 
 _CONFIG = "config.json"
 _WEIGHTS = "model.safetensors"
@@ -44,7 +44,8 @@ _CONTENT_OF_COMMITS = {
 
 @dataclass(frozen=True)
 class Checkpoint:
-    folder: Path = field(compare=False)
+    place: Path | str = field(compare=False)
+    """Its folder, or the hub name of one that was not on disk."""
     revision: str
     """A hash of the files' content, wherever they lie."""
 
@@ -52,6 +53,15 @@ class Checkpoint:
     def of(folder: Path) -> "Checkpoint":
         hashes = "".join(map(weights_hash, _model_files(folder)))
         return Checkpoint(folder, xxhash.xxh3_128_hexdigest(hashes.encode()))
+
+    @property
+    def folder(self) -> Path:
+        """Downloads it if need be."""
+        return self.place if isinstance(self.place, Path) else locate(self.place).folder
+
+    @property
+    def is_fetched(self) -> bool:
+        return isinstance(self.place, Path) or _cached_snapshot(self.place) is not None
 
     def require_unchanged(self) -> None:
         if Checkpoint.of(self.folder) != self:
@@ -61,6 +71,8 @@ class Checkpoint:
         """Calibrations of format version 1 record a hub's commit, or a folder's sizes and dates."""
         if self.revision in (recorded, _CONTENT_OF_COMMITS.get(recorded)):
             return True
+        if not self.is_fetched:
+            return False
         if not re.fullmatch("[0-9a-f]{40}", recorded):
             return recorded == _hash_by_date(_model_files(self.folder))
         snapshot = self.folder.with_name(recorded)
@@ -88,9 +100,18 @@ def locate(name: str) -> Checkpoint:
             f"The model {quoted(name, 200)} is neither a folder nor a hub name such as "
             "facebook/detr-resnet-50."
         )
-    snapshot = _cached_snapshot(name) or _download(name)
+    commit = _PINNED_COMMITS.get(name)
+    snapshot = _cached_snapshot(name) or download(name, commit, _SETTINGS, _WEIGHT_PATTERNS)
     _check_files(snapshot, name)
     return Checkpoint.of(snapshot)
+
+
+def awaited(name: str) -> Checkpoint | None:
+    """For a hub model that is not on disk, but whose content is known. It is fetched when used."""
+    content = _CONTENT_OF_COMMITS.get(_PINNED_COMMITS.get(name, ""))
+    if content is None or on_disk(name) or _cached_snapshot(name):
+        return None
+    return Checkpoint(name, content)
 
 
 @contextmanager
@@ -196,19 +217,3 @@ def _is_complete(folder: Path) -> bool:
         and has_any(folder, PROCESSOR_FILES)
         and ("text_config" not in read_config(folder) or has_any(folder, VOCABULARIES))
     )
-
-
-def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    fetch = partial(snapshot_download, name, revision=_PINNED_COMMITS.get(name))
-    try:
-        # Weights come last, so that their presence vouches for the small files.
-        fetch(allow_patterns=list(_SETTINGS))
-        return Path(fetch(allow_patterns=[*_SETTINGS, *_WEIGHT_PATTERNS]))
-    except Exception as error:  # The hub client passes on its HTTP library's errors as they are.
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise CpvizError(
-            f"Cannot download the model {name}, and no folder has that name. Check the name and "
-            f"the connection, or give a folder that holds the model. The hub said: {cause}."
-        ) from error

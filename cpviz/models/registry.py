@@ -14,6 +14,7 @@ from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.signature import NO_SIGNATURES
 from cpviz.models.checkpoints import (
     Checkpoint,
+    awaited,
     locate,
     on_disk,
     read_config,
@@ -107,8 +108,9 @@ def task_of_model(model: str) -> Task:
 def find_weights(
     task: Task, model: str, prompts: Sequence[str] | None = None, revision: str = ""
 ) -> Weights:
-    """For a built-in name, a hub name, a model's folder or a head's file. Downloads if need be.
+    """For a built-in name, a hub name, a model's folder or a head's file.
 
+    The default models are downloaded when they first run, and others now.
     A calibration's `revision` picks the shipped head that it was made with.
     """
     task = Task(task)
@@ -141,6 +143,8 @@ def _find(model: str, head_hash: str = "") -> Weights:
             f"There is no model {quoted(model, 200)}. Give {', '.join(_FAMILIES)}, a hub name "
             "such as facebook/detr-resnet-50, a model's folder or a head made by `cpviz fit`."
         )
+    if built_in and (checkpoint := awaited(hub_name(model))):
+        return _of_family(name, model, checkpoint, head_hash)
     checkpoint = locate(hub_name(model))
     config = read_config(checkpoint.folder)
     kind, task = config.get("model_type"), task_of(config)
@@ -154,6 +158,10 @@ def _find(model: str, head_hash: str = "") -> Weights:
         if task is None:
             raise CpvizError(f"{model} is no segmenter, detector or image classifier.")
         return Weights(task, name, STOCK, checkpoint, tuple(named_labels(config, task).values()))
+    return _of_family(name, kind, checkpoint, head_hash)
+
+
+def _of_family(name: str, kind: str, checkpoint: Checkpoint, head_hash: str) -> Weights:
     if kind == "dinov2":
         shipped = SHIPPED_HEAD.parent.glob(f"{SHIPPED_HEAD.stem}*")
         path = next((each for each in shipped if _hash_of(each) == head_hash), SHIPPED_HEAD)

@@ -47,6 +47,8 @@ class Work:
     frame: Frame
     output: Prediction | None = None
     error: FrameError | None = None
+    is_prepared: bool = False
+    """Whether the output shipped with cpviz. It is rounded, so the cache keeps nothing of it."""
 
     @property
     def prediction(self) -> Prediction:
@@ -96,7 +98,10 @@ class Job:
         keys, frame = read_steadily(
             own.entry, lambda: (scorer.keys.both(shot.entry, shot.weather), own.load(scorer.seed))
         )
-        self._recall(work := Work(shot, keys, scorer.labelling.translate(frame)))
+        work = Work(shot, keys, scorer.labelling.translate(frame), scorer.prepared_prediction(shot))
+        work.is_prepared = work.output is not None
+        if not work.is_prepared:
+            self._recall(work)
         return work
 
     def predict(self, batch: Sequence[Work]) -> None:
@@ -106,6 +111,8 @@ class Job:
         if self.scorer.source.fixed:
             self._ask_source(missing)
             return
+        # Not during a turn, as other models may run meanwhile.
+        self.scorer.source.fetch()
         with DEVICE.take(urgent=self.urgent):
             # Another visitor may have scored them while this one waited.
             for work in missing:
@@ -120,7 +127,8 @@ class Job:
         records = Record.of(self.scorer.labelling, frames, predictions)
         contents = [record.to_bytes() for record in records]
         for work, content in zip(batch, contents, strict=True):
-            store("records").put(work.keys.record, content, self.size)
+            if not work.is_prepared:
+                store("records").put(work.keys.record, content, self.size)
         return contents
 
     def _recall(self, work: Work) -> None:

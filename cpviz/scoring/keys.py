@@ -28,9 +28,13 @@ class Keys(NamedTuple):
 
 
 class KeyMaker:
-    def __init__(self, source: PredictionSource, labelling: Labelling, seed: int) -> None:
+    def __init__(
+        self, source: PredictionSource, labelling: Labelling, seed: int, any_machine: bool = False
+    ) -> None:
         self._source, self._task, self._seed = source, labelling.task, seed
-        self._of_source = cache_key(_CACHE_VERSION, source.key())
+        self._of_source = cache_key(
+            _CACHE_VERSION, source.identity if any_machine else source.key()
+        )
         self._of_labelling = cache_key(_RECORD_VERSION, labelling.class_map, labelling.subset)
         self._drops_out = source.identity.mode in (Mode.MC_DROPOUT, Mode.HYBRID)
 

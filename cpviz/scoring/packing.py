@@ -34,24 +34,28 @@ def pack_prediction(prediction: Prediction, compact: bool) -> tuple[bytes, Predi
     """Also gives the prediction as it will be read back, which is the one to use."""
     if not (compact and isinstance(prediction, PixelPrediction)):
         return pack(vars(prediction)), prediction
-    # A fourth root keeps near rivals to within 2%, and spends few bits on hopeless classes.
-    odds = prediction.probabilities / prediction.probabilities.amax(0)
-    codes = odds.sqrt_().sqrt_().mul_(_TOP_CODE).round_().clamp_(min=1).contiguous()
+    codes = to_codes(prediction.probabilities)
     # Differences between rows, which wrap around, compress to a third.
     steps = np.diff(codes.short().byte().cpu().numpy(), axis=1, prepend=np.uint8(0))
     content = pack({"steps": torch.from_numpy(steps), "embedding": prediction.embedding})
-    return content, PixelPrediction(_probabilities(codes), prediction.embedding)
+    return content, PixelPrediction(from_codes(codes), prediction.embedding)
 
 
 def unpack_prediction(content: bytes) -> Prediction:
     tensors = unpack(content)
     if "steps" in tensors:
         codes = torch.from_numpy(tensors["steps"].numpy().cumsum(1, np.uint8))
-        return PixelPrediction(_probabilities(codes.float()), tensors["embedding"])
+        return PixelPrediction(from_codes(codes.float()), tensors["embedding"])
     return BoxPrediction(**tensors) if "xyxy" in tensors else PixelPrediction(**tensors)
 
 
-def _probabilities(codes: Tensor) -> Tensor:
+def to_codes(probabilities: Tensor) -> Tensor:
+    """A fourth root keeps near rivals to within 2%, and spends few bits on hopeless classes."""
+    odds = probabilities / probabilities.amax(0)
+    return odds.sqrt_().sqrt_().mul_(_TOP_CODE).round_().clamp_(min=1).contiguous()
+
+
+def from_codes(codes: Tensor) -> Tensor:
     """Overwrites `codes`."""
     odds = codes.square_().square_()
     return odds.div_(odds.sum(0))

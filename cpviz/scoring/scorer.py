@@ -14,9 +14,11 @@ from cpviz.core.errors import FrameError
 from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.predictions import PixelPrediction, Prediction
 from cpviz.data.dataset import Dataset, Entry, Frame
+from cpviz.models.training.vae import SHIPPED
 from cpviz.scoring.job import Job, Outcome
 from cpviz.scoring.keys import KeyMaker, weather_position
 from cpviz.scoring.labelling import Labelling
+from cpviz.scoring.prepared import prepared
 from cpviz.scoring.records import Record
 from cpviz.scoring.sources.source import Identity, PredictionSource
 from cpviz.scoring.store import store
@@ -63,6 +65,8 @@ class Scorer:
     labelling: Labelling
     seed: int = 0
     """Decides weather and dropout."""
+    uses_prepared: bool = False
+    """Whether results that ship with cpviz serve, where there are any."""
 
     @staticmethod
     def of(
@@ -71,7 +75,12 @@ class Scorer:
         subset: tuple[int, ...] | None = None,
         seed: int = 0,
     ) -> "Scorer":
-        return Scorer(source.on(dataset), Labelling.of(source.identity, dataset, subset), seed)
+        labelling = Labelling.of(source.identity, dataset, subset)
+        return Scorer(source.on(dataset), labelling, seed, dataset.generated)
+
+    def for_vae(self, vae: str) -> "Scorer":
+        """Prepared records lack the views that a user's own VAE would judge."""
+        return self if vae in SHIPPED else replace(self, uses_prepared=False)
 
     @property
     def task(self) -> Task:
@@ -86,29 +95,63 @@ class Scorer:
     def keys(self) -> KeyMaker:
         return KeyMaker(self.source, self.labelling, self.seed)
 
+    @cached_property
+    def _keys_for_any_machine(self) -> KeyMaker:
+        return KeyMaker(self.source, self.labelling, self.seed, any_machine=True)
+
+    def prepared_key(self, shot: Shot) -> str:
+        return self._keys_for_any_machine.both(shot.entry, shot.weather).record
+
+    def is_prepared(self, shot: Shot) -> bool:
+        return self.uses_prepared and self.prepared_key(shot) in prepared()
+
+    def prepared_prediction(self, shot: Shot) -> Prediction | None:
+        return prepared().prediction(self.prepared_key(shot)) if self._ships(shot) else None
+
+    def _ships(self, shot: Shot) -> bool:
+        has_boxes = self.task is Task.DETECTION
+        return self.is_prepared(shot) and (has_boxes or prepared().has_map(self.prepared_key(shot)))
+
     def key(self, shot: Shot) -> str:
         """Changes with all that the shot's record depends on."""
         return self.keys.both(shot.entry, shot.weather).record
 
     def has_prediction(self, shot: Shot) -> bool:
         """Whether `scored` would return without running a model."""
-        if self.source.fixed:
+        if self.source.fixed or self._ships(shot):
             return True
         return self.keys.prediction(shot.entry, shot.weather) in store("predictions")
 
     def has_record(self, shot: Shot) -> bool:
         """Whether `records` would return without running a model."""
+        if self.is_prepared(shot):
+            return True
         key = surviving(self.key, shot)
         return isinstance(key, FrameError) or key in store("records") or self.has_prediction(shot)
+
+    def is_ready(self, shot: Shot) -> bool:
+        """Whether both its prediction and its record are at hand."""
+        recorded = self.is_prepared(shot) or self.key(shot) in store("records")
+        return recorded and self.has_prediction(shot)
+
+    def needs_download(self, shot: Shot) -> bool:
+        """Whether `scored` would have to fetch the model first."""
+        return not self.source.is_fetched and not self.has_prediction(shot)
 
     def scored(self, shot: Shot, *, urgent: bool = True, job_size: int = 1) -> Scored:
         """Score one of `job_size` shots, by default ahead of all background work."""
         job = Job(self, job_size, urgent)
         job.predict([work := job.read(shot)])
         prediction = self.restricted(work.prediction)
-        content = store("records").get(work.keys.record) or job.summarise([work])[0]
+        cached = None if work.is_prepared else store("records").get(work.keys.record)
+        content = cached or job.summarise([work])[0]
         on_cpu = type(prediction)(**{name: each.cpu() for name, each in vars(prediction).items()})
         return Scored(self, shot, work.frame, on_cpu, Record.from_bytes(content))
+
+    def record(self, shot: Shot) -> Record:
+        if self.is_prepared(shot):
+            return prepared().record(self.prepared_key(shot))
+        return self.scored(shot).record
 
     def records(
         self, shots: Sequence[Shot], cluster: Executor | None = None
@@ -116,6 +159,9 @@ class Scorer:
         """Yield (index into `shots`, packed record or why it cannot be had), cached ones first."""
         missing, cached = [], store("records")
         for index, shot in enumerate(shots):
+            if self.is_prepared(shot):
+                yield index, prepared().record(self.prepared_key(shot)).to_bytes()
+                continue
             key = surviving(self.key, shot)
             if found := key if isinstance(key, FrameError) else cached.get(key):
                 yield index, found

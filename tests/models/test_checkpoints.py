@@ -30,7 +30,7 @@ def snapshot(tmp_path, monkeypatch):
 def downloads(snapshot, monkeypatch):
     requests = []
 
-    def download(name, revision, allow_patterns):
+    def download(name, revision, allow_patterns, **_):
         requests.append(allow_patterns)
         return str(write(snapshot, FILES))
 
@@ -64,7 +64,7 @@ def test_a_failed_download_names_the_model_and_the_cause(snapshot, monkeypatch):
 def test_a_built_in_model_is_fetched_at_its_pinned_commit(snapshot, monkeypatch):
     asked = []
 
-    def download(name, revision, allow_patterns):
+    def download(name, revision, allow_patterns, **_):
         asked.append(revision)
         return str(write(snapshot, FILES))
 

@@ -9,6 +9,7 @@ from cpviz.core.errors import FrameError
 from cpviz.dashboard.pages.data_adding import add_data, list_uploads
 from cpviz.dashboard.pages.data_classes import ask_about_labels, map_classes, offer_reset
 from cpviz.dashboard.pages.data_fitting import offer_fitting
+from cpviz.dashboard.pages.data_preparing import offer_preparing
 from cpviz.dashboard.shell import link
 from cpviz.dashboard.state import datasets
 from cpviz.dashboard.state.choices import Choices
@@ -39,6 +40,7 @@ def show_data(choices: Choices) -> None:
                 _recognised(dataset)
                 map_classes(choices)
                 offer_fitting(choices)
+                offer_preparing(choices)
         offer_reset(choices.data)
 
 

@@ -14,13 +14,13 @@ from cpviz.core.classes import VOID
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.state.subject import describe
 from cpviz.dashboard.widgets.gallery import Card, show_gallery
-from cpviz.dashboard.widgets.messages import empty_state
+from cpviz.dashboard.widgets.messages import caption, empty_state
 from cpviz.data.dataset import Image
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.inspection import Inspection
 from cpviz.render.crops import Crop, crop_object, crop_region, outline_class
 from cpviz.render.layers import Layer
-from cpviz.render.overlays import draw_overlay
+from cpviz.render.overlays import draw_overlay, resized
 from cpviz.scoring.scorer import Scorer, Shot
 
 PICTURE_WIDTH = 560
@@ -64,6 +64,8 @@ class Page:
         own = self._index(Facet.CLASS)
 
         def draw(card: Card) -> Image:
+            if scorer.needs_download(card.shot):
+                return resized(card.shot.load().image, PICTURE_WIDTH)
             scored = scorer.scored(card.shot)
             if own is not None and (mask := scored.frame.mask) is not None:
                 frame = replace(scored.frame, mask=np.where(mask == own, mask, VOID))
@@ -73,7 +75,7 @@ class Page:
             )
             return picture if own is None else outline_class(picture, scored.frame, own)
 
-        style = (scorer, calibration.key, alpha, own, layers)
+        style = (self._say_if_plain(), scorer, calibration.key, alpha, own, layers)
         show_gallery(self.choices, self.task, cards, draw, style)
 
     def show_crops(
@@ -86,12 +88,23 @@ class Page:
         def draw(card: Card) -> Image | Crop:
             if card.xyxy:
                 return crop_object(card.shot.load().image, card.xyxy)
+            if scorer.needs_download(card.shot):
+                return resized(card.shot.load().image, PICTURE_WIDTH)
             assert card.item is not None
             inspection = Inspection.of(scorer.scored(card.shot), calibration)
             return crop_region(inspection, alpha, card.item, said)
 
-        style = "crops" if self.task is Task.DETECTION else (scorer, calibration.key, alpha, said)
+        regions = (self._say_if_plain(), scorer, calibration.key, alpha, said)
+        style = "crops" if self.task is Task.DETECTION else regions
         show_gallery(self.choices, self.task, _Cards(self, rows), draw, style, columns, slot)
+
+    def _say_if_plain(self) -> bool:
+        """Looking through prepared results should start no download."""
+        if plain := self.task is not Task.DETECTION and not self.scorer.source.is_fetched:
+            caption(
+                "Some pictures lack their marks until the model is here. Inspect one to fetch it."
+            )
+        return plain
 
     def _index(self, facet: Facet) -> int | None:
         name, classes = self.chosen.filter.get(facet, ""), self.whole.classes

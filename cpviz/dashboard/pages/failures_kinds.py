@@ -12,7 +12,6 @@ from cpviz.dashboard.pages.failures_cards import CROPS_A_ROW, Page
 from cpviz.dashboard.pages.failures_filter import narrow_to
 from cpviz.dashboard.pages.failures_views import show_listed
 from cpviz.dashboard.state import address
-from cpviz.dashboard.state.staging import recently_scored
 from cpviz.dashboard.widgets.gallery import Card
 from cpviz.dashboard.widgets.messages import caption, empty_state, finding
 from cpviz.dashboard.widgets.panels import csv_button, passing_choice
@@ -73,7 +72,7 @@ def similar(page: Page) -> None:
 
 def _similar_frames(page: Page, shot: Shot) -> None:
     failures = page.chosen
-    likeness = failures.looks.like(look_of(recently_scored(page.scorer, shot).record)[0])
+    likeness = failures.looks.like(look_of(page.scorer.record(shot))[0])
     if failures.filter:
         likeness = likeness[likeness.index.isin(failures.mistakes.amounts["frame"])]
     pairs = [(failures.entries[frame], value) for frame, value in likeness.items()]

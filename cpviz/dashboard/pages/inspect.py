@@ -19,7 +19,7 @@ from cpviz.dashboard.widgets.bookmarks import note_button
 from cpviz.dashboard.widgets.gallery import like_link
 from cpviz.dashboard.widgets.messages import caption, empty_state, finding, reporting
 from cpviz.dashboard.widgets.panels import current_theme, show_chart
-from cpviz.dashboard.widgets.viewer import viewer
+from cpviz.dashboard.widgets.viewer import plain_picture, viewer
 from cpviz.evaluation.results import Attainment, Omissions, Result
 from cpviz.render.charts.risk import risk_coverage_chart
 from cpviz.render.viewer.scene import Scene
@@ -45,27 +45,31 @@ def show_inspect(choices: Choices) -> None:
     with toolbar, st.spinner("Running the model"):
         sides = [stage(choices), *([stage(rival, slot="rival")] if rival else [])]
     with picture:
-        viewer(
-            _captioned(choices, sides[0], setting, bool(rival)),
-            state,
-            key="viewer",
-            focus=zoomed_box(choices),
-            other=_captioned(rival, sides[1], setting, True) if rival else None,
-            presenting=choices.presenting,
-            on_change=remember_view,
-            on_step=partial(step_frames, choices),
-        )
+        if all(side.scene.parts for side in sides):
+            viewer(
+                _captioned(choices, sides[0], setting, bool(rival)),
+                state,
+                key="viewer",
+                focus=zoomed_box(choices),
+                other=_captioned(rival, sides[1], setting, True) if rival else None,
+                presenting=choices.presenting,
+                on_change=remember_view,
+                on_step=partial(step_frames, choices),
+            )
+        else:
+            plain_picture(choices.shot)
     with toolbar, reporting():
         like_link(choices.entry, label="Similar")
         note_button(choices, choices.tasks[0], choices.entry)
-        export_menu(choices, sides[0], state)
+        if sides[0].scene.parts:
+            export_menu(choices, sides[0], state)
+    if awaited := [run for side in sides for run in side.awaited]:
+        with picture:
+            watch(awaited, seconds=_AWAIT_SECONDS)
     for task, column in zip(choices.tasks, st.columns(len(choices.tasks)), strict=True):
         with column:
             _measurements(task, sides, state.alpha)
-    if awaited := [run for side in sides for run in side.awaited]:
-        with column:
-            watch(awaited, seconds=_AWAIT_SECONDS)
-    else:
+    if not awaited:
         prefetch(choices, sides)
 
 

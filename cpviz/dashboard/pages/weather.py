@@ -15,7 +15,7 @@ from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
 from cpviz.dashboard.state.choices import Choices
-from cpviz.dashboard.state.staging import recently_scored
+from cpviz.dashboard.state.staging import await_frame, recently_scored
 from cpviz.dashboard.state.view_address import remember_view, view_state
 from cpviz.dashboard.widgets.messages import caption, empty_state, notice
 from cpviz.dashboard.widgets.panels import (
@@ -30,7 +30,7 @@ from cpviz.dashboard.widgets.panels import (
     show_chart,
     title_row,
 )
-from cpviz.dashboard.widgets.viewer import viewer
+from cpviz.dashboard.widgets.viewer import plain_picture, viewer
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.render.charts.weather import (
@@ -223,7 +223,10 @@ def _side_by_side(
         empty_state("A frame will show here", "Once the chosen column is filled in.")
         return
     frames = grid.cells[weather].frames
-    number = number_in_address("cell_frame", len(frames) // 2 + 1, len(frames))
+    scorer = Scorer.of(grid.variants[Shift.NONE].source, choices.dataset)
+    from_middle = sorted(range(len(frames)), key=lambda at: abs(at - len(frames) // 2))
+    drawn = (at for at in from_middle if scorer.has_prediction(Shot(frames[at], weather)))
+    number = number_in_address("cell_frame", next(drawn, from_middle[0]) + 1, len(frames))
     shot = Shot(frames[number - 1], weather)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         heading(
@@ -244,7 +247,11 @@ def _side_by_side(
             width=130,
             help="The same as clicking a cell.",
         )
-    scored = recently_scored(Scorer.of(grid.variants[Shift.NONE].source, choices.dataset), shot)
+    if run := await_frame(scorer, shot, "cell"):
+        watch([run])
+        plain_picture(shot)
+        return
+    scored = recently_scored(scorer, shot)
     plain, corrected = (
         Scene([Inspection.of(scored, calibration)], SHIFT_NAMES[shift])
         for shift, calibration in shown.items()

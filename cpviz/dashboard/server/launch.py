@@ -110,5 +110,6 @@ def _warm_up() -> None:
         task = hosting.first_tasks[0]
         if kind_of(model := hosting.models(task)[0]) is ModelSource:
             source = ModelSource.open(task, model)
-            with DEVICE.take():
-                source.adapter()
+            if source.is_fetched:
+                with DEVICE.take():
+                    source.adapter()

@@ -14,13 +14,17 @@ from cpviz.dashboard.widgets.messages import caption, notice, reporting
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.running import growing
+from cpviz.models.downloads import under_way
 from cpviz.render.layers import ALPHAS
 from cpviz.scoring.hardware import DEVICE
+from cpviz.scoring.scorer import Scorer, Shot
 
 Value = TypeVar("Value")
 
 PATIENCE_SECONDS = 0.1
 """How long a page waits for a job that may need nothing but the cache."""
+_PREPARED_SECONDS = 3
+"""Results that ship take less, and a page that waits for them is drawn once."""
 _PREFETCHER = ThreadPoolExecutor(1, "cpviz-prefetch")
 
 
@@ -106,20 +110,27 @@ def start(
 def start_evaluation(slot: str, title: str, experiment: Experiment) -> Run[Evaluation]:
     """Visitors and pages that ask for the same share the work."""
 
-    def work(job: Job[Evaluation]) -> None:
+    run = start(slot, title, experiment, partial(grow, experiment))
+    if run.job.value is None:
+        run.job.wait(_PREPARED_SECONDS if _is_prepared(experiment) else PATIENCE_SECONDS)
+    return run
+
+
+def grow(experiment: Experiment, job: Job[Evaluation]) -> None:
+    if not _is_prepared(experiment):
         # Reading all the frames would slow the model that is busy with the one on screen.
         with DEVICE.take():
             pass
-        for evaluation in growing(experiment, job.progress):
-            if evaluation.settled is evaluation:
-                # Here rather than in a page, which would wait for it and miss its errors.
-                _ = evaluation.calibration, evaluation.has_results and evaluation.results(ALPHAS)
-            job.value = evaluation
+    for evaluation in growing(experiment, job.progress):
+        if evaluation.settled is evaluation:
+            # Here rather than in a page, which would wait for it and miss its errors.
+            _ = evaluation.calibration, evaluation.has_results and evaluation.results(ALPHAS)
+        job.value = evaluation
 
-    run = start(slot, title, experiment, work)
-    if run.job.value is None:
-        run.job.wait(PATIENCE_SECONDS)
-    return run
+
+def _is_prepared(experiment: Experiment) -> bool:
+    data, shot = experiment.data, Shot(experiment.data.entries[0], experiment.weather)
+    return data.generated and Scorer.of(experiment.source, data).is_prepared(shot)
 
 
 def do_ahead(*chores: Callable[[], object]) -> None:
@@ -180,8 +191,10 @@ def _progress(run: Run[Any]) -> None:
         else:
             with st.container(gap=None):
                 count = f" {job.done:,} of {job.total:,}" if job.total > 1 else ""
-                caption(f"{run.title} · {'Paused at' if run.paused else job.stage}{count}")
-                st.progress(min(job.done / max(job.total, 1), 1.0))
+                download = None if run.paused else under_way()
+                stage = download or f"{'Paused at' if run.paused else job.stage}{count}"
+                caption(f"{run.title} · {stage}")
+                st.progress(min((download or job).done / max((download or job).total, 1), 1.0))
         button = partial(st.button, key=f"job-{run.slot}", args=(run.tab, run.slot), size="small")
         if run.running:
             button("Cancel", on_click=JOBS.cancel, help="Stop. What is done so far is kept.")

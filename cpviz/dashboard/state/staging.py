@@ -28,32 +28,41 @@ _DRAWING_SECONDS = 0.2
 class Staged:
     scene: Scene
     calibrations: Mapping[Task, Applied]
-    """For each task whose model is on disk, also if its prediction is still awaited."""
+    """For each task whose model is known, also if its prediction is still awaited."""
     awaited: Sequence[Run[Any]]
     """The models that have yet to see this frame."""
 
 
 def stage(choices: Choices, caption: str = "", slot: str = "calibration") -> Staged:
-    """Wait for the first task's model only: the picture should not wait for the detector."""
-    shot, (first, *others) = choices.shot, choices.tasks
-    selections, ready, awaited = {first: selection_for(choices, first)}, {first}, []
-    recently_scored(selections[first].scorer, shot)
-    for task in others:
-        run = _fetch_model(choices, task, slot)
-        if _ends_soon(run):
-            selections[task] = selection_for(choices, task)
-            scorer = selections[task].scorer
-            if scorer.has_prediction(shot) or _ends_soon(run := _score_ahead(scorer, shot, slot)):
-                ready.add(task)
-                continue
-        awaited.append(run)
+    """Wait for the first task's model only, and for no download: the scene may have no part yet."""
+    shot, selections, ready, awaited = choices.shot, {}, set(), []
+    for task in choices.tasks:
+        is_first = task is choices.tasks[0]
+        if not is_first and not _ends_soon(run := _fetch_model(choices, task, slot)):
+            awaited.append(run)
+            continue
+        selections[task] = selection_for(choices, task)
+        if waiting := await_frame(selections[task].scorer, shot, slot, patient=is_first):
+            awaited.append(waiting)
+        else:
+            ready.add(task)
     calibrations = {task: apply_selection(each, slot) for task, each in selections.items()}
     shown = [each for task, each in calibrations.items() if task in ready]
     measured = [each.evaluation for each in shown if each.evaluation]
-    waiting = ["Looking for objects…"] * any(run.was_running for run in awaited)
-    caption = " · ".join(filter(None, (caption, *waiting)))
+    pending = [f"{run.title} is on its way…" for run in awaited if run.was_running]
+    caption = " · ".join(filter(None, (caption, *pending)))
     scene = Scene([_drawn(each, shot) for each in shown], caption, measured)
     return Staged(scene, calibrations, awaited)
+
+
+def await_frame(scorer: Scorer, shot: Shot, slot: str, patient: bool = True) -> Run[None] | None:
+    """The job that the page must watch before it can draw the shot, if there is one."""
+    if patient and not scorer.needs_download(shot):
+        recently_scored(scorer, shot)
+    elif not scorer.has_prediction(shot):
+        run = _score_ahead(scorer, shot, slot)
+        return None if _ends_soon(run) else run
+    return None
 
 
 def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
@@ -64,6 +73,8 @@ def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
         with suppress(CpvizError):
             for side in sides:
                 shot = Shot(entry, side.scene.parts[0].shot.weather)
+                if any(each.scorer.needs_download(shot) for each in side.calibrations.values()):
+                    return
                 for each in side.calibrations.values():
                     if not each.scorer.has_prediction(shot):
                         each.scorer.scored(shot, urgent=False)

@@ -10,11 +10,13 @@ import streamlit as st
 
 from cpviz.dashboard.server.internals import serve_bytes
 from cpviz.render.layers import ViewState
+from cpviz.render.overlays import to_jpeg
 from cpviz.render.viewer.blob import Blob, pack
 from cpviz.render.viewer.bundle import script, source
 from cpviz.render.viewer.film import Film
 from cpviz.render.viewer.payload import design, scene_payload
 from cpviz.render.viewer.scene import Scene
+from cpviz.scoring.scorer import Shot
 
 
 def viewer(
@@ -82,6 +84,11 @@ def viewer(
         on_step_change=relay("step", on_step),
         on_seek_change=relay("seek", on_seek),
     )
+
+
+def plain_picture(shot: Shot) -> None:
+    """In the viewer's place, until a model has been fetched."""
+    st.image(to_jpeg(shot.load().image), width="stretch", alt=shot.entry.name)
 
 
 def _dated(key: str, content: bytes) -> bytes:

@@ -13,6 +13,9 @@ from cpviz.data.scenes.labels import OBJECT_CLASSES
 RENDERER_VERSION = 2
 """Part of every fingerprint. Raise it whenever a pixel or a label of any scene changes."""
 
+OPENING_SCENE, OPENING_ALPHA = 34, 0.2
+"""Of the dashboard's first screen: a test frame, and an α at which both tasks hold."""
+
 _TASKS = frozenset({Task.SEGMENTATION, Task.DETECTION})
 _KITTI_WH = (1242, 375)
 _DRIVE_SEED = 7

@@ -51,7 +51,7 @@ class ModelSource(PredictionSource):
         tiled: bool = True,
         like: Identity | None = None,
     ) -> Self:
-        """Downloads the model if it is not on disk. `like` gives the shipped head and recipe."""
+        """May download: see `find_weights`. `like` gives the shipped head and recipe."""
         if like and model != like.model and not find_weights(task, str(model)).open_vocabulary:
             prompts = None  # They are the calibration's, which refuses this model in its own words.
         weights = find_weights(task, str(model), prompts, like.revision if like else "")
@@ -77,6 +77,13 @@ class ModelSource(PredictionSource):
     @property
     def fitted_on(self) -> NDArray[np.uint8]:
         return self.weights.fitted_on
+
+    @property
+    def is_fetched(self) -> bool:
+        return self.weights.checkpoint.is_fetched
+
+    def fetch(self) -> None:
+        _ = self.weights.checkpoint.folder
 
     def has_revision(self, recorded: str) -> bool:
         return self.weights.has_revision(recorded)

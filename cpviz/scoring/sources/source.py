@@ -87,6 +87,14 @@ class PredictionSource(ABC):
         """The signatures of the frames that the model was trained on, as far as they are known."""
         return NO_SIGNATURES
 
+    @property
+    def is_fetched(self) -> bool:
+        """Whether it can predict without a download."""
+        return True
+
+    def fetch(self) -> None:  # noqa: B027
+        """Download what it needs to predict."""
+
     def has_revision(self, recorded: str) -> bool:
         return recorded == self.identity.revision
 
