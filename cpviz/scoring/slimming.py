@@ -107,10 +107,10 @@ def _pool(levels: Tensor) -> Tensor:
 def _slim_pixels(summary: Summary, stride: int) -> dict[str, Tensor]:
     columns = dict(summary.columns)
     for table in _ENTROPY_TABLES:
-        rows = read_tally(summary, table)
+        tally = read_tally(summary, table)
         counts = torch.zeros(summary.frames, summary.classes, LEVELS // _POOLED, dtype=torch.int32)
-        index = (rows.frame, rows.true_class.long(), _pool(rows.value.long()).clamp(min=1) - 1)
-        counts.index_put_(index, rows.pixels, accumulate=True)
+        index = (tally.frame, tally.true_class.long(), _pool(tally.value.long()).clamp(min=1) - 1)
+        counts.index_put_(index, tally.pixels, accumulate=True)
         columns = {name: each for name, each in columns.items() if not name.startswith(table)}
         columns[table] = counts.flatten()
     # Each frame starts elsewhere, so that together they see the whole lattice.
@@ -159,7 +159,7 @@ def _expand(content: bytes) -> dict[str, Tensor]:
     tensors = {}
     for described, squeezed in safetensors.numpy.load(content).items():
         name, kind, shape = json.loads(described)
-        reader = zstandard.ZstdDecompressor().stream_reader(squeezed, read_across_frames=True)
+        reader = zstandard.ZstdDecompressor().stream_reader(squeezed.data, read_across_frames=True)
         planes = np.frombuffer(reader.read(), np.uint8).reshape(np.dtype(kind).itemsize, -1)
         array = planes.T.copy().view(kind).reshape(shape[::-1]).T
         tensors[name] = torch.from_numpy(np.ascontiguousarray(array))
