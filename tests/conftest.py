@@ -40,6 +40,23 @@ def gpu(request):
 
 
 @pytest.fixture
+def offline(monkeypatch, tmp_path):
+    """No weights, no cache and no hub. The list gains the name of each model that is asked for."""
+    import huggingface_hub
+
+    asked = []
+
+    def refuse(name, **_):
+        asked.append(name)
+        raise OSError("No route to host")
+
+    monkeypatch.setenv("CPVIZ_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    return asked
+
+
+@pytest.fixture
 def model_runs(monkeypatch, tmp_path):
     """An empty cache, and a list that gains the mode of every picture that a model is run on."""
     from cpviz.scoring.sources import model as scoring

@@ -3,26 +3,29 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 
+from cpviz.analysis.grid_cell import Cell, Cells, shipped_cells
 from cpviz.conformal.bounds import allowed_loss
 from cpviz.conformal.shift.methods import SHIFT_METHODS
 from cpviz.core.choices import DEFAULT_METHOD, Shift
 from cpviz.core.errors import CpvizError
 from cpviz.core.progress import Progress, no_progress
-from cpviz.data.dataset import Entry
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.results import Result
+from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.evaluation.sample_records import Records
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
 SHIFTS = (Shift.NONE, Shift.ADAPTIVE, Shift.RLSCP, Shift.WQLCP, Shift.WEIGHTED)
 CELLS = (None, *(Weather(kind, severity) for kind in KINDS for severity in SEVERITIES))
+USUAL_ALPHAS = (0.1, 0.05, 0.2)
+"""Worked out beside the one that is asked for, as they then cost little."""
 _GRID_SPLITS = 20
 _FRAMES_FOR_EACH_IN_A_SKETCH = 20
 
@@ -50,26 +53,14 @@ def _calibrated_for(shift: Shift, weather: Weather | None) -> tuple[Shift, Weath
     return shift, weather if method.uses_vae or method.uses_embedding else None
 
 
-@dataclass(frozen=True)
-class Cell:
-    results: Mapping[tuple[Shift, float], Result]
-    """By shift method and α."""
-    signals: Mapping[str, float]
-    """What can be told without labels, as means over the scored frames."""
-    frames: tuple[Entry, ...]
-    """The first split's test frames, from the least to the best covered without a shift method."""
-    sketch: bool
-    """Whether it is measured on a few of the frames only."""
-
-
 class WeatherGrid:
     """It can be read while it is filled in, and holds results but no records."""
 
     def __init__(self, experiment: Experiment) -> None:
         if experiment.source.fixed:
             raise CpvizError(f"Simulated weather is off. {experiment.source.fixed}")
-        self.cells: Mapping[Weather | None, Cell] = {}
         self.variants = grid_experiments(replace(experiment, weather=None))
+        self.cells: Cells = shipped_cells(self.variants)
         self.changes = 0
         self._calibrations: dict[tuple[Shift, Weather | None], Calibration] = {}
         self._lock = threading.Lock()
@@ -86,7 +77,10 @@ class WeatherGrid:
             return None
         ceiling = results[0].ceiling
         ceilings = {} if ceiling is None else {str(weather or "clear"): ceiling}
-        return replace(self._calibrations[_calibrated_for(shift, weather)], ceilings=ceilings)
+        if (key := _calibrated_for(shift, weather)) not in self._calibrations:
+            asked = replace(self.variants[shift], weather=key[1])
+            self._calibrations[key] = evaluate(asked).calibration
+        return replace(self._calibrations[key], ceilings=ceilings)
 
     def aimed_at(self, alpha: float) -> float:
         """The coverage that so few calibration frames must show, to promise 1 − α for a new one."""
@@ -117,6 +111,7 @@ class WeatherGrid:
             shared = dict.fromkeys(shared, shared[False])
         records = {shift: shared[SHIFT_METHODS[shift].uses_vae] for shift in self.variants}
         frames, done = len(shared[False].sample.entries), set[ShotId]()
+        latest: dict[Shift, Evaluation] = {}
 
         def score(shift: Shift, shots: Sequence[ShotId], stage: str) -> bool:
             if cached_only and not records[shift].are_cached(shots):
@@ -133,7 +128,13 @@ class WeatherGrid:
                 if not score(shift, [(frame, weather) for frame in own], stage):
                     return
             todo = [shift for shift in shifts if shift in self._unfinished(weather, alphas)]
-            self._measure(weather, {shift: records[shift] for shift in todo}, alphas, stride > 1)
+            for shift in todo:
+                evaluation = Evaluation(
+                    replace(self.variants[shift], weather=weather), records[shift]
+                )
+                evaluation.share_calibration(latest.get(shift, evaluation))
+                latest[shift] = evaluation
+            self._measure(weather, {shift: latest[shift] for shift in todo}, alphas, stride > 1)
 
         plain = [shift for shift in self.variants if shift is not Shift.ADAPTIVE]
         column(None, plain)
@@ -162,14 +163,13 @@ class WeatherGrid:
     def _measure(
         self,
         weather: Weather | None,
-        records: Mapping[Shift, Records],
+        evaluations: Mapping[Shift, Evaluation],
         alphas: Sequence[float],
         sketch: bool,
     ) -> None:
         results: dict[tuple[Shift, float], Result] = {}
         cell = self.cells.get(weather)
-        for shift, own in records.items():
-            evaluation = Evaluation(replace(self.variants[shift], weather=weather), own)
+        for shift, evaluation in evaluations.items():
             if sketch and not evaluation.has_results:
                 return
             results |= {(shift, each.alpha): each for each in evaluation.results(alphas)}

@@ -1,5 +1,6 @@
 """Class lists, and matching one list to another by name."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -49,6 +50,7 @@ def _plain(name: str) -> str:
     return re.sub(r"^(a photo of )?(an? |the )?", "", spelling(name))
 
 
+@functools.lru_cache(maxsize=4096)
 def _meaning(name: str) -> str:
     return _SYNONYMS.get(_plain(name), _plain(name))
 

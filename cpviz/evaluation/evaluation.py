@@ -37,6 +37,7 @@ class Evaluation:
 
     def __init__(self, experiment: Experiment, records: Records) -> None:
         self.experiment, self.sample, self._spool = experiment, records.sample, records.spool
+        self._records = records
         self.settled: Evaluation | None = self
         """The one to draw frames with. It changes only as frames double, so pictures hold still."""
         self._failures, self._results = tuple(records.failures.values()), dict[float, Result]()
@@ -78,14 +79,16 @@ class Evaluation:
     @cached_property
     def curve(self) -> RiskCurve:
         """Over every scored frame, since a ranking needs no calibration."""
-        return risk_curve(self.rule, (batch.summary for batch in self.batches))
+        curves, summaries = self.batches.derived, (batch.summary for batch in self.batches)
+        if (key := ("curve", self.experiment.method)) not in curves:
+            curves[key] = risk_curve(self.rule, summaries)
+        return curves[key]
 
     @cached_property
     def batches(self) -> Batches:
         """The records of the frames that are scored in the test weather."""
         shots = [(frame, self.experiment.weather) for frame in self._scored_frames.tolist()]
-        same = shots == self._calibrating.keys
-        return self._calibrating if same else Batches(self._spool, shots, self._device)
+        return self._records.batches(shots, self._device)
 
     @cached_property
     def omissions(self) -> Omissions:
@@ -148,7 +151,8 @@ class Evaluation:
         """Calibrate once for experiments that differ only in the test weather."""
         method = SHIFT_METHODS[self._shift]
         if (
-            replace(other.experiment, weather=self.experiment.weather) == self.experiment
+            other is not self
+            and replace(other.experiment, weather=self.experiment.weather) == self.experiment
             and np.array_equal(other._calibrates, self._calibrates)
             and not (method.uses_vae or method.uses_embedding)
         ):
@@ -159,7 +163,7 @@ class Evaluation:
         if self._shift in (Shift.NONE, Shift.CONDITIONS):
             return {}
         experiment = replace(self.experiment, shift=Shift.NONE)
-        plain = Evaluation(experiment, Records(self.sample, self._spool))
+        plain = Evaluation(experiment, self._records)
         methods = self.experiment.sibling_methods()
         return {each: plain._calibrate(self._rule(each)).cpu() for each in methods}
 
@@ -250,7 +254,7 @@ class Evaluation:
         """Every copy of every frame that calibrates in some split, frame by frame."""
         frames = np.flatnonzero(self._calibrates.any(0)).tolist()
         shots = [shot for frame in frames for shot in self.experiment.copies(frame)]
-        return Batches(self._spool, shots, self._device)
+        return self._records.batches(shots, self._device)
 
     @cached_property
     def _calibrated_conditions(self) -> tuple[tuple[str, ...], np.ndarray]:

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from itertools import groupby
+from weakref import WeakValueDictionary
+
+import torch
 
 from cpviz.core.errors import FrameError
 from cpviz.evaluation.sample import Sample, ShotId
-from cpviz.scoring.records import Spool
+from cpviz.scoring.records import Batches, Spool
 from cpviz.scoring.scorer import Shot
 
 
@@ -18,6 +21,13 @@ class Records:
     sample: Sample
     spool: Spool = field(default_factory=Spool)
     failures: dict[int, str] = field(default_factory=dict)
+    _in_use: WeakValueDictionary[tuple[ShotId, ...], Batches] = field(
+        default_factory=WeakValueDictionary
+    )
+
+    def batches(self, shots: Sequence[ShotId], device: torch.device) -> Batches:
+        """Evaluations that need the same records unpack them once."""
+        return self._in_use.setdefault(tuple(shots), Batches(self.spool, shots, device))
 
     def score(self, shots: Sequence[ShotId], cluster: Executor | None = None) -> Iterator[ShotId]:
         """Yield each shot once it is scored or has failed."""

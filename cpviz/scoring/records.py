@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
@@ -160,6 +161,8 @@ class Batches:
     spool: Spool
     keys: Sequence[Hashable]
     device: torch.device
+    derived: dict[Hashable, Any] = field(default_factory=dict, compare=False)
+    """For what was worked out from these records alone."""
 
     def __len__(self) -> int:
         return len(self.keys)

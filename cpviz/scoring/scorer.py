@@ -158,9 +158,12 @@ class Scorer:
     ) -> Iterator[tuple[int, bytes | FrameError]]:
         """Yield (index into `shots`, packed record or why it cannot be had), cached ones first."""
         missing, cached = [], store("records")
+        shipped = {at for at, shot in enumerate(shots) if self.is_prepared(shot)}
+        # Those of one weather are stored together.
+        for index in sorted(shipped, key=lambda at: (str(shots[at].weather), at)):
+            yield index, self.record(shots[index]).to_bytes()
         for index, shot in enumerate(shots):
-            if self.is_prepared(shot):
-                yield index, prepared().record(self.prepared_key(shot)).to_bytes()
+            if index in shipped:
                 continue
             key = surviving(self.key, shot)
             if found := key if isinstance(key, FrameError) else cached.get(key):

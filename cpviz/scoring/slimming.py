@@ -32,8 +32,8 @@ _PROBE_LEVELS = ("probe.lac", "probe.entropy")
 _STEPS_A_DEVIATION = 2
 """Of embeddings. Rounding adds 2% to their variance."""
 _STEPS_A_PIXEL = 2
-_MAP_QUALITY = 90
-"""Changes the top class of about 0.2% of pixels."""
+_MAP_QUALITY = 86
+"""Changes the top class of about 0.3% of pixels."""
 
 
 def slim_records(record: Record, probe_stride: int) -> bytes:

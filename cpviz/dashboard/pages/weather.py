@@ -7,7 +7,7 @@ from typing import Any
 
 import streamlit as st
 
-from cpviz.analysis.weather_grid import CELLS, WeatherGrid
+from cpviz.analysis.weather_grid import CELLS, USUAL_ALPHAS, WeatherGrid
 from cpviz.conformal.metrics import METRICS, percent
 from cpviz.core.choices import Shift
 from cpviz.dashboard.pages.real_weather import show_real_weather
@@ -46,7 +46,6 @@ from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import BANK, KINDS, Weather
 
-_ALPHAS = (0.1, 0.05, 0.2)
 _FRAME_LIMITS = (40, 120, 400)
 _FIRST_SEVERITY = 3
 _GROUPS = {"weather": BANK, "unseen": tuple(kind for kind in KINDS if kind not in BANK)}
@@ -82,7 +81,7 @@ def show_weather(choices: Choices) -> None:
     say_ignored(choices, task, confidence=True)
     request = OnClick("weather", grid)
     asked = request.made
-    alphas = tuple(dict.fromkeys((choices.alpha, *_ALPHAS)))
+    alphas = tuple(dict.fromkeys((choices.alpha, *USUAL_ALPHAS)))
     run: Run[None] = start(
         "weather",
         "Weather grid",

@@ -1,5 +1,6 @@
 """A fitted β-VAE, whose losses tell how unfamiliar a frame looks, and its file."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,7 +90,10 @@ def vae_path(name_or_path: str | Path) -> Path:
 
 
 def load_vae(name_or_path: str | Path) -> Vae:
-    path = vae_path(name_or_path)
+    return (_read_shipped if name_or_path in SHIPPED else _read)(vae_path(name_or_path))
+
+
+def _read(path: Path) -> Vae:
     header, tensors = load_tensor_file(path, _KIND, _VERSION)
     try:
         fitted_on = tensors.pop("fitted_on").numpy()
@@ -100,3 +104,6 @@ def load_vae(name_or_path: str | Path) -> Vae:
         return Vae(network, header["form"], header["beta"], fitted_on, *credits, bool(sees_patches))
     except (KeyError, RuntimeError) as error:
         raise CpvizError(f"The VAE {path} is damaged. Make it again with `cpviz fit`.") from error
+
+
+_read_shipped = functools.cache(_read)

@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from cpviz.analysis.failures import Ranking, hunt_failures, placed
+from cpviz.analysis.grid_cell import cells_as_json, grid_key
 from cpviz.analysis.preparing import Preparation, Shots
 from cpviz.analysis.tour import plan_tour
-from cpviz.core.choices import Mode, Task
+from cpviz.analysis.weather_grid import USUAL_ALPHAS, WeatherGrid
+from cpviz.core.choices import Mode, Shift, Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.predictions import PixelPrediction
 from cpviz.core.progress import Progress
@@ -21,8 +23,9 @@ from cpviz.scoring import prepared
 from cpviz.scoring.records import Record
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.scoring.slimming import slim_map, slim_records
+from cpviz.weather import Weather
 
-_CLEAR_STRIDE, _COSTLY_STRIDE = 3, 11
+_CLEAR_STRIDE, _COSTLY_STRIDE = 5, 11
 """Which probe pixels are kept. These strides leave an even lattice."""
 _NEIGHBOURS = 3
 _WORST_FRAMES = 9
@@ -33,36 +36,47 @@ def ship_prepared(experiments: Sequence[Experiment], progress: Progress) -> Path
         raise CpvizError("Only the generated scenes ship prepared. Leave out --ship.")
     planned = Preparation.of(experiments, progress=progress).shots
     shots = {replace(scorer, uses_prepared=False): own for scorer, own in planned.items()}
-    if failures := Preparation(shots).run(progress):
-        raise CpvizError(failures[0])
     groups = [*_groups(shots, progress)]
     signatures = {each.fingerprint(): signature_of(each).tobytes() for each in data.entries}
-    # The Tour and the report pick their frames from the records as they ship.
-    prepared.write_prepared(groups, {}, signatures)
+    # All that follows is worked out from the records as they ship.
+    prepared.write_prepared(groups, signatures, {}, {})
     maps = {}
     for scorer, shot in _showcase(experiments, shots):
         prediction = scorer.scored(shot).prediction
         if isinstance(prediction, PixelPrediction):
             maps[scorer.prepared_key(shot)] = slim_map(prediction)
-    prepared.write_prepared(groups, maps, signatures)
+    grids = {}
+    for each in experiments:
+        grid = WeatherGrid(replace(each, limit=data.costly_frames))
+        grid.fill(list(dict.fromkeys((OPENING_ALPHA, *USUAL_ALPHAS))), progress)
+        grids[grid_key(grid.variants[Shift.NONE])] = cells_as_json(grid.cells)
+    prepared.write_prepared(groups, signatures, maps, grids)
     return prepared.PATH
 
 
 def _groups(shots: Shots, progress: Progress) -> Iterator[tuple[list[str], bytes]]:
-    """What one click needs is read together."""
-    done, total = 0, sum(map(len, shots.values()))
+    """What one click needs is read together. A group that ships already is not scored again."""
+    groups: dict[tuple[Scorer, Weather | None], list[Shot]] = defaultdict(list)
     for scorer, own in shots.items():
-        by_weather = defaultdict(list)
-        for index, content in scorer.records(own):
-            assert isinstance(content, bytes)
-            record = placed(scorer, 1, shot := own[index], Record.from_bytes(content))
-            by_weather[shot.weather].append((scorer.prepared_key(shot), record))
-            progress("Packing", done := done + 1, total)
-        for weather, pairs in by_weather.items():
-            keys, records = zip(*pairs, strict=True)
-            costly = weather or scorer.identity.mode is not Mode.VANILLA
-            stride = _COSTLY_STRIDE if costly else _CLEAR_STRIDE
-            yield [*keys], slim_records(Record.join(records), stride)
+        for shot in own:
+            groups[scorer, shot.weather].append(shot)
+    keys = {group: [*map(group[0].prepared_key, own)] for group, own in groups.items()}
+    kept = {group: prepared.prepared().group_of(own) for group, own in keys.items()}
+    stale = {at: [one for one in own if not kept[at, one.weather]] for at, own in shots.items()}
+    if failures := Preparation(stale).run(progress):
+        raise CpvizError(failures[0])
+    for done, (group, own) in enumerate(groups.items(), 1):
+        yield keys[group], kept[group] or _slim(group[0], own)
+        progress("Packing", done, len(groups))
+
+
+def _slim(scorer: Scorer, shots: Sequence[Shot]) -> bytes:
+    records = []
+    for index, content in sorted(scorer.records(shots)):
+        assert isinstance(content, bytes)
+        records.append(placed(scorer, 1, shots[index], Record.from_bytes(content)))
+    costly = shots[0].weather or scorer.identity.mode is not Mode.VANILLA
+    return slim_records(Record.join(records), _COSTLY_STRIDE if costly else _CLEAR_STRIDE)
 
 
 def _showcase(experiments: Sequence[Experiment], shots: Shots) -> Iterator[tuple[Scorer, Shot]]:
