@@ -29,7 +29,7 @@ from cpviz.dashboard.widgets.panels import (
     passing_choice,
     show_chart,
 )
-from cpviz.dashboard.widgets.viewer import viewer
+from cpviz.dashboard.widgets.viewer import plain_picture, viewer
 from cpviz.data.dataset import Entry
 from cpviz.data.sequences import sequences_of, times_of
 from cpviz.evaluation.results import Omissions
@@ -177,6 +177,10 @@ def _play(
     shown, pictures = len(reel.pictures), [reel.pictures.get(index) for index in frames]
     moments = _with_earlier((key, frames), dict(reel.moments))
     times = times_of(drive.entries, frames)
+    if any(scorer.needs_download(drive.shot(position)) for scorer, _ in drive.models):
+        watch([run], stale=lambda: bool((run.job.value or reel).pictures))
+        plain_picture(drive.shot(position))
+        return
     with st.container(key="stage"), reporting():
         viewer(
             _scene(drive, position, moments.get(position)),
