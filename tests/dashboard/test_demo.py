@@ -29,7 +29,7 @@ def test_the_demo_needs_no_weights_and_outlives_a_failed_download(new_user, draw
 def test_photos_show_while_their_model_cannot_be_had(new_user, street, drawn):
     app = settle(open_page(data=street, task="segmentation"))
     assert "Cannot download" in shown_text(app, "error")
-    assert app.get("imgs") and not drawn
+    assert app.image and not drawn
 
 
 def test_the_data_page_estimates_and_then_prepares(monkeypatch, model_runs):
