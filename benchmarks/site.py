@@ -16,6 +16,10 @@ CanvasRenderingContext2D.prototype.putImageData = function (...given) {
   putImageData.apply(this, given);
   if (this.canvas.width > 1) requestAnimationFrame(() => (window.painted ??= performance.now()));
 };"""
+_AWAIT_PAINT = """async () => {
+  while (!window.painted) await new Promise((wake) => setTimeout(wake, 50));
+  return painted;
+}"""
 _BYTES = """() => performance.getEntries()
   .filter((each) => each.transferSize && each.startTime <= painted)
   .reduce((sum, each) => sum + each.transferSize, 0)"""
@@ -32,7 +36,7 @@ def run() -> Iterator[Row]:
                 with watched_page(browser) as page:
                     page.add_init_script(_NOTE_FIRST_PAINT)
                     page.goto(host)
-                    seconds.append(page.wait_for_function("window.painted").json_value() / 1000)
+                    seconds.append(page.evaluate(_AWAIT_PAINT) / 1000)
                     size = page.evaluate(_BYTES)
     note = f"median of {_VISITS} first visits; {size / 1e6:.2f} MB, uncompressed"
     yield Row("A site's first picture", "", None, statistics.median(seconds), note)
