@@ -19,7 +19,7 @@ _MODELS = {
 def verdict(parts: Sequence[Settled], alpha: float, tour: Tour) -> tuple[str, str, str]:
     """`parts` are one a task, on the same data and in the same weather."""
     weather = parts[0].setting.weather
-    where = f" in simulated {weather.describe()}" if weather else ""
+    where = f" in simulated {weather.describe()}" if weather else ", with no weather added"
     promised = "; ".join(_promised(each, alpha) for each in parts)
     if counts := [each.measured.at(alpha).n_test for each in parts if each.measured]:
         frames = " and ".join(map(str, dict.fromkeys(counts)))

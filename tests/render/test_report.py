@@ -155,6 +155,16 @@ def test_photos_without_labels_get_no_guarantee_and_no_measurement(make, tmp_pat
         assert "made with other" in make(*words, "--model", MODELS[Task.SEGMENTATION], data=photos)
 
 
+def test_a_full_file_keeps_every_layer_for_its_bookmarks_alone(make, monkeypatch):
+    monkeypatch.setattr(report, "_ROOM_IN_A_FILE", 0)
+    Notebook(home_dir() / "notes", DATA).save(DATA.entries[-1], "", "clear", {})
+    words = "--model", MODELS[Task.SEGMENTATION], "--limit", 4, "--switch", "fog", "--no-tour"
+    written = make(*words)
+    assert written.scene("bookmark-1")["extras"].keys() == {"entropy", "grid"}
+    assert not written.scene("fog:3/vanilla")["extras"]
+    assert "no entropy" in written.views["fog:3/vanilla"]["about"]
+
+
 def test_a_site_replaces_only_its_own_files(make, tmp_path):
     site = tmp_path / "site"
     assert make("--no-tour", "--limit", 6, out=f"{site}/").startswith("Wrote")

@@ -1,5 +1,6 @@
 """The report: one page, as a file that works offline or as a static site that loads on demand."""
 
+import math
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -42,6 +43,8 @@ from cpviz.render.viewer.payload import design
 
 MOST_BOOKMARKS = {"file": 20, "site": 200}
 """That get a picture, of about a megabyte. Further ones are listed with their notes."""
+_ROOM_IN_A_FILE = 6e6
+"""Past so many bytes, only bookmarks keep all their layers."""
 _EVALUATIONS_KEPT = 8
 
 
@@ -69,7 +72,7 @@ class Report:
         self._opening, self._setting = contents.opening, contents.opening[0].setting
         self._evaluations = [each.evaluation for each in self._opening if each.evaluation]
         self._recent = deque[Evaluation](maxlen=_EVALUATIONS_KEPT)
-        self._views = Views()
+        self._views = Views(math.inf if site else _ROOM_IN_A_FILE)
         self.remarks: list[str] = []
         """For whoever makes the report: what is left out, and why. They may name folders."""
         self.page = self._draw()
@@ -187,7 +190,7 @@ class Report:
             name = position_name(position.settings[0])
             try:
                 parts = self._settled(position.settings, self._contents.state.alpha)
-                self._views.add_frame(name, parts, entry, light=not self._site)
+                self._views.add_frame(name, parts, entry)
             except CpvizError as error:
                 self.remarks.append(f"The switches leave out {name}. {error}")
             self._progress("Drawing weathers and modes", done + 1, len(positions))

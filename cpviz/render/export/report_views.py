@@ -7,7 +7,7 @@ from typing import Any
 
 from cpviz.analysis.noted import Bookmark
 from cpviz.analysis.tour import Step
-from cpviz.core.choices import MODE_TITLES, Task
+from cpviz.core.choices import MODE_TITLES
 from cpviz.core.errors import CpvizError
 from cpviz.core.links import between
 from cpviz.data.dataset import Entry
@@ -24,7 +24,7 @@ from cpviz.render.layers import (
     parse_zoom,
 )
 from cpviz.render.overlays import draw_overlay, to_jpeg
-from cpviz.render.viewer.blob import pack
+from cpviz.render.viewer.blob import Blob, pack
 from cpviz.render.viewer.payload import scene_payload
 from cpviz.render.viewer.scene import Scene
 from cpviz.weather import KINDS
@@ -33,11 +33,13 @@ View = dict[str, Any]
 """As report.js takes it: its `scenes`, and its own `state` unless it follows the reader's."""
 Settle = Callable[[Sequence[Setting], float], Sequence[Settled]]
 _THUMBNAIL_WIDTH = 320
-_LIGHT = "To keep this file small, this picture has no set sizes and no details of its pixels."
+_LIGHT = "To keep the file small, this picture has no entropy, set sizes or pixel details."
 
 
 @dataclass
 class Views:
+    room: float
+    """In bytes."""
     assets: Assets = field(default_factory=Assets)
     by_name: dict[str, View] = field(default_factory=dict)
     """The name is the page's #fragment. The first one opens."""
@@ -48,16 +50,13 @@ class Views:
         parts: Sequence[Settled],
         entry: Entry,
         thumbnail: ViewState | None = None,
-        light: bool = False,
+        whole: bool = False,
     ) -> View:
-        """A `light` one lacks the pixels' probabilities, which are two thirds of a frame."""
         inspections, setting = [each.inspect(entry) for each in parts], parts[0].setting
         caption = setting.weather.describe().capitalize() if setting.weather else ""
         scene = Scene(inspections, caption, [each.measured for each in parts if each.measured])
-        light &= any(each.setting.task is Task.SEGMENTATION for each in parts)
         view: View = {
-            "scenes": [self._scene(scene, light)],
-            "about": " ".join(map(_origin, parts)) + f" {_LIGHT}" * light,
+            **self._shown([scene], " ".join(map(_origin, parts)), whole),
             "weather": str(setting.weather or "clear"),
             "mode": setting.mode,
         }
@@ -82,7 +81,7 @@ class Views:
         )
         focus = read("zoom", lambda text: parse_zoom(bookmark.entry.name, text), None)
         parts = settle(bookmark.settings, state.alpha)
-        view = self.add_frame(name, parts, bookmark.entry, state)
+        view = self.add_frame(name, parts, bookmark.entry, state, whole=True)
         view |= {"state": asdict(state), "focus": focus}
         view["setting"] = setting_in_words(parts[0].setting)
 
@@ -91,9 +90,8 @@ class Views:
             Scene([each.inspection()], each.caption, [each.evaluation]) for each in step.sides
         ]
         self.by_name[name] = {
-            "scenes": list(map(self._scene, scenes)),
+            **self._shown(scenes, step.note),
             "state": asdict(ViewState(step.alpha, tuple(map(Layer, step.layers)))),
-            "about": step.note,
             "findings": list(map(step.finding, ALPHAS)) if scenes else None,
         }
 
@@ -108,11 +106,19 @@ class Views:
             "modes": {mode: title for mode, title in MODE_TITLES.items() if mode in modes},
         }
 
-    def _scene(self, scene: Scene, light: bool = False) -> str:
-        payload = scene_payload(scene)
-        extras = (each for each in payload["extras"].items() if not (light and each[0] == "grid"))
-        payload["extras"] = {name: self.assets.add(content) for name, content in extras}
-        return self.assets.add(pack(payload))
+    def _shown(self, scenes: Sequence[Scene], about: str, whole: bool = False) -> View:
+        """A scene's extras are most of its size, so only a `whole` one has them past the room."""
+        full = not whole and sum(map(len, self.assets.values())) > self.room
+        keys, lacking = [], False
+        for payload in map(scene_payload, scenes):
+            extras = {
+                name: self.assets.add(content)
+                for name, content in payload["extras"].items()
+                if not full or Blob(content).key in self.assets
+            }
+            lacking |= len(extras) < len(payload["extras"])
+            keys.append(self.assets.add(pack(payload | {"extras": extras})))
+        return {"scenes": keys, "about": about + f" {_LIGHT}" * lacking}
 
     def _thumbnail(self, inspections: Sequence[Inspection], state: ViewState) -> str:
         picture = draw_overlay(

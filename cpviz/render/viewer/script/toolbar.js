@@ -5,7 +5,7 @@ import { element, icon, rangeInput, setSlider } from "./dom.js";
 /** For each layer: its label, its line of help, and whether a scene has it. */
 const LAYERS = {
   prediction: ["Prediction", "The likeliest class of each pixel.", ({ pixels }) => pixels],
-  entropy: ["Entropy", "How unsure the model is of each pixel.", ({ pixels }) => pixels],
+  entropy: ["Entropy", "How unsure the model is of each pixel.", ({ extras }) => extras.entropy],
   "set-size": [
     "Set size",
     "How many classes each pixel's set holds.",
