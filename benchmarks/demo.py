@@ -16,14 +16,13 @@ from tests.dashboard.driving import await_idle, go_to, press
 from tests.dashboard.harness import serving
 
 _READING_MS = 2000
-_MEASURED = """() => [...document.querySelector('.st-key-viewer')?.querySelectorAll('*') ?? []]
-    .flatMap((each) => [...each.shadowRoot?.querySelectorAll('tr.measured') ?? []])
-    .map((row) => row.textContent)"""
+_MEASURED = "() => [...cards.querySelectorAll('tr.measured')].map((row) => row.textContent)"
 
 
 def _until_measured(page: Any, click: Callable[[], object]) -> float:
     """Until both cards show other test figures."""
     page.wait_for_timeout(_READING_MS)
+    page.locator(".viewer").evaluate("node => { window.cards = node }")
     before, start = page.evaluate(_MEASURED), time.perf_counter()
     click()
     page.wait_for_function(
@@ -73,4 +72,4 @@ def run() -> Iterator[Row]:
             timed("Clear")
             yield _page(page, "Weather", ".js-plotly-plot .heatmaplayer image")
             yield _page(page, "Failures", ".cp-card-title")
-            yield _page(page, "Tour", ".cp-finding")
+            yield _page(page, "Tour", ".viewer[data-frame]")

@@ -75,7 +75,7 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _result(row: dict[str, Any], experiments: Mapping[Shift, Experiment]) -> Result:
-    parts = {
+    parts: dict[str, Any] = {
         "experiment": experiments[Shift(row["experiment"])],
         "figures": {name: Estimate(**each) for name, each in row["figures"].items()},
         "promise": Promise(**row["promise"] | {"standing": Standing(row["promise"]["standing"])}),
