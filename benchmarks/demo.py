@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.timing import Row, best_time
 from cpviz.weather import KINDS
-from tests.browser import launch_chromium, watched_page
+from tests.browser import LAPTOP, launch_chromium
 from tests.dashboard.driving import await_idle, go_to, press
 from tests.dashboard.harness import serving
 
@@ -46,11 +46,8 @@ def _page(page: Any, title: str, shown: str) -> Row:
 
 
 def run() -> Iterator[Row]:
-    with (
-        tempfile.TemporaryDirectory() as empty,
-        launch_chromium() as browser,
-        watched_page(browser) as page,
-    ):
+    with tempfile.TemporaryDirectory() as empty, launch_chromium() as browser:
+        page = browser.new_page(viewport=LAPTOP)
         start = time.perf_counter()
         with serving(CPVIZ_CACHE=empty, HF_HUB_CACHE=empty, HF_HUB_OFFLINE="1") as server:
             page.goto(server.url())
@@ -65,9 +62,9 @@ def run() -> Iterator[Row]:
 
             yield _row("Another mode", [*map(timed, ("MC dropout", "TTA", "Hybrid"))])
             timed("Vanilla")
-            yield _row("Another weather", [timed(kind.capitalize()) for kind in KINDS])
+            yield _row("Another weather", [timed(kind.capitalize()) for kind in KINDS[::-1]])
             slider = page.get_by_role("slider", name="Severity")
-            steps = [_until_measured(page, lambda: slider.press("ArrowRight")) for _ in range(2)]
+            steps = [_until_measured(page, lambda: slider.press("ArrowLeft")) for _ in range(2)]
             yield _row("Another severity", steps)
             timed("Clear")
             yield _page(page, "Weather", ".js-plotly-plot .heatmaplayer image")

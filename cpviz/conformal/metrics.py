@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -97,6 +98,7 @@ class Totals:
 
         Frames that share a `block` are not independent, and count as one.
         """
+        vars(self).pop("_spreads", None)
         for name, ratio in metrics.items():
             parts = torch.stack(ratio)[:, row] * tests[:, None]
             if name not in self._by_block:
@@ -112,13 +114,24 @@ class Totals:
     def estimates(self, alpha_index: int) -> dict[str, Estimate]:
         """Every metric that is defined for at least one split."""
         found = {}
-        for name, (top, bottom) in self._by_split.items():
-            by_split = top[:, alpha_index] / bottom[:, alpha_index]
-            if values := by_split[by_split.isfinite()].tolist():
+        for name, by_alpha in self._spreads.items():
+            by_split, blocks, error = by_alpha[alpha_index]
+            if values := tuple(filter(math.isfinite, by_split)):
                 value = round(sum(values) / len(values), _DIGITS)
-                interval = _interval(name, value, *self.by_block(name, alpha_index))
-                found[name] = Estimate(value, interval, tuple(values))
+                found[name] = Estimate(value, _interval(name, value, blocks, error), values)
         return found
+
+    @cached_property
+    def _spreads(self) -> dict[str, list[tuple[list[float], int, float]]]:
+        """For each α: the values by split, the blocks that count, and their residuals' norm."""
+        spreads = {}
+        for name, by_split in self._by_split.items():
+            top, bottom = self._by_block[name].cpu().double()
+            total = bottom.sum(1, keepdim=True)
+            errors = ((top - bottom * top.sum(1, keepdim=True) / total) / total).norm(dim=1)
+            columns = ((by_split[0] / by_split[1]).T, (bottom > 0).sum(1), errors)
+            spreads[name] = [*zip(*(each.tolist() for each in columns), strict=True)]
+        return spreads
 
 
 def wilson_interval(share: float, frames: float) -> tuple[float, float]:
@@ -133,16 +146,14 @@ def wilson_interval(share: float, frames: float) -> tuple[float, float]:
     return low, high
 
 
-def _interval(name: str, value: float, top: Tensor, bottom: Tensor) -> tuple[float, float] | None:
-    blocks = int((bottom > 0).sum())
+def _interval(name: str, value: float, blocks: int, error: float) -> tuple[float, float] | None:
     if blocks < 2:
         return None
     if name.startswith(("coverage", "precision", "recall")) and value in (0, 1):
         # Frames that all agree show no spread, so fall back on the exact bound for such a run.
         unseen = 1 - 0.025 ** (1 / blocks)
         return (1 - unseen, 1.0) if value else (0.0, unseen)
-    residuals = top - bottom * top.sum() / bottom.sum()
-    error = float(residuals.norm() / bottom.sum()) * (blocks / (blocks - 1)) ** 0.5
+    error *= (blocks / (blocks - 1)) ** 0.5
     half_width = round(_student_95(blocks - 1) * error, _DIGITS)
     highest = 1.0 if name not in METRICS or METRICS[name].is_share else math.inf
     return max(0.0, value - half_width), min(highest, value + half_width)

@@ -156,7 +156,16 @@ class Thresholds:
             chosen = chosen.minimum(needed[:, 0] + most)
         return chosen.clamp(max=self.total_loss.shape[-1] - 1)
 
+    @cached_property
+    def _reaches(self) -> dict[float, Reach]:
+        return {}
+
     def reach(self, alpha: float) -> Reach:
+        if alpha not in self._reaches:
+            self._reaches[alpha] = self._reach(alpha)
+        return self._reaches[alpha]
+
+    def _reach(self, alpha: float) -> Reach:
         rule, units = self.rule, self.units[0].cpu()
         losses = self.total_loss[0].cpu() / units.clamp(min=1e-9)[..., None]
         ceiling, frames = 1 - float(losses[0, 0, -1]), round(float(units[0, 0]))

@@ -15,6 +15,8 @@ from cpviz.weather import BANK, SEVERITIES, Weather
 
 _FRAMES_IN_ALL_SPLITS = 100_000
 """Large data needs little averaging."""
+_SPLITS_OF_THE_DEMO = 40
+"""Its clicks wait for nothing else."""
 _WITHOUT_LABELS = "The manual's page on data lists what is read. `cpviz predict` works without."
 
 
@@ -93,7 +95,8 @@ class Experiment:
             return self.splits
         if not self.one_pool or self.chosen_shift not in (Shift.NONE, Shift.CONDITIONS):
             return 1
-        return max(1, min(USUAL_SPLITS, _FRAMES_IN_ALL_SPLITS // frames))
+        usual = _SPLITS_OF_THE_DEMO if self.data.costly_frames else USUAL_SPLITS
+        return max(1, min(usual, _FRAMES_IN_ALL_SPLITS // frames))
 
     def sibling_methods(self) -> list[str]:
         """The methods that the same scored frames can calibrate."""

@@ -143,9 +143,13 @@ def promise(thresholds: Thresholds, origin: Origin, alpha: float, situation: Sit
         reason += f" {UNFAMILIAR}"
     lacking = (*reach.fallback, *(unproven if standing.is_guarantee else ()))
     verb, rest = (goal := aims.goal(alpha)).split(" ", 1)
+    headline = _HEADLINES[standing].format(do=goal, Does=f"{verb.capitalize()}s {rest}")
+    # People are few and matter most, so an average can hide that they fare far worse.
+    if standing.is_guarantee and "people" in aims.names(lacking):
+        headline = f"{headline[:-1]}, but people may fare worse."
     return Promise(
         standing,
-        _HEADLINES[standing].format(do=goal, Does=f"{verb.capitalize()}s {rest}"),
+        headline,
         aims.exactly(alpha, lacking) + _in_each(origin.conditions),
         reason,
         aims.limits(lacking),

@@ -64,9 +64,10 @@ def download(name: str, commit: str | None, small: Sequence[str], large: Sequenc
             Exception
         ) as error:  # The hub client passes on its HTTP library's errors as they are.
             cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+            check = ". Check" if commit else ", and no folder has that name. Check the name and"
             raise CpvizError(
-                f"Cannot download the model {name}, and no folder has that name. Check the name "
-                f"and the connection, or give a folder that holds the model. The hub said: {cause}."
+                f"Cannot download the model {name}{check} the connection, or give a folder that "
+                f"holds the model. The hub said: {cause}."
             ) from error
         finally:
             _under_way.clear()

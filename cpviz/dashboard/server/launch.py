@@ -14,19 +14,17 @@ from starlette.middleware import Middleware
 
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import APP_ROOT
-from cpviz.dashboard.server.hosting import Hosting, task_of
+from cpviz.dashboard.server.hosting import task_of
 from cpviz.dashboard.server.internals import page_routes, skip_address_lookups
 from cpviz.dashboard.server.trust import is_loopback
 from cpviz.dashboard.server.upload_gate import UploadGate
 from cpviz.dashboard.server.uploading import clear_away
+from cpviz.dashboard.server.warming import warm_up
 from cpviz.dashboard.shell import PAGES
 from cpviz.data.class_file import read_class_file
 from cpviz.data.class_search import named_class_file
 from cpviz.data.io.limits import MAX_UPLOAD_BYTES
 from cpviz.data.layouts import GENERATED
-from cpviz.scoring.hardware import DEVICE
-from cpviz.scoring.sources import kind_of
-from cpviz.scoring.sources.model import ModelSource
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
@@ -53,7 +51,7 @@ def launch(
 
     @asynccontextmanager
     async def serving(_: st.App) -> AsyncIterator[None]:
-        for chore in (_warm_up, clear_away):
+        for chore in (warm_up, clear_away):
             threading.Thread(target=chore, daemon=True).start()
         url = f"http://{name}:{port}"
         print(f"The dashboard is at {url} (Ctrl+C stops it).", flush=True)
@@ -101,15 +99,3 @@ def _require_free(host: str, port: int) -> None:
         raise CpvizError(
             f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
         ) from error
-
-
-def _warm_up() -> None:
-    """Load the first model while the browser starts. The page reports any problem with it."""
-    with suppress(CpvizError):
-        hosting = Hosting.current()
-        task = hosting.first_tasks[0]
-        if kind_of(model := hosting.models(task)[0]) is ModelSource:
-            source = ModelSource.open(task, model)
-            if source.is_fetched:
-                with DEVICE.take():
-                    source.adapter()

@@ -63,6 +63,8 @@ class _Tab:
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
     runs: dict[str, Run[Any]] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)
+    errors: dict[str, str] = field(default_factory=dict)
+    """The slot that shows each. A model that cannot be had fails several jobs alike."""
     chores: list[Future[object]] = field(default_factory=list)
 
     def drop_chores(self) -> None:
@@ -148,6 +150,7 @@ def stop_unasked() -> None:
             JOBS.release(tab.name, slot)
             del tab.runs[slot]
     tab.asked.clear()
+    tab.errors.clear()
 
 
 def watch(
@@ -183,7 +186,7 @@ def watch(
 
 def _progress(run: Run[Any]) -> None:
     job = run.job
-    if job.finished:
+    if job.finished or (job.error and _tab().errors.setdefault(job.error, run.slot) != run.slot):
         return
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         if job.error:
@@ -200,4 +203,11 @@ def _progress(run: Run[Any]) -> None:
             button("Cancel", on_click=JOBS.cancel, help="Stop. What is done so far is kept.")
         else:
             label = "Try again" if job.error else "Resume"
-            button(label, on_click=JOBS.release, help="Carry on from where it stopped.")
+            button(label, on_click=_carry_on, help="Carry on from where it stopped.")
+
+
+def _carry_on(tab: str, slot: str) -> None:
+    runs = _tab().runs
+    error = slot in runs and runs[slot].job.error
+    for each in {slot, *(at for at, run in runs.items() if error and run.job.error == error)}:
+        JOBS.release(tab, each)

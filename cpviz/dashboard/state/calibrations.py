@@ -78,6 +78,8 @@ def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
                 return other if other.run else replace(other, run=run, passed_over=evaluation)
             calibration = evaluation.calibration
             origin = f"Calibrated on {calibration.origin}."
+        elif error and not scorer.source.is_fetched:
+            origin = origin or "Calibrating needs the model."
         elif error:
             scenes = datasets.open_source(datasets.SCENES)
             remarks.append(f"{name} cannot calibrate. {error}")

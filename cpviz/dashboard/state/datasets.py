@@ -60,7 +60,7 @@ def downloads_dir() -> Path:
 
 def label(source: str) -> str:
     if source in GENERATED:
-        return _generated(source).name
+        return generated(source).name
     if source.startswith(UPLOAD):
         with suppress(CpvizError, OSError, ValueError):
             stored = locate(source) if is_calibration_file(source) else locate(source).parent
@@ -113,7 +113,7 @@ def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> St
     """The dataset as it is on disk now, with this visitor's answers about its classes."""
     given = answers(source)
     if source in GENERATED:
-        dataset = _generated(source)
+        dataset = generated(source)
     else:
         dataset = _listing(_opening(source, difficulty, given)).current()
     if source.startswith(UPLOAD):
@@ -128,7 +128,7 @@ def open_source(source: str, difficulty: Difficulty = Difficulty.MODERATE) -> St
 
 
 @functools.cache
-def _generated(source: str) -> StampedDataset:
+def generated(source: str) -> StampedDataset:
     return stamped(GENERATED[source]())
 
 
