@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from cpviz.analysis.suspects import Doubt, Kind
@@ -73,6 +72,9 @@ def doubt_boxes(sightings: Sequence[Sighting], classes: int) -> list[list[Doubt]
 
 def _odds(sightings: Sequence[Sighting], classes: int) -> list[np.ndarray]:
     """That each box is right: a logistic regression on its score, with an offset for its class."""
+    # Here, as it takes a fifth of a second that the Failures page would wait for.
+    from scipy.optimize import minimize
+
     score, top, match = (
         np.concatenate([getattr(each, name) for each in sightings])
         for name in ("score", "top", "match")

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import torch
-from scipy.cluster.vq import kmeans2
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
@@ -71,6 +70,9 @@ class Kind:
 
 def group_failures(rows: pd.DataFrame, facets: pd.DataFrame, looks: Looks) -> list[Kind]:
     """By k-means, largest first. `facets` describes the `rows`."""
+    # Here, as it takes a fifth of a second that the Failures page would wait for.
+    from scipy.cluster.vq import kmeans2
+
     if rows.empty:
         return []
     points = _points(rows, facets, looks)

@@ -63,6 +63,7 @@ def report(
     from cpviz.api.datasets import open_data
     from cpviz.conformal.bounds import check_share
     from cpviz.data.layouts import open_dataset
+    from cpviz.data.scenes.datasets import OPENING_ALPHA
     from cpviz.evaluation.calibration_file import load_calibration
     from cpviz.evaluation.running import evaluate
     from cpviz.evaluation.setting import Setting, Settled
@@ -83,6 +84,8 @@ def report(
         file.scorer(dataset, model)
         task, model, mode = file.task, model or file.identity.model, mode or file.identity.mode
         method, alpha = method or file.method, file.alpha if alpha is None else alpha
+    if alpha is None and data == "generated":
+        alpha = OPENING_ALPHA
     state = ViewState() if alpha is None else ViewState(check_share("α", alpha))
     method = method or DEFAULT_METHOD
     asked = Setting(

@@ -14,7 +14,7 @@ from cpviz.dashboard.pages.failures_filter import NARROWING, filter_row, follow_
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state import address
-from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
+from cpviz.dashboard.state.background import Run, patience, start, watch
 from cpviz.dashboard.state.calibrations import calibration_for
 from cpviz.dashboard.state.choices import Choices
 from cpviz.dashboard.widgets.bookmarks import notebook_of
@@ -66,6 +66,7 @@ def show_failures(choices: Choices) -> None:
         watch(calibrating, stale=applied.is_stale)
         return empty_state("No thresholds yet", f"Failures are judged by them. {applied.origin}")
     run = _start_hunt(choices, applied.scorer, calibration)
+    run.job.wait(patience(applied.evaluation and applied.evaluation.experiment))
     failures = run.job.value
 
     def stale() -> bool:
@@ -101,9 +102,7 @@ def _start_hunt(choices: Choices, scorer: Scorer, calibration: Calibration) -> R
     def hunt(job: Job[Failures]) -> Iterator[Failures]:
         return hunt_failures(*frames, calibration, choices.alpha, job.progress)
 
-    run = start("failures", "Looking for failures", ("failures", key), latest(hunt))
-    run.job.wait(PATIENCE_SECONDS)
-    return run
+    return start("failures", "Looking for failures", ("failures", key), latest(hunt))
 
 
 def _show_view(page: Page, view: str) -> None:

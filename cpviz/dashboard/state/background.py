@@ -3,21 +3,22 @@
 import uuid
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 import streamlit as st
 
+from cpviz.core.errors import CpvizError
 from cpviz.dashboard.server.jobs import JOBS, Job
+from cpviz.dashboard.state.demo import is_prepared, prepared_evaluation, worked_out
 from cpviz.dashboard.widgets.messages import caption, notice, reporting
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.running import growing
 from cpviz.models.downloads import under_way
-from cpviz.render.layers import ALPHAS
 from cpviz.scoring.hardware import DEVICE
-from cpviz.scoring.scorer import Scorer, Shot
 
 Value = TypeVar("Value")
 
@@ -114,25 +115,28 @@ def start_evaluation(slot: str, title: str, experiment: Experiment) -> Run[Evalu
 
     run = start(slot, title, experiment, partial(grow, experiment))
     if run.job.value is None:
-        run.job.wait(_PREPARED_SECONDS if _is_prepared(experiment) else PATIENCE_SECONDS)
+        run.job.wait(patience(experiment))
     return run
 
 
 def grow(experiment: Experiment, job: Job[Evaluation]) -> None:
-    if not _is_prepared(experiment):
-        # Reading all the frames would slow the model that is busy with the one on screen.
-        with DEVICE.take():
-            pass
+    if is_prepared(experiment):
+        job.value = prepared_evaluation(experiment)
+        return
+    # Reading all the frames would slow the model that is busy with the one on screen.
+    with DEVICE.take():
+        pass
     for evaluation in growing(experiment, job.progress):
-        if evaluation.settled is evaluation:
-            # Here rather than in a page, which would wait for it and miss its errors.
-            _ = evaluation.calibration, evaluation.has_results and evaluation.results(ALPHAS)
-        job.value = evaluation
+        job.value = worked_out(evaluation) if evaluation.settled is evaluation else evaluation
 
 
-def _is_prepared(experiment: Experiment) -> bool:
-    data, shot = experiment.data, Shot(experiment.data.entries[0], experiment.weather)
-    return data.generated and Scorer.of(experiment.source, data).is_prepared(shot)
+def patience(experiment: Experiment | None) -> float:
+    """How long a page waits for work on this experiment's records."""
+    if experiment and experiment.data.costly_frames:
+        # The job reports what is wrong with the experiment.
+        with suppress(CpvizError):
+            return _PREPARED_SECONDS if is_prepared(experiment) else PATIENCE_SECONDS
+    return PATIENCE_SECONDS
 
 
 def do_ahead(*chores: Callable[[], object]) -> None:

@@ -14,7 +14,9 @@ from cpviz.dashboard.state import address
 from cpviz.dashboard.state.background import Run, do_ahead, start
 from cpviz.dashboard.state.calibrations import Applied, apply_selection, selection_for
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.demo import is_prepared, one_click_from, prepared_evaluation
 from cpviz.data.dataset import Entry
+from cpviz.evaluation.setting import Setting
 from cpviz.render.viewer.payload import scene_payload
 from cpviz.render.viewer.scene import Scene
 from cpviz.scoring.scorer import Scored, Scorer, Shot
@@ -66,7 +68,10 @@ def await_frame(scorer: Scorer, shot: Shot, slot: str, patient: bool = True) -> 
 
 
 def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
-    """Have the next and the previous frame ready before an arrow key asks for them."""
+    """Have the next and the previous frame ready before an arrow key asks for them.
+
+    The prepared scenes also get the weathers and modes that one click reaches.
+    """
 
     def prepare(entry: Entry) -> None:
         # A frame's problem is shown once the frame is.
@@ -82,8 +87,23 @@ def prefetch(choices: Choices, sides: Sequence[Staged]) -> None:
 
     entries = choices.dataset.entries
     near = [entries[at] for at in (choices.frame + 1, choices.frame - 1) if 0 <= at < len(entries)]
+    chores = [partial(prepare, each) for each in near]
+    if choices.dataset.costly_frames:
+        clicks = zip(
+            *(one_click_from(choices.setting(task)) for task in choices.tasks), strict=True
+        )
+        chores = [
+            *(partial(_evaluate_if_prepared, one) for each in clicks for one in each),
+            *chores,
+        ]
     # Drawing the frame that was asked for comes first.
-    do_ahead(partial(time.sleep, _DRAWING_SECONDS), *(partial(prepare, each) for each in near))
+    do_ahead(partial(time.sleep, _DRAWING_SECONDS), *chores)
+
+
+def _evaluate_if_prepared(setting: Setting) -> None:
+    with suppress(CpvizError):
+        if is_prepared(experiment := setting.experiment()):
+            prepared_evaluation(experiment)
 
 
 def step_frames(choices: Choices, steps: int) -> None:

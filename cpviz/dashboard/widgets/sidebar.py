@@ -22,6 +22,7 @@ from cpviz.dashboard import words
 from cpviz.dashboard.server.hosting import TASKS, Hosting
 from cpviz.dashboard.state import address, datasets, models
 from cpviz.dashboard.state.choices import DEFAULT_ALPHA, Choices
+from cpviz.dashboard.state.demo import DEFAULT_SEVERITY
 from cpviz.dashboard.widgets.messages import caption
 from cpviz.models.registry import BUILT_IN, default_prompts, find_weights
 from cpviz.render.layers import ALPHAS, nearest_alpha
@@ -29,8 +30,6 @@ from cpviz.scoring.sources.model import ModelSource
 from cpviz.weather import KINDS, SEVERITIES, Weather
 
 Value = TypeVar("Value")
-
-_DEFAULT_SEVERITY = 3
 
 
 def sidebar(without: Collection[str]) -> Choices:
@@ -258,7 +257,7 @@ def _weather(hidden: bool) -> Weather | None:
         "Severity",
         "severity",
         SEVERITIES,
-        default=_DEFAULT_SEVERITY,
+        default=DEFAULT_SEVERITY,
         format_func=lambda each: f"{each} · {Weather(kind, each).describe().partition(', ')[2]}",
         help="From light, 1, to extreme, 5.",
     )
