@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument(
         "names",
         nargs="+",
-        choices=sorted(modules - {"__main__", "timing", "soak", "shortcuts", "audit"}),
+        choices=sorted(modules - {"__main__", "timing", "soak", "animation", "shortcuts", "audit"}),
     )
     names = parser.parse_args().names
     print("| Work | Baseline | Baseline time | cpviz | Ratio | Note |\n" + "|---" * 6 + "|")

@@ -209,7 +209,8 @@ def test_a_long_video_is_played_in_parts_and_exported(tmp_path, street, monkeypa
     app = settle(open_page("sequence", **PIXELS, **address))
     assert app.selectbox("reel").options == ["Frames 1 to 4", "Frames 5 to 8", "Frames 9 to 10"]
     assert [each["name"] for each in charts(app)["Timeline"]["data"][:-1]] == ["Abstained"]
-    assert len(model_runs) == 10 + 4
+    # The alarm judges runs, so the frames just before this part are scored too.
+    assert len(model_runs) == 10 + 8
     assert app.toggle("online").disabled
     assert "never guaranteed" in shown_text(app)
     button(app, "Make an MP4").click()

@@ -1,6 +1,7 @@
 import pytest
 
 from cpviz.analysis import preparing
+from cpviz.dashboard.state import background, demo
 from cpviz.weather import Weather
 from tests.dashboard.harness import button, charts, open_page, rerun, settle, shown_text
 
@@ -11,6 +12,9 @@ pytestmark = pytest.mark.usefixtures("listed")
 def new_user(monkeypatch, listed, offline):
     for name in ("CPVIZ_DATA", "CPVIZ_MODELS"):
         monkeypatch.delenv(name)
+    monkeypatch.setattr(demo, "KINDS", ("fog",))
+    monkeypatch.setattr(demo, "Mode", ())
+    demo.prepared_evaluation.cache_clear()
     return offline
 
 
@@ -19,6 +23,9 @@ def test_the_demo_needs_no_weights_and_outlives_a_failed_download(new_user, draw
     parts = drawn["scene"].parts
     assert [each.promise(drawn["state"].alpha).holds for each in parts] == [True, True]
     assert (len(charts(app)), new_user) == (2, [])
+    background._PREFETCHER.submit(int).result()
+    # Both tasks in clear weather, and in the fog that one click reaches.
+    assert demo.prepared_evaluation.cache_info().currsize == 4
 
     app = settle(rerun(app.selectbox(key="frame").select("generated-200")))
     assert "Cannot download the model facebook/dinov2-small" in shown_text(app, "error")

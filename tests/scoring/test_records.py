@@ -109,12 +109,13 @@ def test_the_probe_counts_what_sets_hold(gpu, device):
         entry, truth = summary["probe.lac"], summary["probe.truth"]
         sizes = (entry <= levels[:, frame, None, column_of_class]).sum(-1)
         silent = (sizes == 1) & (entry.argmin(1) != truth)
-        expected = torch.stack([sizes, sizes == 1, silent]).float()
+        by_pixel = torch.stack([sizes, sizes == 1, sizes == 1, silent]).float()
+        expected = by_pixel.mean(-1)
         if frame == 2:
-            expected[2] = torch.nan
+            expected[3] = torch.nan
         else:
-            expected = expected[..., truth != VOID]
-        torch.testing.assert_close(measured[..., frame], expected.mean(-1), equal_nan=True)
+            expected[[0, 2, 3]] = by_pixel[[0, 2, 3]][..., truth != VOID].mean(-1)
+        torch.testing.assert_close(measured[..., frame], expected, equal_nan=True)
 
 
 @pytest.mark.parametrize("size_wh", [(30, 20), (14, 9)])
