@@ -4,10 +4,14 @@ The default models run beside the stock ones on OpenVINO, with its default setti
 head or merging. Other transformers models run beside cpviz on PyTorch.
 """
 
+import os
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -15,6 +19,7 @@ import transformers as hf
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+import cpviz
 from benchmarks.timing import Row, best_time
 from cpviz.core.choices import Mode, Task
 from cpviz.data.layouts import open_dataset
@@ -34,14 +39,15 @@ from cpviz.models.registry import BUILT_IN, Weights, find_weights
 _CPU = torch.device("cpu")
 _ROUNDS = 10
 _BATCH = 2
+_FEW_FRAMES, _MANY_FRAMES = 10, 90
 _OTHERS = [
     *((Task.CLASSIFICATION, name) for name in BUILT_IN[Task.CLASSIFICATION]),
     (Task.DETECTION, "facebook/detr-resnet-50"),
 ]
 
 Work = Callable[[], object]
-Stock = tuple[Callable[[], Tensor], Callable[[Tensor], object]]
-"""Its image processor, and all the rest."""
+Stock = tuple[Callable[[], Tensor], Callable[[Tensor], object], Callable[[Tensor], object]]
+"""Its image processor, its encoder alone, and all that follows the processor."""
 
 
 class _Holder(nn.Module):
@@ -81,7 +87,11 @@ def _stock_dinov2(weights: Weights, image: np.ndarray) -> Stock:
         return (torch.cat([layer_norm(tap[:, 1:], [model.config.hidden_size]) for tap in taps], 2),)
 
     encode = _on_openvino(_Holder(model, forward), prepare())
-    return prepare, lambda pixels: head(head.prepare(encode(pixels)[0].unflatten(1, grid), pixels))
+
+    def finish(pixels: Tensor) -> object:
+        return head(head.prepare(encode(pixels)[0].unflatten(1, grid), pixels))
+
+    return prepare, encode, finish
 
 
 def _stock_owlvit(weights: Weights, image: np.ndarray) -> Stock:
@@ -108,7 +118,7 @@ def _stock_owlvit(weights: Weights, image: np.ndarray) -> Stock:
         return merge_polished(*candidates, image.shape[:2])
 
     detect = _on_openvino(_Holder(model, forward), prepare())
-    return prepare, finish
+    return prepare, detect, finish
 
 
 def _in_turns(*works: Work, rounds: int = _ROUNDS) -> list[float]:
@@ -117,22 +127,31 @@ def _in_turns(*works: Work, rounds: int = _ROUNDS) -> list[float]:
     return np.min(times, 0).tolist()
 
 
-def _default_model(name: str, task: Task, stock: Any, image: np.ndarray) -> Row:
+def _default_model(name: str, task: Task, stock: Any, image: np.ndarray) -> Iterator[Row]:
     weights, recipe = find_weights(task, name), usual_recipe(name)
-    prepare, finish = stock(weights, image)
+    prepare, encode, finish = stock(weights, image)
     fast, plain = (load_adapter(weights, pick_runtime("cpu"), each) for each in (recipe, PLAIN))
-    theirs, prepared, ours, batch, unhurried = _in_turns(
+    theirs, encoded, ours, batch, unhurried = _in_turns(
         lambda: finish(prepare()),
-        partial(finish, prepare()),
+        partial(encode, prepare()),
         partial(predict, fast, [image], Mode.VANILLA, [0], recipe=recipe),
         partial(predict, fast, [image] * _BATCH, Mode.VANILLA, range(_BATCH), recipe=recipe),
         partial(predict, plain, [image], Mode.VANILLA, [0]),
     )
-    note = (
-        f"stock without its image processor {prepared * 1000:.0f} ms; cpviz in pairs "
-        f"{batch / _BATCH * 1000:.0f} ms a frame, and without shortcuts {unhurried * 1000:.0f} ms"
-    )
-    return Row(name, "stock on OpenVINO", theirs, ours, note)
+    note = f"in pairs {batch / _BATCH * 1000:.0f} ms; without shortcuts {unhurried * 1000:.0f} ms"
+    yield Row(name, "stock on OpenVINO", theirs, ours, note)
+    if real := os.environ.get("CPVIZ_TEST_DATA"):
+        further = _further_frame(Path(real) / "kitti_semantics", task)
+        yield Row(f"{name}, `evaluate` for each further frame", "its encoder", encoded, further)
+
+
+def _further_frame(data: Path, task: Task) -> float:
+    def seconds(limit: int) -> float:
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, CPVIZ_CACHE=empty):
+            return best_time(partial(cpviz.evaluate, data, task, limit=limit), 1)
+
+    seconds(_FEW_FRAMES)
+    return (seconds(_MANY_FRAMES) - seconds(_FEW_FRAMES)) / (_MANY_FRAMES - _FEW_FRAMES)
 
 
 def _other_model(task: Task, name: str, image: np.ndarray) -> Row:
@@ -146,7 +165,7 @@ def _other_model(task: Task, name: str, image: np.ndarray) -> Row:
 def run() -> Iterator[Row]:
     image = open_dataset("generated").entries[0].load().image
     with torch.no_grad():
-        yield _default_model("dinov2", Task.SEGMENTATION, _stock_dinov2, image)
-        yield _default_model("owlvit", Task.DETECTION, _stock_owlvit, image)
+        yield from _default_model("dinov2", Task.SEGMENTATION, _stock_dinov2, image)
+        yield from _default_model("owlvit", Task.DETECTION, _stock_owlvit, image)
     for task, name in _OTHERS:
         yield _other_model(task, name, image)

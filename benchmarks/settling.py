@@ -18,13 +18,12 @@ from tests.dashboard.harness import serving
 _QUIET_MS = 2000
 
 
-def _settle(browser: Any, weather: str, **environment: str) -> float:
-    limit = {"limit": os.environ["CPVIZ_LIMIT"]} if "CPVIZ_LIMIT" in os.environ else {}
+def settle(browser: Any, view: dict[str, str], **environment: str) -> float:
     with tempfile.TemporaryDirectory() as empty, browser.new_page() as page:
         page.set_default_timeout(0)
         start = time.perf_counter()
         with serving(CPVIZ_CACHE=empty, **environment) as server:
-            page.goto(server.url(weather=weather, **limit))
+            page.goto(server.url(**view))
             await_frame(page)
             # One job's end may start the next.
             while True:
@@ -39,5 +38,6 @@ def run() -> Iterator[Row]:
     other = os.environ.get("CPVIZ_BASELINE", "")
     with launch_chromium() as browser:
         for weather in ("clear", "fog"):
-            before = other and _settle(browser, weather, PYTHONPATH=other, PYTHONSAFEPATH="1")
-            yield Row(f"Settling in {weather}", other, before or None, _settle(browser, weather))
+            view = {"weather": weather, "limit": os.environ.get("CPVIZ_LIMIT", "")}
+            before = other and settle(browser, view, PYTHONPATH=other, PYTHONSAFEPATH="1")
+            yield Row(f"Settling in {weather}", other, before or None, settle(browser, view))

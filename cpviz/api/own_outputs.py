@@ -21,7 +21,7 @@ from cpviz.conformal.bounds import check_share
 from cpviz.conformal.calibrator import Evidence, calibrate
 from cpviz.conformal.rules import rule_named
 from cpviz.conformal.rules.pixel_sets import Sets
-from cpviz.conformal.rules.rule import Losses, Rule
+from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.summaries.boxes import summarise_boxes
 from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.conformal.summaries.summary import Summary
@@ -171,8 +171,8 @@ def _predictor(
     rule: Rule, summaries: Iterable[Summary], alpha: float, confidence: float | None
 ) -> Predictor:
     check_share("α", alpha)
-    losses = Losses(*map(torch.cat, zip(*map(rule.losses, summaries), strict=True)))
-    thresholds = calibrate(rule, Evidence.of_frames(losses), confidence=confidence).cpu()
+    evidence = Evidence.of_frames([*map(rule.losses, summaries)])
+    thresholds = calibrate(rule, evidence, confidence=confidence).cpu()
     identity = Identity(rule.task, "your own model", "", rule.classes, knows_weights=False)
-    origin = Origin("your data", len(losses.totals))
+    origin = Origin("your data", len(evidence.unit))
     return Predictor(Calibration(identity, origin, {rule.name: thresholds}, alpha=alpha))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -27,9 +28,11 @@ class Evidence:
     """The guarantee is made separately for each condition. 0 is the frames as they are."""
 
     @staticmethod
-    def of_frames(losses: Losses, signals: Signals | None = None) -> "Evidence":
-        unit = torch.arange(len(losses.totals), device=losses.totals.device)
-        return Evidence([losses], signals or Signals(unit * 0.0), unit, torch.zeros_like(unit))
+    def of_frames(losses: Losses | list[Losses], signals: Signals | None = None) -> "Evidence":
+        batches = losses if isinstance(losses, list) else [losses]
+        frames = sum(len(each.totals) for each in batches)
+        unit = torch.arange(frames, device=batches[0].totals.device)
+        return Evidence(batches, signals or Signals(unit * 0.0), unit, torch.zeros_like(unit))
 
 
 def check_shift(rule: type[Rule], shift: Shift, confidence: float | None) -> None:
@@ -82,8 +85,8 @@ def calibrate(
             steps = torch.arange(method.steps, device=shares.device)[None, None]
             levels = climb(rule, method, states[which][0], signals[rows], steps)
             shares = shares.gather(2, levels.expand(*shares.shape[:2], -1))
-        terms = torch.stack([shares, *((-bet * shares).log1p() for bet in bets)])
-        return torch.einsum("scr,brkl->bsckl", weight[which, :, rows], terms)
+        terms = chain([shares], ((-bet * shares).log1p() for bet in bets))
+        return torch.stack([torch.tensordot(weight[which, :, rows], each, 1) for each in terms])
 
     own_ladders = method.steps and states[0]
     parts = [slice(at, at + 1) for at in range(len(states))] if own_ladders else [slice(None)]

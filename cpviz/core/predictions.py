@@ -26,7 +26,6 @@ def bands(maps: Tensor, size_hw: tuple[int, ...]) -> Iterator[tuple[slice, Tenso
     place = ((torch.arange(height) + 0.5) * (own_height / height) - 0.5).clamp_(min=0)
     above = place.long()
     below = (above + 1).clamp_(max=own_height - 1) if own_height != height else above
-    planes = torch.arange(math.prod(leading))[:, None]
     for rows in (slice(start, start + step) for start in range(0, height, step)):
         first, stop = int(above[rows][0]), int(below[rows][-1]) + 1
         lines = maps[..., first:stop, :].float().reshape(-1, own_width)
@@ -34,6 +33,7 @@ def bands(maps: Tensor, size_hw: tuple[int, ...]) -> Iterator[tuple[slice, Tenso
         if own_width != width:
             lines = interpolate(lines[None], width, mode="linear")[0]
         if own_height != height:
+            planes = torch.arange(math.prod(leading))[:, None]
             starts = planes * (stop - first) - first
             upper, lower = (
                 lines.index_select(0, (starts + each[rows]).flatten().to(maps.device))

@@ -128,6 +128,11 @@ class BoxSets(Rule):
 
         def count(levels: Tensor) -> tuple[Tensor, ...]:
             in_sets, *judged = (at_levels(each, levels).sum(-1) for each in (labels, right, false))
+            own = levels[..., [*first]]
+            # One threshold for all classes, as along a curve, needs no look at each box.
+            if own.eq(own[..., :1]).all():
+                earliest = histogram(shape[::2], (frame, entry.amin(1)), None).cumsum(-1)
+                return in_sets, at_levels(earliest, own[..., 0]), *judged
             some = levels.short().split(max(1, _VALUES_AT_ONCE // max(1, len(frame))))
             return in_sets, torch.cat(list(map(retained, some))), *judged
 
