@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cpviz.analysis.tour import Tour
-from cpviz.analysis.tour_trust import price
+from cpviz.analysis.tour_trust import but, price
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import DEFAULT_METHOD, Task
 from cpviz.evaluation.results import Attainment
@@ -26,10 +26,11 @@ def verdict(parts: Sequence[Settled], alpha: float, tour: Tour) -> tuple[str, st
         measured = f"On {frames} test frames, {'; '.join(_measured(x, alpha) for x in parts)}."
     else:
         origins = " and on ".join({str(each.calibration.origin): 0 for each in parts})
-        measured = f"Nothing was measured across these frames: it was calibrated on {origins}."
+        measured = f"Nothing was measured on these frames, and the thresholds come from {origins}."
     reach = "That says nothing about other weather, other cameras or other places."
     if tour.steps and all(map(_is_as_toured, parts)):
-        reach = tour.conclusion
+        own = any(step.alpha != alpha for step in tour.steps[1:])
+        reach = tour.conclusion[:-1] + " (the Tour sets its own targets)" * own + "."
     return f"On new frames like these{where}, {promised}.", measured, reach
 
 
@@ -56,4 +57,4 @@ def _measured(part: Settled, alpha: float) -> str:
         else price([result])
     )
     short = f" ({result.attainment})" * (result.attainment is not Attainment.MET)
-    return f"{model} {did} for the {percent(1 - alpha)} asked, with {paid}{short}"
+    return f"{model} {did} for the {percent(1 - alpha)} asked, with {paid}{short}{but([result])}"

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby, islice
 
 from cpviz.analysis.weather_grid import CELLS
@@ -13,14 +14,15 @@ from cpviz.core.choices import Mode
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import surviving
 from cpviz.core.progress import Progress, no_progress
+from cpviz.data.dataset import Entry
 from cpviz.data.scenes import generated_scenes
 from cpviz.evaluation.experiment import Experiment
-from cpviz.evaluation.sample import Sample
+from cpviz.evaluation.sample import Sample, signature_of
 from cpviz.evaluation.selection import Selection, select
 from cpviz.models.inference.modes import SCHEDULES
 from cpviz.scoring.job import Job
 from cpviz.scoring.scorer import Scorer, Shot
-from cpviz.scoring.store import store
+from cpviz.scoring.store import SHARES, store
 from cpviz.weather import Weather
 
 _TRIAL_SECONDS = 2
@@ -57,6 +59,7 @@ def settings(
 @dataclass(frozen=True)
 class Preparation:
     shots: Shots
+    unreadable: Sequence[str] = ()
 
     @staticmethod
     def of(
@@ -75,12 +78,18 @@ class Preparation:
         ]
         shots: dict[Scorer, dict[str, Shot]] = defaultdict(dict)
         scenes = generated_scenes()
+        unreadable = cache(_why_unreadable)
+        faults: dict[str, None] = {}
         for done, variant in enumerate(variants, 1):
             for scorer, shot in _shots_of(variant, select(variant, None, scenes)):
-                if isinstance(key := surviving(scorer.key, shot), str):
-                    shots[scorer][key] = shot
+                if fault := unreadable(shot.entry):
+                    faults[fault] = None
+                else:
+                    shots[scorer][scorer.key(shot)] = shot
             progress("Listing weathers and modes", done, len(variants))
-        return Preparation({scorer: [*own.values()] for scorer, own in shots.items()})
+        if not shots:
+            raise CpvizError(f"No frame can be read. {' '.join(islice(faults, 1))}")
+        return Preparation({scorer: [*own.values()] for scorer, own in shots.items()}, [*faults])
 
     def __len__(self) -> int:
         return sum(map(len, self.shots.values()))
@@ -120,7 +129,7 @@ class Preparation:
                     if isinstance(outcome, FrameError):
                         failures[shot.entry.name] = str(outcome)
                     progress("Scoring pictures", done := done + 1, len(self))
-        return [*failures.values()]
+        return [*self.unreadable, *failures.values()]
 
 
 def _shots_of(asked: Experiment, selection: Selection) -> Iterator[tuple[Scorer, Shot]]:
@@ -136,6 +145,10 @@ def _shots_of(asked: Experiment, selection: Selection) -> Iterator[tuple[Scorer,
             sample = Sample.of(experiment)
             for frame, weather in sample.shots(experiment):
                 yield sample.scorer_of(frame), Shot(sample.entries[frame], weather)
+
+
+def _why_unreadable(entry: Entry) -> str:
+    return str(found) if isinstance(found := surviving(signature_of, entry), FrameError) else ""
 
 
 def _views(scorer: Scorer) -> int:
@@ -154,11 +167,11 @@ def _seconds_a_picture(scorer: Scorer, shots: Sequence[Shot]) -> float:
 
 
 def _require_room(room: Mapping[str, float]) -> None:
-    shares = (size / (store(kind).limit + 1) for kind, size in room.items())
-    if (excess := max(shares, default=0) / _USABLE_SHARE_OF_THE_CACHE) > 1:
+    if any(size > _USABLE_SHARE_OF_THE_CACHE * store(kind).limit for kind, size in room.items()):
+        needed = max(size / SHARES[kind] for kind, size in room.items())
         raise CpvizError(
-            f"These results need {excess:.1f} times the cache, which would drop them again. Take "
-            "fewer frames with a limit, or raise CPVIZ_CACHE_GB by as much."
+            "The cache is too small to keep these results. Take fewer frames with a limit, or set "
+            f"CPVIZ_CACHE_GB to {math.ceil(needed / _USABLE_SHARE_OF_THE_CACHE / 1e9)}."
         )
 
 

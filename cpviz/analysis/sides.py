@@ -17,7 +17,7 @@ from cpviz.conformal.grid import LEVELS
 from cpviz.conformal.metrics import Ratio
 from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.conformal.rules.rule import GROUPS, OVERALL
-from cpviz.core.choices import Shift, Task
+from cpviz.core.choices import Mode, Shift, Task
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
 from cpviz.core.progress import Progress, no_progress
@@ -146,6 +146,9 @@ def evaluate_together(
     """
     if len({each.chosen_shift for each in experiments}) > 1:
         experiments = [replace(each, shift=Shift.NONE) for each in experiments]
+    if any(each.source.identity.mode is not Mode.VANILLA for each in experiments):
+        limit = experiments[0].limit or experiments[0].data.costly_frames
+        experiments = [replace(each, limit=limit) for each in experiments]
     names = names or _names(experiments)
     fitted = np.concatenate([each.source.fitted_on for each in experiments])
     samples = [Sample.of(each, progress, fitted) for each in experiments]

@@ -9,7 +9,7 @@ from functools import partial
 
 from cpviz.analysis import tour_trust
 from cpviz.analysis.tour_study import UNGUARDED_ALPHA, Evaluate, Study, in_words, typical_frame
-from cpviz.analysis.tour_trust import Table, Trust, price
+from cpviz.analysis.tour_trust import Table, Trust, but, price
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Shift, Task
 from cpviz.core.progress import Progress, no_progress
@@ -19,6 +19,7 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.results import Attainment
 from cpviz.evaluation.running import evaluate
+from cpviz.evaluation.verdicts import Standing
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import SEVERITIES
 
@@ -211,18 +212,21 @@ def _mistakes(evaluation: Evaluation, alpha: float) -> str:
     where = f"On {result.n_test} test frames"
     if result.experiment.task is Task.DETECTION:
         return f"{where}, {1 - result['coverage']:.1%} of objects are missed."
-    return f"{where}, {result['silent_errors']:.1%} of pixels get one class, and it is wrong."
+    return f"{where}, it labels {result['silent_errors']:.1%} of pixels wrongly, with no warning."
 
 
 def _measured(evaluation: Evaluation, alpha: float, before: Evaluation | None = None) -> str:
     result = evaluation.at(alpha)
     if result.attainment is None:
         return result.verdict()
+    if result.promise.standing is Standing.TOO_FEW:
+        return result.promise.reason
     boxes = result.experiment.task is Task.DETECTION
     covered = "objects are found" if boxes else "pixels include the right class"
     earlier = f" ({before.at(alpha)['coverage']:.1%} before)" if before else ""
     return (
-        f"On {result.n_test} test frames, {result['coverage']:.1%} of {covered}{earlier}, where "
+        f"On {result.n_test} test frames, {result['coverage']:.1%} of {covered}{earlier}"
+        f"{but([result])}, where "
         f"{percent(1 - alpha)} was asked for: {result.attainment}."
     )
 

@@ -66,21 +66,30 @@ class Trust:
         met = {at: each for at, each in self.weathered.items() if each.attainment is Attainment.MET}
         if not (results := [*[self.clear] * _is_trusted(self.clear), *met.values()]):
             return f"{self.model} is not shown to reach a useful {target}"
-        by_grade = {"": ["clear weather"] * _is_trusted(self.clear)}
-        for kind in KINDS:
-            if grades := [f"{GRADES[each]} " for each in _SEVERITIES if Weather(kind, each) in met]:
-                grade = grades[0] if len(grades) < len(_SEVERITIES) else ""
-                by_grade.setdefault(grade, []).append(kind_in_words(kind))
-        places = ", and ".join(f"in {at}{listed(kinds)}" for at, kinds in by_grade.items() if kinds)
-        only = "only " * (len(results) <= len(self.weathered))
-        where = f"{only}{places}" if self.weathered else "on frames like these"
-        return f"{self.model} can be trusted to {target} {where}, with {price(results)}"
+        lost = [each for each in self.weathered if each not in met]
+        if not self.weathered:
+            where = "on frames like these"
+        elif _is_trusted(self.clear) and len(lost) < len(met):
+            where = f"except {_places(lost)}" if lost else "in every weather tried"
+        else:
+            where = f"only {_places([*met], _is_trusted(self.clear))}"
+        paid = price(results) + but(results)
+        return f"{self.model} meets its {target} target {where}, with {paid}"
+
+
+def _places(weathers: Sequence[Weather], clear: bool = False) -> str:
+    by_grade = {"": ["clear weather"] * clear}
+    for kind in KINDS:
+        if grades := [f"{GRADES[at]} " for at in _SEVERITIES if Weather(kind, at) in weathers]:
+            grade = grades[0] if len(grades) < len(_SEVERITIES) else ""
+            by_grade.setdefault(grade, []).append(kind_in_words(kind))
+    return ", and ".join(f"in {at}{listed(kinds)}" for at, kinds in by_grade.items() if kinds)
 
 
 def conclusion(trusts: Sequence[Trust]) -> str:
     weathered = any(each.weathered for each in trusts)
-    how = " with the adaptive calibration in simulated weather" * weathered
-    return f"As measured{how}, {'; '.join(each.clause() for each in trusts)}."
+    how = "Calibrated for simulated weather" if weathered else "As measured"
+    return f"{how}, {'; '.join(each.clause() for each in trusts)}."
 
 
 def caveats(trusts: Sequence[Trust]) -> str:
@@ -89,14 +98,12 @@ def caveats(trusts: Sequence[Trust]) -> str:
     frames = sorted(result.n_test for each in trusts for result in each.weathered.values())
     promised = "None of this is guaranteed."
     if holding:
-        promised = (
-            f"{'Only clear weather' if frames else 'This'} is guaranteed for {listed(holding)}."
-        )
+        promised = f"{'Clear weather' if frames else 'This'} is guaranteed for {listed(holding)}."
     if not frames:
         return f"{promised} Predictions from files cannot be tested in simulated weather."
     return (
-        f"{promised} Simulated weather was measured on {_span([*map(str, frames)])} test frames, "
-        "under the adaptive calibration."
+        f"{promised} Each weather alone is only measured, on {_span([*map(str, frames)])} test "
+        "frames, under the adaptive calibration."
     )
 
 
@@ -129,6 +136,12 @@ def price(results: Sequence[Result]) -> str:
     return f"{_span([f'{each:z.0%}' for each in shares])} of pixels abstaining"
 
 
+def but(results: Sequence[Result]) -> str:
+    """A clause on people, if an average hides that they fare badly."""
+    shares = sorted(at for each in results if (at := each.people_left_behind) is not None)
+    return f", but only {_span([f'{at:.0%}' for at in shares])} of people" if shares else ""
+
+
 def _is_trusted(result: Result) -> bool:
     """A guarantee stands where the test frames fall short of it by luck alone."""
     lucky = result.attainment is Attainment.WITHIN_CHANCE and result.promise.holds
@@ -140,7 +153,7 @@ def _cell(result: Result, headline: str = "") -> Cell:
     if result.attainment is None:
         return Cell(verdict, tone, "")
     if result.attainment is Attainment.MISSED and not result.broken:
-        verdict, tone = "Out of reach", "warning"
+        verdict, tone = result.promise.standing, "warning"
     if result.promise.holds and _is_trusted(result):
         verdict, tone = result.promise.standing, result.promise.standing.tone
     paid = price([result]).replace("of pixels abstaining", "abstain").removesuffix(" a frame")

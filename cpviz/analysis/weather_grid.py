@@ -110,7 +110,8 @@ class WeatherGrid:
         if len({len(each.sample.entries) for each in shared.values()}) == 1:
             shared = dict.fromkeys(shared, shared[False])
         records = {shift: shared[SHIFT_METHODS[shift].uses_vae] for shift in self.variants}
-        frames, done = len(shared[False].sample.entries), set[ShotId]()
+        frames, done = int(shared[False].sample.weathered.sum()), set[ShotId]()
+        pictures = len(shared[False].sample.entries) + (len(CELLS) - 1) * frames
         latest: dict[Shift, Evaluation] = {}
 
         def score(shift: Shift, shots: Sequence[ShotId], stage: str) -> bool:
@@ -118,13 +119,14 @@ class WeatherGrid:
                 return False
             for shot in records[shift].score(shots):
                 done.add(shot)
-                progress(stage, len(done), len(CELLS) * frames)
+                progress(stage, len(done), pictures)
             return True
 
         def column(weather: Weather | None, shifts: Sequence[Shift], stride: int = 1) -> None:
             stage = f"Testing in {weather.kind if weather else 'clear weather'}: picture"
             for shift in shifts:
-                own = range(0, len(records[shift].sample.entries), stride)
+                sample = records[shift].sample
+                own = range(0, sample.weathered.sum() if weather else len(sample.entries), stride)
                 if not score(shift, [(frame, weather) for frame in own], stage):
                     return
             todo = [shift for shift in shifts if shift in self._unfinished(weather, alphas)]

@@ -8,6 +8,7 @@ from cpviz.analysis.preparing import Estimate, Preparation
 from cpviz.api.arguments import choice
 from cpviz.api.datasets import Data, experiment, open_data
 from cpviz.core.choices import Difficulty, Mode, Task
+from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.progress import Progress, no_progress
 from cpviz.evaluation.experiment import Experiment
 from cpviz.scoring.sources import kind_of
@@ -25,7 +26,8 @@ def prepare(
     """Score all that the dashboard and a report need, and say which frames could not be.
 
     That is every weather in one mode and every mode in clear weather; `crossed` takes every pair.
-    `announce` gets the estimate first. Options are those of `dashboard_experiments`.
+    `announce` gets the estimate first. Options are those of `evaluate`: model, prompts, mode,
+    limit, difficulty and class_file.
 
     >>> prepare("kitti_semantics", limit=40, announce=print)  # doctest: +SKIP
     """
@@ -44,8 +46,11 @@ def dashboard_experiments(
     limit: int | None = None,
     difficulty: str = Difficulty.MODERATE,
     class_file: str | Path | None = None,
+    **unknown: Any,
 ) -> list[Experiment]:
     """For the task, or else the model's, or else both that the dashboard opens with."""
+    if unknown:
+        raise CpvizError(f"`prepare` has no option {quoted(min(unknown))}.")
     dataset = open_data(data, choice(Difficulty, difficulty), class_file)
     task = task or (kind_of(model).task_of(model) if model else Task.DETECTION if prompts else None)
     return [

@@ -29,11 +29,14 @@ def thresholds_text(thresholds: Mapping[str, float]) -> str:
 def shown_progress() -> Iterator[Progress]:
     """A bar on a terminal, and an occasional line in a log."""
     if not sys.stderr.isatty():
-        last = time.monotonic()
+        last, ended = time.monotonic(), set[str]()
 
         def log(stage: str, done: int, total: int) -> None:
             nonlocal last
-            if done == total or time.monotonic() - last > _SECONDS_BETWEEN_LOG_LINES:
+            is_news = done == total and (kind := stage.rpartition(" · ")[2]) not in ended
+            if is_news:
+                ended.add(kind)
+            if is_news or time.monotonic() - last > _SECONDS_BETWEEN_LOG_LINES:
                 last = time.monotonic()
                 remark([f"{stage}: {done}/{total}"])
 

@@ -17,6 +17,10 @@ class FrameError(CpvizError):
     """One frame cannot be read. A run skips the frame and counts it."""
 
 
+class DownloadError(CpvizError):
+    """A model cannot be fetched."""
+
+
 def quoted(value: object, longest: int = 60) -> str:
     """A user's value for a message, cut if it is long.
 

@@ -61,7 +61,10 @@ class Inspection(Scored):
 
     @cached_property
     def situation(self) -> Situation:
-        return self.calibration.situation(self.role, self.shot.weather, self.alarm)
+        entry = self.shot.entry
+        # A recording is no draw from the calibration's pool, even if they share a picture.
+        role = Role.NEW if entry.sequence and not entry.labelled else self.role
+        return self.calibration.situation(role, self.shot.weather, self.alarm)
 
     def levels(self, alphas: Sequence[float]) -> Tensor:
         """(alphas, constraints)"""

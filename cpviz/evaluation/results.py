@@ -125,7 +125,8 @@ class Result:
     @property
     def broken(self) -> bool:
         """Whether thresholds that aim at the target miss it, by more than chance explains."""
-        if self.attainment is not Attainment.MISSED or self.promise.rules_nothing_out:
+        hopeless = self.promise.rules_nothing_out or self.promise.standing is Standing.UNREACHABLE
+        if self.attainment is not Attainment.MISSED or hopeless:
             return False
         interval = self.figures[self.experiment.rule.target].interval
         return interval is not None and interval[1] < 1 - self.alpha
@@ -133,6 +134,15 @@ class Result:
     @property
     def tone(self) -> str:
         return "error" if self.broken else self.promise.standing.tone
+
+    @property
+    def people_left_behind(self) -> float | None:
+        """Their coverage, where it is clearly below both the target and the average."""
+        people = self.figures.get("coverage_people")
+        if people is None or not people.interval:
+            return None
+        short = people.interval[1] < min(1 - self.alpha, self["coverage"])
+        return people.value if short else None
 
     def gap(self) -> str:
         """One line on a figure below the target: that it breaks it, or why a guarantee stands."""
@@ -203,10 +213,16 @@ class Result:
     def notes(self) -> list[str]:
         """What the figures leave out or could hide, in words."""
         return [
+            *self._people_note(),
             *self._pooled_note(),
             *self._fallback_note(),
             *self.omissions.notes(),
         ]
+
+    def _people_note(self) -> list[str]:
+        if (share := self.people_left_behind) is None:
+            return []
+        return [f"At α = {self.alpha:g}, the coverage of people is only {share:.0%}."]
 
     def _pooled_note(self) -> list[str]:
         if "coverage" not in self.figures:

@@ -44,7 +44,7 @@ MARKS = {Standing.UNREACHABLE: "†", Standing.TOO_FEW: "‡", Standing.TRIVIAL:
 _HEADLINES = {
     Standing.GUARANTEED: "{Does}, on average.",
     Standing.MIX: "{Does}, on average over a mix of simulated weather.",
-    Standing.UNPROVEN: "Aims to {do}, but that is not proven.",
+    Standing.UNPROVEN: "Aims to {do}, but a proof takes more frames.",
     Standing.BORROWED: "Aims to {do}, but that is not checked here.",
     Standing.NO_GUARANTEE: "Aims to {do}, but cannot promise it here.",
     Standing.WITHDRAWN: "Cannot promise to {do} in so unfamiliar a frame.",
@@ -109,6 +109,8 @@ class Promise:
     """Classes and groups without a threshold of their own."""
     fallback_in_words: tuple[str, ...] = ()
     """Those of them that some label judges."""
+    uncovered: tuple[str, ...] = ()
+    """The fallback, and the groups whose own threshold is not proven."""
 
     @property
     def holds(self) -> bool:
@@ -156,6 +158,7 @@ def promise(thresholds: Thresholds, origin: Origin, alpha: float, situation: Sit
         reach.trivial or reach.trivial_splits > 0.5,
         tuple(each.name for each in reach.fallback),
         tuple(aims.names(reach.fallback)),
+        tuple(each.name for each in lacking),
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import DownloadError
 
 
 @dataclass
@@ -63,9 +63,12 @@ def download(name: str, commit: str | None, small: Sequence[str], large: Sequenc
         except (
             Exception
         ) as error:  # The hub client passes on its HTTP library's errors as they are.
-            cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+            cause = (
+                str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+                or type(error).__name__
+            )
             check = ". Check" if commit else ", and no folder has that name. Check the name and"
-            raise CpvizError(
+            raise DownloadError(
                 f"Cannot download the model {name}{check} the connection, or give a folder that "
                 f"holds the model. The hub said: {cause}."
             ) from error

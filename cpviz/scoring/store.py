@@ -8,10 +8,10 @@ from cpviz.core.errors import CpvizError, quoted
 from cpviz.core.storage import cache_dir
 from cpviz.core.store import Store, cache_key
 
-__all__ = ["Store", "cache_key", "store"]
+__all__ = ["SHARES", "Store", "cache_key", "store"]
 
 _DEFAULT_GB = 6.0
-_SHARES = {"signatures": 0.07, "records": 0.38, "predictions": 0.55}
+SHARES = {"signatures": 0.07, "records": 0.38, "predictions": 0.55}
 
 
 def store(kind: str) -> Store:
@@ -27,4 +27,4 @@ def _open_store(folder: Path, kind: str, setting: str | None) -> Store:
         gigabytes = -1
     if not gigabytes >= 0:
         raise CpvizError(f"CPVIZ_CACHE_GB must be a number, such as 6; got {quoted(setting)}.")
-    return Store(folder / kind, gigabytes * 1e9 * _SHARES[kind])
+    return Store(folder / kind, gigabytes * 1e9 * SHARES[kind])

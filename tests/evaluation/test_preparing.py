@@ -45,5 +45,16 @@ def test_it_estimates_resumes_and_leaves_no_pass_for_later(experiment, model_run
 
 def test_it_refuses_work_that_the_cache_would_drop(experiment, model_runs, monkeypatch):
     monkeypatch.setenv("CPVIZ_CACHE_GB", "0.0005")
-    with pytest.raises(CpvizError, match="times the cache"):
+    with pytest.raises(CpvizError, match="set CPVIZ_CACHE_GB to 1"):
         Preparation.of([experiment]).estimate()
+
+
+def test_a_damaged_picture_is_named_and_not_counted(experiment, tmp_path):
+    pictures = sorted((tmp_path / "data").rglob("image_2/*"))
+    pictures[0].write_bytes(b"damaged")
+    preparation = Preparation.of([experiment])
+    assert (len(preparation), pictures[0].name in preparation.unreadable[0]) == (15, True)
+    for each in pictures:
+        each.write_bytes(b"damaged")
+    with pytest.raises(CpvizError, match="No frame can be read"):
+        Preparation.of([experiment])

@@ -117,7 +117,7 @@ def test_a_frame_that_calibrated_is_not_said_to_while_it_is_unfamiliar(pixels):
     foggy = replace(own, shot=replace(own.shot, weather=Weather("fog", 5)))
     vars(foggy)["alarm"] = True
     readout = frame_readout(foggy)
-    assert readout["detail"] == "sets · this frame is unfamiliar"
+    assert readout["detail"] == "this frame is unfamiliar"
     assert readout["promises"][-1]["standing"] is Standing.NO_GUARANTEE
 
 

@@ -22,6 +22,7 @@ from cpviz.scoring import prepared
 from cpviz.scoring.records import Record
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.weather import Weather
+from tests.cli.conftest import run  # noqa: F401
 from tests.models.real import real_folder
 
 TASKS = (Task.SEGMENTATION, Task.DETECTION)
@@ -61,7 +62,7 @@ def test_the_opening_frame_holds_a_guarantee_without_weights(task, offline):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_shipped_grid_is_what_its_records_give(task, offline):
-    [experiment] = dashboard_experiments("generated", task, limit=80)
+    [experiment] = dashboard_experiments("generated", task)
     grid = WeatherGrid(experiment)
     assert not grid.missing(OPENING_ALPHA)
     alone = evaluate(replace(grid.variants[Shift.WQLCP], weather=FOG)).at(OPENING_ALPHA)
@@ -100,3 +101,9 @@ def test_rescoring_a_sample_agrees(task):
             each.prediction.probabilities.argmax(0) for each in (fresh[0], scorer.scored(shots[0]))
         ]
         assert (tops[0] == tops[1]).float().mean() > 0.97
+
+
+def test_a_report_in_weather_needs_no_weights(offline, run, tmp_path):  # noqa: F811
+    options = ("--task", "segmentation", "--weather", "fog:5", "--no-tour", "--limit", 36)
+    assert run("report", "generated", *options, "--out", tmp_path / "r.html").startswith("Wrote")
+    assert ("generated-034" in (tmp_path / "r.html").read_text(), offline) == (True, [])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cpviz.analysis.preparing import Estimate, Preparation
+from cpviz.core.choices import MODE_TITLES
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.state.background import start, watch
@@ -17,8 +18,9 @@ def offer_preparing(choices: Choices) -> None:
         return
     heading(
         "Prepare for a demo",
-        "Scores every weather in the chosen mode, and every mode in clear weather, so that no "
-        "click waits for a model. “Frames to score” in the sidebar shortens it.",
+        f"Scores {' and '.join(choices.tasks)} in every weather ({MODE_TITLES[choices.mode]} mode), "
+        "and in every mode in clear weather, so that those clicks wait for no model. “Frames to "
+        "score” shortens it; the Tour needs about 100.",
     )
     experiments = tuple(map(replace(choices, weather=None, shift=None).experiment, choices.tasks))
     timing, scoring = OnClick("estimate", experiments), OnClick("prepare", experiments)
@@ -47,6 +49,6 @@ def offer_preparing(choices: Choices) -> None:
     run = start("prepare", "Preparing", ("prepare", experiments), work, lasting=True)
     watch([run])
     if run.job.value is None:
-        caption(f"At the start, {estimate} Keep this page open.")
+        caption("Keep this page open.")
     else:
         notice(" ".join([f"Prepared {len(preparation):,} pictures.", *run.job.value[:10]]))

@@ -124,7 +124,7 @@ def _curve(applied: Applied, alpha: float) -> None:
     result = evaluation.at(alpha)
     frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
     found = f"{_in_words(result)} {result.gap()}".strip()
-    finding(frames + f", over {result.splits} splits" * (result.splits > 1), found)
+    finding(frames + f", as means of {result.splits} splits" * (result.splits > 1), found)
     curves = {f"{evaluation.scored} frames scored": evaluation.curve}
     show_chart(risk_coverage_chart(curves, result, current_theme()), f"Risk–coverage of {task}")
     _notes(result.notes())

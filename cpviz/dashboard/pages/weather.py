@@ -74,7 +74,9 @@ def show_weather(choices: Choices) -> None:
     if fixed := choices.source(task).fixed:
         empty_state("Simulated weather is off", fixed)
         return
-    plain = replace(choices, weather=None, shift=None, confidence=None, limit=limit)
+    # The demo's clear frames all calibrate, as on the other pages.
+    own = None if limit == choices.dataset.costly_frames and not choices.limit else limit
+    plain = replace(choices, weather=None, shift=None, confidence=None, limit=own)
     grid = _grid(experiment := plain.experiment(task))
     if experiment.rule.published:
         caption("A paper's rule takes no shift method, so this page uses prediction sets.")
@@ -138,7 +140,7 @@ def _choose_kinds(choices: Choices) -> tuple[Sequence[str], str]:
 
 
 def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
-    alpha, theme = choices.alpha, current_theme()
+    alpha, theme, adaptive = choices.alpha, current_theme(), grid.variants[Shift.ADAPTIVE]
     clear = next(iter(grid.cells[None].results.values()))
     results = [each for shift in grid.variants for each in grid.results(shift, alpha).values()]
     cost = METRICS[clear.experiment.rule.cost].label.lower()
@@ -199,11 +201,12 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
         csv_button(lambda: signals, "shift signals")
     else:
         empty_state("Nothing to show yet", "This appears as the grid fills in.")
+    thrift = [f"{each} Adaptive calibrates on half of those." for each in adaptive.thrift()]
     caption(
         f"Calibrated on {clear.n_calibration} frames and tested on {clear.n_test} others, averaged "
         f"over {clear.splits} random splits. Rule: {clear.experiment.rule.title}. Adaptive "
         "also calibrates on simulated weather, but never on drawings or noise; no method is "
-        "told which is on. " + " ".join(clear.notes())
+        "told which is on. " + " ".join([*clear.notes(), *thrift])
     )
 
 

@@ -81,7 +81,11 @@ def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LI
     elif "coverage_people" in names:
         names.pop("coverage_dynamic", None)
     targets = [1 - result.alpha for result in results]
-    hollow = ["" if result.promise.holds else "-open" for result in results]
+
+    def hollow(name: str) -> list[str]:
+        group, promises = name.removeprefix("coverage_"), (each.promise for each in results)
+        return ["" if each.holds and group not in each.uncovered else "-open" for each in promises]
+
     diagonal = {
         "x": [min(targets), 1],
         "y": [min(targets), 1],
@@ -97,7 +101,7 @@ def promised_against_measured_chart(results: Sequence[Result], theme: Theme = LI
             "name": label,
             "mode": "lines+markers",
             "line": {"color": theme.series[index], "width": 2},
-            "marker": {"size": 9, "symbol": [SYMBOLS[index] + each for each in hollow]},
+            "marker": {"size": 9, "symbol": [SYMBOLS[index] + each for each in hollow(name)]},
             "text": [str(result.promise.standing) for result in results],
             "hovertemplate": "Asked for %{x}, measured %{y}<br>%{text}",
         }

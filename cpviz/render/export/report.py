@@ -24,7 +24,7 @@ from cpviz.analysis.switches import (
 from cpviz.analysis.tour import Tour, tour_steps
 from cpviz.analysis.weather_grid import CELLS
 from cpviz.core.choices import DEFAULT_METHOD
-from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.errors import CpvizError, DownloadError, FrameError
 from cpviz.core.progress import Progress, no_progress
 from cpviz.core.storage import write_atomically
 from cpviz.data.dataset import Dataset, Entry
@@ -146,6 +146,9 @@ class Report:
         labelled = [each for each in settings if each.data.labelled(each.task)]
         stand_ins = [replace(each, data=self._contents.scenes, limit=None) for each in settings]
         scores = self._contents.tour and any(each.calibrate_on is None for each in labelled)
+        if scores and not any(each.measured for each in self._opening):
+            self.remarks.append("The Tour is left out, as these frames are too few to calibrate.")
+            return Tour(())
         try:
             experiments = [each.experiment() for each in labelled or stand_ins]
             if scores or has_scored_tour(experiments):
@@ -209,6 +212,8 @@ class Report:
                     drawn += 1
                 except CpvizError as error:
                     remark = "Its frame, model or calibration is no longer as it was noted."
+                    if isinstance(error, DownloadError):
+                        remark = "Its model could not be downloaded."
                     self.remarks.append(f"The bookmark on {bookmark.entry.name}: {error}")
             rows.append((name, self._views.by_name.get(name), bookmark.note, remark))
             self._progress("Drawing bookmarks", number, len(bookmarks))

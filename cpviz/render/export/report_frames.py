@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cpviz.analysis.switches import Position
 from cpviz.analysis.tour import Tour
+from cpviz.data.scenes.datasets import OPENING_SCENE
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.setting import Settled
 from cpviz.scoring.scorer import Shot
@@ -40,7 +41,8 @@ def opening_frames(
     """The first is for the switches, whose positions have the most predictions of it."""
     data, weather = parts[0].setting.data, parts[0].setting.weather
     measured = [each.measured for each in parts if each.measured]
-    places = sorted({len(data) * each // _SPREAD_FRAMES for each in range(_SPREAD_FRAMES)})
+    count = min(len(data), parts[0].setting.limit or len(data))
+    places = sorted({count * each // _SPREAD_FRAMES for each in range(_SPREAD_FRAMES)})
     spread = [Pick(Shot(data.entries[at], weather), f"Frame {at + 1}") for at in places]
     picks = telling_frames(measured, alpha) or spread
     toured = [
@@ -49,8 +51,12 @@ def opening_frames(
         for side in step.sides
         if side.evaluation.experiment.data is data
     ]
+    showcase = data.entries[:count][OPENING_SCENE:][:1] if data.costly_frames else ()
     first = max(
-        (*toured, picks[0], spread[0]),
+        (*toured, picks[0], spread[0], *(Pick(Shot(x, weather), "A scene") for x in showcase)),
         key=lambda pick: sum(each.predictions_of(pick.shot.entry) for each in positions),
     )
-    return [first, *(each for each in picks if each.shot.entry != first.shot.entry)]
+    # Prepared results make a report without the weights, and further pictures are not worth them.
+    others = (x for x in picks if not any(each.scorer.needs_download(x.shot) for each in parts))
+    fetches = any(each.scorer.needs_download(first.shot) for each in parts)
+    return [first, *(x for x in (picks if fetches else others) if x.shot.entry != first.shot.entry)]

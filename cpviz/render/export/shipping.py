@@ -47,7 +47,7 @@ def ship_prepared(experiments: Sequence[Experiment], progress: Progress) -> Path
             maps[scorer.prepared_key(shot)] = slim_map(prediction)
     grids = {}
     for each in experiments:
-        grid = WeatherGrid(replace(each, limit=data.costly_frames))
+        grid = WeatherGrid(each)
         grid.fill(list(dict.fromkeys((OPENING_ALPHA, *USUAL_ALPHAS))), progress)
         grids[grid_key(grid.variants[Shift.NONE])] = cells_as_json(grid.cells)
     prepared.write_prepared(groups, signatures, maps, grids)
@@ -82,12 +82,12 @@ def _slim(scorer: Scorer, shots: Sequence[Shot]) -> bytes:
 def _showcase(experiments: Sequence[Experiment], shots: Shots) -> Iterator[tuple[Scorer, Shot]]:
     """Boxes ship for every picture, so these are the segmenter's."""
     evaluations, entries = [evaluate(each) for each in experiments], experiments[0].data.entries
-    sides = [side.shot for step in plan_tour(experiments).steps for side in step.sides]
+    tours = (plan_tour(experiments), plan_tour(experiments[:1]))
+    sides = [side.shot for tour in tours for step in tour.steps for side in step.sides]
     everywhere = {entries[OPENING_SCENE], *(shot.entry for shot in sides[:1])}
     near = entries[max(OPENING_SCENE - _NEIGHBOURS, 0) : OPENING_SCENE + _NEIGHBOURS + 1]
     plainly = {*sides, *map(Shot, (entries[0], *near))}
-    for alpha in (OPENING_ALPHA, 0.1):
-        plainly |= {pick.shot for pick in telling_frames(evaluations, alpha)}
+    plainly |= {pick.shot for pick in telling_frames(evaluations, OPENING_ALPHA)}
     for each in evaluations:
         if each.experiment.task is Task.SEGMENTATION:
             hunt = (each.sample.scorers[0], each.experiment.data, None, None, each.calibration)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cpviz.conformal.metrics import METRICS
-from cpviz.core.choices import Task
+from cpviz.core.choices import DEFAULT_METHOD, Task
 from cpviz.evaluation.calibration import Role
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.inspection import Inspection
@@ -45,7 +45,11 @@ def frame_readout(scored: Scored, abstained: Tensor | None = None) -> dict[str, 
         for name in columns_of(task)
         if name in measured
     ]
-    details = [scored.calibration.method, *["the model was fitted on this frame"] * scored.fitted]
+    calibration, weather = scored.calibration, scored.shot.weather
+    details = [calibration.method] * (calibration.method != DEFAULT_METHOD)
+    if weather and calibration.origin.weather == str(weather):
+        details.append("calibrated in this weather")
+    details += ["the model was fitted on this frame"] * scored.fitted
     # Weather can make even a frame that calibrated unfamiliar.
     if scored.alarm:
         details.append("this frame is unfamiliar")

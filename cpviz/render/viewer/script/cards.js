@@ -75,7 +75,7 @@ function makeCard(readout, measured, caption, theme) {
   updates.push((stop) => {
     const promise = readout.promises[stop];
     const broken = Boolean(measured?.broken[stop]);
-    setText(badge, promise.standing);
+    setText(badge, broken ? "Target missed" : promise.standing);
     setText(headline, promise.headline);
     setText(exact, promise.text);
     setText(gap, measured?.gaps[stop] || readout.gaps[stop]);

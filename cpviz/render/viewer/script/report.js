@@ -143,13 +143,16 @@ for (const button of all("[data-view], [data-switch], #next")) {
     if (button.matches(".thumbnail")) byId("viewer").scrollIntoView({ block: "nearest" });
   });
 }
-addEventListener("keydown", (event) => {
+function walkTour(event) {
   const modified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
   if (modified || event.defaultPrevented || !isStep(askedName) || !(event.key in TOUR_KEYS)) return;
-  if (event.composedPath()[0].matches?.("input")) return;
+  // A slider keeps its arrows, but never a clicker's keys.
+  if (event.key.startsWith("Arrow") && event.composedPath()[0].matches?.("input, canvas")) return;
   event.preventDefault();
+  event.stopPropagation();
   stepThrough(all(".steps [data-view]"), TOUR_KEYS[event.key]);
-});
+}
+addEventListener("keydown", walkTour, { capture: true });
 addEventListener("hashchange", followFragment);
 prefersDark.addEventListener("change", applyTheme);
 applyTheme();
