@@ -77,7 +77,7 @@ def asked(request, street, tiny_models, run, tmp_path):
 
 def opening_figures(report):
     """The words that the report shows at the α it opens on."""
-    [block] = re.findall(r'<div data-alpha="[\d.]+">(.*?)</p>', report, re.DOTALL)
+    [block] = re.findall(r'<div data-alpha="[\d.]+">(.*?)</details>', report, re.DOTALL)
     return html.unescape(re.sub("<[^>]+>", " ", block))
 
 
@@ -208,4 +208,4 @@ def test_nor_does_the_report(asked):
 def test_nor_does_the_tour():
     for step in (2, 3, 4):
         app = settle(open_page("tour", step=step, limit=10, task="segmentation"))
-        assert "no success" in shown_text(app, "finding") and "is met" not in shown_text(app)
+        assert "Add frames" in shown_text(app, "finding") and "is met" not in shown_text(app)

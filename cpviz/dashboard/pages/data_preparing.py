@@ -18,7 +18,7 @@ def offer_preparing(choices: Choices) -> None:
         return
     heading(
         "Prepare for a demo",
-        f"Scores {' and '.join(choices.tasks)} in every weather ({MODE_TITLES[choices.mode]} mode), "
+        f"Scores {' and '.join(choices.tasks)} in every weather ({MODE_TITLES[choices.mode]}), "
         "and in every mode in clear weather, so that those clicks wait for no model. “Frames to "
         "score” shortens it; the Tour needs about 100.",
     )
