@@ -146,7 +146,8 @@ def evaluate_together(
     """
     if len({each.chosen_shift for each in experiments}) > 1:
         experiments = [replace(each, shift=Shift.NONE) for each in experiments]
-    if any(each.source.identity.mode is not Mode.VANILLA for each in experiments):
+    slow = any(each.source.identity.mode is not Mode.VANILLA for each in experiments)
+    if slow and not experiments[0].test_data:
         limit = experiments[0].limit or experiments[0].data.costly_frames
         experiments = [replace(each, limit=limit) for each in experiments]
     names = names or _names(experiments)

@@ -181,3 +181,17 @@ def test_a_site_replaces_only_its_own_files(make, tmp_path):
         (site / "index.html").write_text(content, encoding="utf-8")
         assert "so it is kept" in make(out=site)
         assert (site / "index.html").read_text(encoding="utf-8") == content
+
+
+def test_no_frame_beyond_the_limit_is_pictured(make):
+    written = make("--limit", 2, "--no-tour")
+    assert {written.frame(name)["name"] for name in written.views} <= {
+        each.name for each in DATA.entries[:2]
+    }
+
+
+def test_a_recording_that_shares_a_picture_with_the_calibration_gets_no_guarantee(pixels):
+    own = pixels.inspect(pixels.evaluation.experiment.data.entries[0])
+    filmed = replace(own.shot.entry, sequence="clip", labelled=frozenset())
+    assert own.promise(0.3).holds
+    assert not replace(own, shot=Shot(filmed)).promise(0.3).holds

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from cpviz.analysis.preparing import Preparation
+from cpviz.analysis.sides import evaluate_together
 from cpviz.analysis.weather_grid import CELLS, WeatherGrid
 from cpviz.api.preparing import dashboard_experiments
 from cpviz.conformal.curves import risk_curve
@@ -107,3 +108,9 @@ def test_a_report_in_weather_needs_no_weights(offline, run, tmp_path):  # noqa: 
     options = ("--task", "segmentation", "--weather", "fog:5", "--no-tour", "--limit", 36)
     assert run("report", "generated", *options, "--out", tmp_path / "r.html").startswith("Wrote")
     assert ("generated-034" in (tmp_path / "r.html").read_text(), offline) == (True, [])
+
+
+def test_modes_are_compared_on_the_frames_that_ship(offline):
+    [plain] = dashboard_experiments("generated", Task.DETECTION)
+    sides = evaluate_together([plain, replace(plain, source=plain.source.in_mode(Mode.TTA))])
+    assert [each.evaluation.scored for each in sides] == [80, 80]

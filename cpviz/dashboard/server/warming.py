@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 
 from cpviz.core.choices import DEFAULT_MODELS
 from cpviz.core.errors import CpvizError
@@ -27,6 +28,8 @@ def warm_up() -> None:
             for task, model in models.items():
                 experiment = Setting(scenes, task, model).experiment()
                 JOBS.ensure("server", task, experiment, partial(grow, experiment)).wait()
+            for page in ("failures", "tour", "weather"):
+                import_module(f"cpviz.dashboard.pages.{page}")
             # The demo's clicks need no model, and loading one would slow them.
             return
         task, model = next(iter(models.items()))

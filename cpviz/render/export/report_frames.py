@@ -40,8 +40,10 @@ def opening_frames(
 ) -> list[Pick]:
     """The first is for the switches, whose positions have the most predictions of it."""
     data, weather = parts[0].setting.data, parts[0].setting.weather
-    measured = [each.measured for each in parts if each.measured]
-    count = min(len(data), parts[0].setting.limit or len(data))
+    # Frames beyond the limit may have calibrated, but are not to be published.
+    limit = parts[0].setting.limit
+    measured = [at for each in parts if (at := each.measured) and at.experiment.limit == limit]
+    count = min(len(data), limit or len(data))
     places = sorted({count * each // _SPREAD_FRAMES for each in range(_SPREAD_FRAMES)})
     spread = [Pick(Shot(data.entries[at], weather), f"Frame {at + 1}") for at in places]
     picks = telling_frames(measured, alpha) or spread
