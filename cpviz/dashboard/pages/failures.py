@@ -66,7 +66,7 @@ def show_failures(choices: Choices) -> None:
         watch(calibrating, stale=applied.is_stale)
         return empty_state("No thresholds yet", f"Failures are judged by them. {applied.origin}")
     run = _start_hunt(choices, applied.scorer, calibration)
-    run.job.wait(patience(applied.evaluation and applied.evaluation.experiment))
+    run.job.wait(patience(applied.evaluation.experiment if applied.evaluation else None))
     failures = run.job.value
 
     def stale() -> bool:

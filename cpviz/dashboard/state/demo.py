@@ -45,7 +45,7 @@ def one_click_from(setting: Setting) -> Iterator[Setting]:
     now = setting.weather
     severity = now.severity if now else DEFAULT_SEVERITY
     near = (each for each in SEVERITIES if abs(each - severity) == 1)
-    weathers = [Weather(now.kind, each) for each in near] if now else []
+    weathers: list[Weather | None] = [Weather(now.kind, each) for each in near] if now else []
     weathers += [None, *(Weather(kind, severity) for kind in KINDS)]
     yield from (replace(setting, weather=each) for each in weathers if each != now)
     yield from (replace(setting, mode=each) for each in Mode if each is not setting.mode)
