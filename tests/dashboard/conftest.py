@@ -8,6 +8,7 @@ from cpviz.dashboard.pages import inspect as inspect_page
 from cpviz.dashboard.pages import weather as weather_page
 from cpviz.dashboard.server.jobs import JOBS
 from cpviz.dashboard.state import background, staging
+from cpviz.evaluation import selection
 from cpviz.render.charts import weather as weather_charts
 from cpviz.weather import Weather
 from tests.browser import chromium, page  # noqa: F401
@@ -29,12 +30,15 @@ def street(tmp_path_factory):
 
 
 @pytest.fixture
-def listed(tiny_models, street, monkeypatch, tmp_path):
+def listed(tiny_models, street, monkeypatch, tmp_path, request):
     """For `harness.open_page`: the tiny models and the street are the defaults, in a new home."""
     monkeypatch.setenv("CPVIZ_MODELS", os.pathsep.join(map(str, tiny_models)))
     monkeypatch.setenv("CPVIZ_DATA", str(street))
     monkeypatch.setenv("CPVIZ_HOME", str(tmp_path / "home"))
     monkeypatch.setattr(staging, "_DRAWING_SECONDS", 0)
+    # Frames that other tests left in the shared cache would stand in for a small limit.
+    if not {"model_runs", "shipped"} & {*request.fixturenames}:
+        monkeypatch.setattr(selection, "_most_scored", lambda experiment: experiment)
     yield
     # What is still scored ahead would count towards the next test.
     JOBS._claims.clear()
@@ -78,7 +82,8 @@ def gate(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def server(tiny_models, street):
+def server(tiny_models, street, tmp_path_factory):
     """With the same defaults. Open `server.url("weather", mode="tta")` in `page`."""
-    with serving([street], tiny_models) as running:
+    cache = str(tmp_path_factory.mktemp("served"))
+    with serving([street], tiny_models, CPVIZ_CACHE=cache) as running:
         yield running

@@ -95,6 +95,8 @@ def test_a_bar_saves_for_paper_and_leads_to_a_zoomed_object(server, page):
     page.locator(".st-key-coverage-by-class .barlayer .point").first.click(force=True)
     expect(page).to_have_url(re.compile("view=missed&class=car"))
     expect(page.get_by_text("car: badly placed").first).to_be_visible()
+    # The first cards hold objects too tall to zoom on, and the others come a moment later.
+    await_idle(page)
     page.get_by_role("link", name="Inspect").last.click()
     expect(page.locator(".stage.zoomed .focus")).to_be_in_viewport()
 
