@@ -33,7 +33,7 @@ _STEPS_A_DEVIATION = 2
 """Of embeddings. Rounding adds 2% to their variance."""
 _STEPS_A_PIXEL = 2
 _MAP_QUALITY = 86
-"""Changes the top class of about 0.3% of pixels."""
+"""Changes the top class of under 1% of pixels."""
 
 
 def slim_records(record: Record, probe_stride: int) -> bytes:
