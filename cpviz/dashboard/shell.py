@@ -23,6 +23,7 @@ from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.core.storage import ASSETS
 from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.server.internals import let_media_linger
 from cpviz.dashboard.server.upload_gate import guard_uploads
 from cpviz.dashboard.server.visitor import leave_cookie
 from cpviz.dashboard.state import address, datasets
@@ -70,6 +71,7 @@ def page(name: str, without: Collection[str] = ()) -> Iterator[Choices]:
     """Set up one of PAGES. `without` hides the controls "task", "weather", "mode" or "alpha"."""
     st.set_page_config(f"{PAGES[name]} · cpviz", _ICON, "wide", 290)
     guard_uploads(page_takes_files=name in ("data", "requirements"))
+    let_media_linger()
     address.follow_browser(name)
     _open_on_the_demo()
     st.html(_STYLES / "shell.css")

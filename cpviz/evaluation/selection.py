@@ -143,7 +143,9 @@ def shipped_calibration(
 ) -> Calibration | None:
     """The one for exactly this model, classes and mode. Without `shift`, an adaptive one."""
     for each in (Shift.ADAPTIVE, Shift.NONE) if shift is None else (shift,):
-        if (path := shipped_path(scorer.task, scorer.identity.mode, each)).exists():
+        usual = shipped_path(scorer.task, scorer.identity.mode, each)
+        # Those for other prompts have longer names, and are read last.
+        for path in sorted(usual.parent.glob(f"{usual.stem}*.cpviz"), reverse=True):
             shipped = _load(path)
             if method in shipped.by_method and not shipped.differences(scorer):
                 return shipped.using(method)

@@ -92,6 +92,7 @@ def test_too_few_frames_do_not_replace_a_calibration_that_works(shipped, monkeyp
         text = shown_text(settle(open_page(limit=10, **PIXELS)))
     assert "cannot certify α = 0.1, so they do not decide what is drawn. This is the ship" in text
     assert standing(drawn) is Standing.BORROWED and not drawn["scene"].evaluations
+    assert "The calibration that is not drawn. Measured on 5 frames" in text
 
     settle(open_page(**PIXELS))
     text = shown_text(settle(open_page(limit=10, **PIXELS)))

@@ -123,6 +123,8 @@ def _curve(applied: Applied, alpha: float) -> None:
         return
     result = evaluation.at(alpha)
     frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
+    if applied.passed_over:
+        frames = f"The calibration that is not drawn. {frames}"
     found = f"{_in_words(result)} {result.gap()}".strip()
     finding(frames + f", as means of {result.splits} splits" * (result.splits > 1), found)
     curves = {f"{evaluation.scored} frames scored": evaluation.curve}

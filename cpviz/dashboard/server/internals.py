@@ -1,5 +1,6 @@
 """Everything that reaches past Streamlit's public interface. Check it at each upgrade."""
 
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.resources import files
@@ -9,7 +10,11 @@ from starlette.responses import HTMLResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Scope
 from streamlit import config, net_util, runtime
+from streamlit.runtime.media_file_manager import MediaFileManager
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+_LINGER_SECONDS = 30
+_LINGER_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -86,12 +91,36 @@ def end_if_disconnected(session: str) -> bool:
 
 def serve_bytes(content: bytes, name: str) -> str:
     """An address, relative to the page, that lasts while the page asks for it."""
-    # Streamlit tells large files apart by their names and a sample of their bytes. It keeps a
-    # download for one more run, which covers a request that is already on its way.
+    # Streamlit tells large files apart by their names and a sample of their bytes.
     address = runtime.get_instance().media_file_mgr.add(
         content, "application/octet-stream", name, name, is_for_static_download=True
     )
     return address.removeprefix("/")
+
+
+def let_media_linger() -> None:
+    """Streamlit drops a picture at the next run, when a busy browser may not yet have asked."""
+    if runtime.exists():
+        manager = runtime.get_instance().media_file_mgr
+        vars(manager).setdefault("_get_inactive_file_ids", _Expired(manager))
+
+
+class _Expired:
+    """Of the files that no page shows, those that nobody can still be waiting for."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+        self._unused_since: dict[str, float] = {}
+
+    def __call__(self) -> set[str]:
+        now, unused = time.monotonic(), MediaFileManager._get_inactive_file_ids(self._manager)
+        since = self._unused_since = {file: self._unused_since.get(file, now) for file in unused}
+        room = _LINGER_BYTES
+        for file in sorted(since, key=since.__getitem__, reverse=True):
+            room -= self._manager._storage.get_file(file).content_size
+            if room >= 0 and now - since[file] < _LINGER_SECONDS:
+                unused.remove(file)
+        return unused
 
 
 def skip_address_lookups() -> None:

@@ -88,7 +88,7 @@ def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
                 borrowed = replace(selection, experiment=lent, remarks=tuple(remarks))
                 return apply_selection(borrowed, f"{slot}-borrowed")
         elif calibration:
-            origin += " It stands in until these frames are scored."
+            origin += " It stands in until these frames have calibrated."
         else:
             origin = f"Calibrating on {name}."
     return Applied(scorer, calibration, " ".join([*remarks, origin]).strip(), run, evaluation)
