@@ -121,7 +121,8 @@ def test_a_video_is_h264_with_even_sides_and_its_index_first(tmp_path):
     )
     with av.open(str(path)) as container:
         [stream] = container.streams.video
-        assert (stream.codec.name, stream.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 10)
+        codec = stream.cctx
+        assert (codec.name, codec.pix_fmt, stream.average_rate) == ("h264", "yuv420p", 10)
         frames = [each.to_ndarray(format="rgb24") for each in container.decode(stream)]
     assert {each.shape for each in frames} == {(376, 1242, 3)}
     assert [each.mean() for each in frames] == pytest.approx(shades, abs=3)
