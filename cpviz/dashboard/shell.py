@@ -144,7 +144,7 @@ def _navigation(current: str) -> None:
         for number, (step, names) in enumerate(_STEPS.items()):
             with st.container(key=f"step-{number}", horizontal=True, width="content", gap=None):
                 st.html(f'<span class="cp-step">{step}</span>', width="content")
-                for name in filter(PAGES.get, names):
+                for name in names:
                     here = name == current
                     with st.container(key="here", width="content") if here else nullcontext():
                         link(name, PAGES[name])

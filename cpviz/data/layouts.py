@@ -51,13 +51,13 @@ def open_dataset(
     return replace(placed(dataset, alias, alias), name=name)
 
 
-def open_pictures(path: Path | str, *, allowed: Allowed | None = None) -> Dataset:
+def open_pictures(path: Path | str) -> Dataset:
     """As `open_dataset`, for what needs no labels: none is read, and none raises a question.
 
     >>> len(open_pictures("generated-drive"))
     40
     """
-    return _open(path, read_unlabelled, allowed)
+    return _open(path, read_unlabelled, None)
 
 
 def _open(path: Path | str, read: Callable[[Path], Dataset], allowed: Allowed | None) -> Dataset:

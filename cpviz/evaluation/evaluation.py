@@ -56,7 +56,8 @@ class Evaluation:
         usable = np.array(sides.any(2).all(0))
         usable[0] |= not usable.any()
         self._calibrates, self._tests = sides[:, usable]
-        self._scored_frames = np.flatnonzero(scored)
+        self.frames = np.flatnonzero(scored)
+        """The scored frames' numbers in the sample, in the order of `batches`."""
 
     @property
     def has_results(self) -> bool:
@@ -65,12 +66,7 @@ class Evaluation:
     @property
     def scored(self) -> int:
         """How many frames are scored in the test weather."""
-        return len(self._scored_frames)
-
-    @property
-    def frames(self) -> np.ndarray:
-        """Their numbers in the sample, in the order of `batches`."""
-        return self._scored_frames
+        return len(self.frames)
 
     @cached_property
     def rule(self) -> Rule:
@@ -87,7 +83,7 @@ class Evaluation:
     @cached_property
     def batches(self) -> Batches:
         """The records of the frames that are scored in the test weather."""
-        shots = [(frame, self.experiment.weather) for frame in self._scored_frames.tolist()]
+        shots = [(frame, self.experiment.weather) for frame in self.frames.tolist()]
         return self._records.batches(shots, self._device)
 
     @cached_property
@@ -189,7 +185,7 @@ class Evaluation:
         shares = self._measure(self._thresholds.first, [alpha], self._tests[:1]).by_frame[0]
         judged = shares.isfinite().nonzero()[:, 0]
         rows = judged[shares[judged].argsort(stable=True)].tolist()
-        return [(self.sample.entries[self._scored_frames[at]], float(shares[at])) for at in rows]
+        return [(self.sample.entries[self.frames[at]], float(shares[at])) for at in rows]
 
     @cached_property
     def ceiling(self) -> float | None:
@@ -202,7 +198,7 @@ class Evaluation:
                 torch.full(shape, LOOSEST, device=self._device)
             )
             shares.append(reading.metrics["coverage"].values()[0].cpu())
-        tested = torch.cat(shares)[torch.as_tensor(self._tests.any(0)[self._scored_frames])]
+        tested = torch.cat(shares)[torch.as_tensor(self._tests.any(0)[self.frames])]
         return float(tested.nanmean()) if tested.isfinite().any() else None
 
     def _result(self, alpha: float, measured: Measurement, index: int) -> Result:
@@ -232,7 +228,7 @@ class Evaluation:
         tests: np.ndarray,
         amend: Amend | None = None,
     ) -> Measurement:
-        frames = self._scored_frames
+        frames = self.frames
         blocks = np.unique(self.sample.blocks[frames], return_inverse=True)[1]
         own = (self._on_device(tests[:, frames]), self._on_device(blocks))
         summaries = (batch.summary for batch in self.batches)
@@ -295,7 +291,7 @@ class Evaluation:
         )
         tests = []
         if self.has_results and (method.uses_vae or method.uses_embedding):
-            masks = self._on_device(self._tests[:, self._scored_frames])
+            masks = self._on_device(self._tests[:, self.frames])
             tests = [self._test_signals[mask] for mask in masks]
         splits = self._by_copy(self._calibrates)
         return calibrate(rule, evidence, self._shift, self.experiment.confidence, splits, tests)
@@ -315,6 +311,6 @@ class Evaluation:
         """Over the first split's test frames."""
         if self._alarm is None:
             return None
-        rows = np.flatnonzero(self._tests[0, self._scored_frames])
+        rows = np.flatnonzero(self._tests[0, self.frames])
         rows = rows[:: -(-len(rows) // _FRAMES_FOR_ALARM_RATE)].tolist()
         return float(self._alarm.fires(*self.batches.embeddings_and_edges(rows)).float().mean())

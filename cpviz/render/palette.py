@@ -104,10 +104,6 @@ _SPARE = (
 )  # fmt: skip
 
 
-def theme(dark: bool) -> Theme:
-    return DARK if dark else LIGHT
-
-
 def class_colours(classes: Sequence[str]) -> list[str]:
     """A street class has one colour in every model and task; others take the colours left over.
 

@@ -10,7 +10,7 @@ from cpviz.conformal.rules.pixel_rule import PixelRule
 from cpviz.conformal.rules.pixel_sets import Aps, ClassSets, Naive, Raps, Sets
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.pixels import read_tally, summarise_pixels
-from cpviz.conformal.summaries.scores import Score, class_levels, top_and_entropy
+from cpviz.conformal.summaries.scores import Score, class_levels, pixel_entropy, top_class
 from cpviz.conformal.summaries.summary import Summary
 from tests.conformal.simulated import (
     evidence_of,
@@ -106,7 +106,7 @@ def test_the_confusion_table_counts_wrong_pixels():
 
 def test_ties_go_to_the_first_class_as_in_argmax():
     probabilities = torch.tensor([[[0.2, 0.5], [0.4, 0.5], [0.4, 0.0]]])
-    top, entropy = top_and_entropy(probabilities)
+    top, entropy = top_class(probabilities), pixel_entropy(probabilities)
     assert top.tolist() == [[1, 0]]
     assert float(entropy[0, 1]) == pytest.approx(np.log(2))
 

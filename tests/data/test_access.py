@@ -7,7 +7,7 @@ import pytest
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
-from cpviz.data.layouts import open_dataset, open_pictures
+from cpviz.data.layouts import open_dataset
 from tests.data.samples import named_boxes, png_bytes, save, save_all, zip_bytes
 from tests.data.test_box_formats import CAR, YOLO_ROW, coco
 from tests.data.test_tool_exports import names
@@ -27,10 +27,9 @@ def two_folders(tmp_path):
     return save_all(tmp_path, pictures | {"annotations/all.json": json.dumps(document)})
 
 
-@pytest.mark.parametrize("open_", [open_dataset, open_pictures])
 @pytest.mark.parametrize("opened", ["images/public", "."])
-def test_a_shared_folder_does_not_show_its_neighbours(two_folders, open_, opened):
-    dataset = open_(two_folders / opened, allowed=within(two_folders / "images/public"))
+def test_a_shared_folder_does_not_show_its_neighbours(two_folders, opened):
+    dataset = open_dataset(two_folders / opened, allowed=within(two_folders / "images/public"))
     assert (len(dataset), dataset.labelled(Task.DETECTION)) == (1, ())
     assert not any(word in pickle.dumps(dataset) for word in (b"secret", b"/private/", b"all.json"))
 

@@ -19,7 +19,7 @@ from cpviz.conformal.rules.pixel_rule import (
 from cpviz.conformal.rules.rule import Losses, Measured, Meter
 from cpviz.conformal.shift.difficulty import Looks, pixel_fading
 from cpviz.conformal.summaries.probe import probe_weights
-from cpviz.conformal.summaries.scores import pixel_entropy, top_and_entropy
+from cpviz.conformal.summaries.scores import pixel_entropy, top_class
 from cpviz.conformal.summaries.summary import Summary, at_levels, beyond, histogram
 
 
@@ -35,10 +35,8 @@ class _EntropyRule(PixelRule):
 
     def decide(self, probabilities: Tensor, levels: Tensor) -> PixelDecision:
         *leading, classes, height, width = probabilities.shape
-        top, entropy = (
-            values.reshape(*leading, height, width)
-            for values in top_and_entropy(probabilities.reshape(-1, classes, height * width))
-        )
+        flat, shape = probabilities.reshape(-1, classes, height * width), (*leading, height, width)
+        top, entropy = top_class(flat).reshape(shape), pixel_entropy(flat).reshape(shape)
         abstained = entropy_level(entropy, classes) > self.entropy_threshold(levels)[..., None]
         sets = torch.zeros_like(probabilities, dtype=torch.bool)
         sets.scatter_(-3, top.unsqueeze(-3), True)

@@ -96,7 +96,3 @@ def top_class(probabilities: Tensor, dtype: torch.dtype = torch.int64) -> Tensor
         return is_top.mul_(countdown).amax(1)
 
     return (classes - _blockwise(first_largest, probabilities)).to(dtype)
-
-
-def top_and_entropy(probabilities: Tensor) -> tuple[Tensor, Tensor]:
-    return top_class(probabilities), pixel_entropy(probabilities)

@@ -194,17 +194,13 @@ def _headline(result: Result) -> None:
         st.metric("Target", percent(1 - result.alpha), help="1 − α. Set α in the sidebar.")
         for name in _HEADLINE:
             if figure := result.figures.get(name):
-                label, spell, meaning = (
-                    METRICS[name].label,
-                    METRICS[name].text,
-                    METRICS[name].meaning,
-                )
-                interval = " to ".join(map(spell, figure.interval or ()))
+                metric = METRICS[name]
+                interval = " to ".join(map(metric.text, figure.interval or ()))
                 st.metric(
-                    label,
-                    spell(figure.value),
+                    metric.label,
+                    metric.text(figure.value),
                     delta_description=interval or None,
-                    help=f"{meaning} Below it is the 95% interval.",
+                    help=f"{metric.meaning} Below it is the 95% interval.",
                 )
         st.metric(
             "AURC",

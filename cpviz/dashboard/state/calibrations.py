@@ -94,8 +94,8 @@ def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
     return Applied(scorer, calibration, " ".join([*remarks, origin]).strip(), run, evaluation)
 
 
-def calibration_for(choices: Choices, task: Task, slot: str = "calibration") -> Applied:
-    return apply_selection(selection_for(choices, task), slot)
+def calibration_for(choices: Choices, task: Task) -> Applied:
+    return apply_selection(selection_for(choices, task))
 
 
 def _settled(run: Run[Evaluation]) -> Evaluation | None:

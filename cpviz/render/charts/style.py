@@ -36,13 +36,13 @@ def name_axis(**more: Any) -> Spec:
     return axis(type="category", showgrid=False, **more)
 
 
-def guide(theme: Theme, along: str, value: float, label: str = "", on: str = "") -> Spec:
+def guide(theme: Theme, along: str, value: float, label: str = "") -> Spec:
     """A dashed line at `value` of the axis `along`, such as "x" or "y2"."""
     own, other = ("x", "y") if along.startswith("x") else ("y", "x")
     return {
         "type": "line",
         **{f"{own}ref": along, f"{own}0": value, f"{own}1": value},
-        **{f"{other}ref": f"{on or other} domain", f"{other}0": 0, f"{other}1": 1},
+        **{f"{other}ref": f"{other} domain", f"{other}0": 0, f"{other}1": 1},
         "line": {"color": theme.muted, "width": 1.5, "dash": "dash"},
         "name": label,
         "showlegend": bool(label),
