@@ -8,6 +8,7 @@ from typing import Any
 from cpviz.conformal.metrics import Estimate
 from cpviz.core.choices import Shift
 from cpviz.data.dataset import Entry
+from cpviz.evaluation.calibration_file import with_tuples
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.results import Omissions, Result
 from cpviz.evaluation.verdicts import Promise, Standing
@@ -62,16 +63,12 @@ def shipped_cells(variants: Mapping[Shift, Experiment]) -> Cells:
     if not (plain.data.generated and (text := prepared().grid(grid_key(plain)))):
         return {}
     entries, cells = {each.name: each for each in plain.data.entries}, {}
-    for name, (rows, signals, frames) in json.loads(text, object_hook=_with_tuples).items():
+    for name, (rows, signals, frames) in json.loads(text, object_hook=with_tuples).items():
         weather = Weather.parse(name)
         own = {shift: replace(each, weather=weather) for shift, each in variants.items()}
         results = {(Shift(row["experiment"]), row["alpha"]): _result(row, own) for row in rows}
         cells[weather] = Cell(results, signals, tuple(map(entries.__getitem__, frames)), False)
     return cells
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
 
 
 def _result(row: dict[str, Any], experiments: Mapping[Shift, Experiment]) -> Result:

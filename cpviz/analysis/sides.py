@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from cpviz.conformal.rules.rule import GROUPS, OVERALL
 from cpviz.core.choices import Mode, Shift, Task
 from cpviz.core.classes import VOID
 from cpviz.core.errors import CpvizError
+from cpviz.core.links import short_name
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Dataset, Frame
 from cpviz.evaluation.evaluation import Evaluation
@@ -181,8 +181,7 @@ def evaluate_together(
 
 def _names(experiments: Sequence[Experiment]) -> list[str]:
     """The shortest that tell the sides apart."""
-    models = [each.source.identity.model for each in experiments]
-    models = [Path(each).name if Path(each).is_absolute() else each for each in models]
+    models = [short_name(each.source.identity.model) for each in experiments]
     modes = [str(each.source.identity.mode) for each in experiments]
     if len(set(modes)) > 1:
         both = [f"{model}, {mode}" for model, mode in zip(models, modes, strict=True)]

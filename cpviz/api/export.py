@@ -15,7 +15,6 @@ from cpviz.conformal.rules.entropy import Abstain, Entropy
 from cpviz.conformal.rules.pixel_rule import PixelRule
 from cpviz.conformal.rules.pixel_sets import Sets
 from cpviz.conformal.rules.rule import Rule
-from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.summaries.scores import RAPS_FREE_RANKS, RAPS_PENALTY, Score
 from cpviz.core.choices import Mode, Task
 from cpviz.core.storage import write_atomically
@@ -28,7 +27,7 @@ _MOST_TESTED_CLASSES = 3
 
 def export_calibration(calibration: Calibration, alpha: float) -> dict[str, Any]:
     fixed = calibration.fixed()
-    levels = fixed.thresholds.first.levels([alpha], Signals(torch.zeros(1)))[0, 0, 0]
+    levels = fixed.thresholds.fixed_levels(alpha)
     promise = fixed.promise(alpha)
     about: dict[str, Any] = {
         "alpha": alpha,

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import PIL.Image
-import torch
 from PIL.ImageOps import exif_transpose
 
 from cpviz.api.arguments import as_tensor, checked_boxes, checked_probabilities
@@ -18,7 +17,6 @@ from cpviz.api.outputs import PixelSets, detections, one_pixel_each, output_of
 from cpviz.conformal.bounds import check_share
 from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.conformal.rules.pixel_rule import PixelRule
-from cpviz.conformal.shift.methods import Signals
 from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import map_ahead, surviving
@@ -104,8 +102,7 @@ class Predictor:
         own = self.calibration.thresholds
         if own.shift is not Shift.NONE:
             return {}
-        levels = own.first.levels([self.checked_alpha(alpha)], Signals(torch.zeros(1)))
-        return own.rule.named_thresholds(levels[0, 0, 0])
+        return own.rule.named_thresholds(own.fixed_levels(self.checked_alpha(alpha)))
 
     def predict(self, image: Any, alpha: float | None = None) -> "sv.Detections | PixelSets":
         """Run the calibrated model on a file, a PIL image or a uint8 (h, w, 3) RGB array.
@@ -163,13 +160,13 @@ class Predictor:
         [False, True]
         """
         calibration, alpha = self.calibration, self.checked_alpha(alpha)
-        rule, own = calibration.rule, calibration.thresholds.first
+        rule, own = calibration.rule, calibration.thresholds
         if calibration.identity.recipe or own.shift is not Shift.NONE:
             raise CpvizError(
                 f"This calibration of {calibration.identity.model} needs the picture itself, for "
                 "cpviz's own scoring or for its shift method. Pass the picture to `predict`."
             )
-        levels, promise = own.levels([alpha], Signals(torch.zeros(1)))[0, 0, 0], self.promise(alpha)
+        levels, promise = own.fixed_levels(alpha), self.promise(alpha)
         # Whoever calibrated on bare outputs vouches for further ones, as nothing else can.
         if image is not None or len(calibration.roles):
             seen = None if image is None else signature_of(_one_picture(image).entries[0])

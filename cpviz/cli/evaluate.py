@@ -27,7 +27,7 @@ def evaluate(
     alphas: options.Alphas = None,
     weather: options.TestWeather = None,
     calibration_weather: options.CalibrationWeather = None,
-    test_data: Annotated[str | None, Option(help="Calibrate on all of DATA; test on this.")] = None,
+    test_data: options.TestData = None,
     splits: options.Splits = None,
     limit: options.Limit = None,
     confidence: options.Confidence = None,

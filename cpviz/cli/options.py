@@ -49,6 +49,7 @@ TestWeather = Annotated[
 CalibrationWeather = Annotated[
     str | None, Option("--calibration-weather", help="For calibration frames only.")
 ]
+TestData = Annotated[str | None, Option(help="Calibrate on all of DATA; test on this.")]
 Splits = Annotated[
     int | None,
     Option(

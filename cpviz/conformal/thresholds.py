@@ -93,6 +93,10 @@ class Thresholds:
         alpha = _as_column(alphas)
         return self.steered_levels(alpha, alpha, signals)
 
+    def fixed_levels(self, alpha: float) -> Tensor:
+        """(constraints,) the first split's, where they are the same for every frame."""
+        return self.first.levels([alpha], Signals(torch.zeros(1)))[0, 0, 0]
+
     def steered_levels(self, working: Tensor, target: Tensor, signals: Signals) -> Tensor:
         """As `levels`, at (alphas, 1 or constraints) values. `target` decides what falls back."""
         rule, method = self.rule, self._method
@@ -170,8 +174,7 @@ class Thresholds:
         losses = self.total_loss[0].cpu() / units.clamp(min=1e-9)[..., None]
         ceiling, frames = 1 - float(losses[0, 0, -1]), round(float(units[0, 0]))
         if rule.published:
-            level = self.first.levels([alpha], Signals(torch.zeros(1)))
-            return Reach((), bool(level == LOOSEST), ceiling, frames, None)
+            return Reach((), bool(self.fixed_levels(alpha) == LOOSEST), ceiling, frames, None)
         column = _as_column([alpha])
         needed, dropped = self._needed(column), self._dropped(column)
         chosen = self._chosen(needed, dropped)[:, None]

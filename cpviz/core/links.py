@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from cpviz.core.choices import Task
 
@@ -25,6 +26,11 @@ def join_prompts(prompts: Sequence[str]) -> str:
         '"' + each.replace('"', '""') + '"' if {*each} & {*',"'} else each for each in prompts
     )
     return ", ".join(quoted)
+
+
+def short_name(model: str) -> str:
+    """A path's last step. A hub name stays whole."""
+    return Path(model).name if Path(model).is_absolute() else model
 
 
 def between(lowest: float, highest: float) -> Callable[[str], float]:

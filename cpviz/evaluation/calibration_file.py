@@ -66,12 +66,12 @@ def _calibration(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ca
         names = (name for name in tensors if name.startswith(prefix))
         return {name.removeprefix(prefix): tensors[name] for name in names}
 
-    fields = _with_tuples(header["identity"])
-    recipe = None if fields["recipe"] is None else Recipe(**_with_tuples(fields["recipe"]))
+    fields = with_tuples(header["identity"])
+    recipe = None if fields["recipe"] is None else Recipe(**with_tuples(fields["recipe"]))
     identity = replace(
         Identity(**fields), task=Task(fields["task"]), mode=Mode(fields["mode"]), recipe=recipe
     )
-    tuning = Tuning(**_with_tuples(header["tuning"]))
+    tuning = Tuning(**with_tuples(header["tuning"]))
     by_method, unshifted = dict[str, Thresholds](), dict[str, Thresholds]()
     for each in header["methods"]:
         own = {name: value[None] for name, value in under(f"{each['method']}/").items()}
@@ -87,7 +87,7 @@ def _calibration(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ca
         )
     return Calibration(
         identity,
-        Origin(**_with_tuples(header["origin"])),
+        Origin(**with_tuples(header["origin"])),
         by_method,
         Alarm(**under("alarm/")) if under("alarm/") else None,
         tensors["signatures"].numpy(),
@@ -98,7 +98,7 @@ def _calibration(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ca
     )
 
 
-def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+def with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
 
 

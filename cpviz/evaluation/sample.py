@@ -16,7 +16,7 @@ from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Dataset, Entry
 from cpviz.data.kinship import GAP, Indices, Kinship, Split
-from cpviz.data.signature import NO_SIGNATURES, among, image_signature
+from cpviz.data.signature import NO_SIGNATURES, Signatures, among, image_signature
 from cpviz.evaluation.experiment import Experiment
 from cpviz.models.training.vae import load_vae
 from cpviz.scoring.job import READERS
@@ -27,7 +27,6 @@ from cpviz.scoring.stamps import read_steadily
 from cpviz.scoring.store import store
 from cpviz.weather import Weather
 
-Signatures = NDArray[np.uint8]
 ShotId = tuple[int, Weather | None]
 """A frame's number in its sample, and a weather."""
 _FRAMES_AT_ONCE = 16

@@ -60,9 +60,7 @@ def download(name: str, commit: str | None, small: Sequence[str], large: Sequenc
                 name, revision=commit, allow_patterns=patterns, tqdm_class=Bar
             )
             return Path(found)
-        except (
-            Exception
-        ) as error:  # The hub client passes on its HTTP library's errors as they are.
+        except Exception as error:  # The hub client passes on its HTTP library's errors.
             cause = (
                 str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
                 or type(error).__name__

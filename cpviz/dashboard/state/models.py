@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
+from cpviz.core.links import short_name
 from cpviz.dashboard.server.hosting import Hosting
 from cpviz.dashboard.state import datasets
 from cpviz.scoring.sources import kind_of
@@ -46,9 +47,7 @@ def located(name: str) -> str | Uploaded:
 
 
 def label(name: str) -> str:
-    if name.startswith(datasets.UPLOAD):
-        return datasets.label(name)
-    return Path(name).name if Path(name).is_absolute() else name
+    return datasets.label(name) if name.startswith(datasets.UPLOAD) else short_name(name)
 
 
 def kind(model: object) -> type[PredictionSource]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import streamlit as st
 
 from cpviz.core.choices import Mode, Task
+from cpviz.core.links import short_name
 from cpviz.dashboard import words
 from cpviz.dashboard.state.choices import Choices
 
@@ -37,8 +37,7 @@ def describe(choices: Choices, tasks: Sequence[Task], settings: bool = True) -> 
     ]
     lines = [f"Data: {' · '.join(filter(None, data))}"]
     for task in tasks:
-        model = choices.source(task).identity.model
-        parts = [Path(model).name if Path(model).is_absolute() else model, task]
+        parts = [short_name(choices.source(task).identity.model), task]
         parts += [words.MODES[choices.mode]] * (choices.mode is not Mode.VANILLA)
         lines.append(f"Model: {' · '.join(parts)}")
     return lines

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from cpviz.core.errors import CpvizError
+from cpviz.core.errors import CpvizError, is_out_of_memory
 from cpviz.models.adapter import Adapter, Runtime
 from cpviz.models.inference.compiled import lanes
 
@@ -44,7 +44,7 @@ def in_batches(
         try:
             results = work(batch)
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             if len(batch) == 1:
                 raise CpvizError(
@@ -55,10 +55,3 @@ def in_batches(
             continue
         done += len(batch)
         yield from results
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has an error type of its own."""
-    return isinstance(error, torch.OutOfMemoryError) or any(
-        words in str(error) for words in ("out of memory", "can't allocate memory")
-    )
