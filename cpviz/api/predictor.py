@@ -20,10 +20,10 @@ from cpviz.conformal.rules.pixel_rule import PixelRule
 from cpviz.core.choices import Shift, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import map_ahead, surviving
-from cpviz.data.dataset import Dataset, Frame
+from cpviz.data.dataset import Dataset
 from cpviz.data.io.images import to_rgb
 from cpviz.data.layouts import open_pictures
-from cpviz.data.memory import dataset_from_frames
+from cpviz.data.memory import dataset_of_picture
 from cpviz.data.sequences import every_nth, sequences_of
 from cpviz.evaluation.calibration import Calibration, Role
 from cpviz.evaluation.calibration_file import load_calibration, save_calibration
@@ -215,7 +215,7 @@ def _one_picture(image: Any) -> Dataset:
         raise CpvizError(f"Pass one picture at a time, not a {type(image).__name__}.")
     if isinstance(image, PIL.Image.Image):
         image = to_rgb(exif_transpose(image))
-    return dataset_from_frames([Frame("image", np.asarray(image))])
+    return dataset_of_picture(np.asarray(image))
 
 
 def load(path: str | Path, model: Any = None) -> Predictor:

@@ -6,7 +6,10 @@ import zipfile
 import numpy as np
 import PIL.Image
 
+from cpviz.data.dataset import Dataset
+from cpviz.data.file_entries import labelled_tasks
 from cpviz.data.layouts import open_dataset
+from cpviz.data.memory import MemoryEntry
 
 WIDTH, HEIGHT = 160, 96
 
@@ -80,3 +83,12 @@ def named_boxes(dataset, index=0):
     names = [dataset.object_classes[class_id] for class_id in objects.class_id]
     corners = objects.xyxy.astype(float).round(2).tolist()
     return list(zip(names, corners, objects.ignored.tolist(), strict=True))
+
+
+def dataset_from_frames(frames, name="frames", sequence=None, **classes):
+    tasks = (labelled_tasks(each.mask, each.objects, each.image_class) for each in frames)
+    entries = tuple(
+        MemoryEntry(frame.name, own, sequence, position, frame)
+        for position, (frame, own) in enumerate(zip(frames, tasks, strict=True))
+    )
+    return Dataset(name, "Frames in memory", entries, **classes)

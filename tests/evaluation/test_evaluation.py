@@ -14,7 +14,6 @@ from cpviz.core.choices import Mode, Shift, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.data.dataset import Frame
 from cpviz.data.layouts import open_dataset
-from cpviz.data.memory import dataset_from_frames
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.running import evaluate
@@ -26,6 +25,7 @@ from cpviz.scoring.scorer import Shot
 from cpviz.scoring.sources import model as scoring
 from cpviz.scoring.sources.model import ModelSource
 from cpviz.weather import Weather
+from tests.data.samples import dataset_from_frames
 from tests.evaluation.experiments import experiment
 from tests.models import tiny
 from tests.streets import photo, tiny_model, write_class_folders, write_streets
@@ -195,7 +195,7 @@ def test_a_guarantee_is_shown_only_where_it_holds(streets, options, holds):
 
 def test_a_sequence_gets_no_exact_guarantee():
     frames = [Frame(str(at), photo(at), np.zeros((48, 64), np.int16)) for at in range(1, 41)]
-    drive = dataset_from_frames(frames, mask_classes=["road"], sequence="drive")
+    drive = dataset_from_frames(frames, mask_classes=("road",), sequence="drive")
     found = result(experiment(drive))
     assert (found.n_calibration, found.n_test) == (20, 10)
     assert "not independent" in found.promise.reason
@@ -294,7 +294,7 @@ def test_a_limit_samples_every_class_folder(tmp_path):
 
 def test_neighbours_of_a_fitted_frame_are_left_out_too():
     frames = [Frame(str(at), photo(at), np.zeros((48, 64), np.int16)) for at in range(40)]
-    drive = dataset_from_frames(frames, mask_classes=["road"], sequence="drive")
+    drive = dataset_from_frames(frames, mask_classes=("road",), sequence="drive")
     [pool] = Sample.of(experiment(drive)).pools
     assert (len(pool.excluded), pool.entries[0].position) == (11, 11)
 

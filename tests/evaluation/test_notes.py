@@ -12,8 +12,8 @@ import pytest
 from cpviz.analysis.notes import MAX_NOTE_CHARACTERS, Notebook
 from cpviz.core.errors import CpvizError
 from cpviz.data.dataset import Frame
-from cpviz.data.memory import dataset_from_frames
 from cpviz.render.tables import to_csv
+from tests.data.samples import dataset_from_frames
 
 SETTINGS = {"task": "segmentation", "alpha": "0.1"}
 
@@ -23,7 +23,7 @@ def notebook(folder, count=3, shade=0, label=0):
         Frame(f"frame {index}", np.full((4, 6, 3), shade + index, np.uint8), image_class=label)
         for index in range(count)
     ]
-    return Notebook(folder, dataset_from_frames(frames, name="street", image_classes=["a", "b"]))
+    return Notebook(folder, dataset_from_frames(frames, name="street", image_classes=("a", "b")))
 
 
 def texts(book):
