@@ -17,7 +17,7 @@ from cpviz.api.outputs import PixelSets, detections, one_pixel_each, output_of
 from cpviz.conformal.bounds import check_share
 from cpviz.conformal.rules.box_sets import BoxSets
 from cpviz.conformal.rules.pixel_rule import PixelRule
-from cpviz.core.choices import Shift, Task
+from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.data.dataset import Dataset
@@ -92,7 +92,7 @@ class Predictor:
         return self.calibration.promise(self.checked_alpha(alpha))
 
     def thresholds(self, alpha: float | None = None) -> dict[str, float]:
-        """Overall and by group. Empty under a shift method, which sets them for each frame.
+        """Overall and by group. Empty under a shift method that sets them for each frame.
 
         >>> import cpviz
         >>> predictor = cpviz.calibrate_probabilities([[0.7, 0.2, 0.1]] * 30, [0, 0, 1] * 10)
@@ -100,7 +100,7 @@ class Predictor:
         [0.2]
         """
         own = self.calibration.thresholds
-        if own.shift is not Shift.NONE:
+        if not own.shift.is_fixed:
             return {}
         return own.rule.named_thresholds(own.fixed_levels(self.checked_alpha(alpha)))
 
@@ -161,7 +161,7 @@ class Predictor:
         """
         calibration, alpha = self.calibration, self.checked_alpha(alpha)
         rule, own = calibration.rule, calibration.thresholds
-        if calibration.identity.recipe or own.shift is not Shift.NONE:
+        if calibration.identity.recipe or not own.shift.is_fixed:
             raise CpvizError(
                 f"This calibration of {calibration.identity.model} needs the picture itself, for "
                 "cpviz's own scoring or for its shift method. Pass the picture to `predict`."

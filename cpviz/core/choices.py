@@ -26,6 +26,11 @@ class Shift(StrEnum):
     ONLINE = "online"
     CONDITIONS = "conditions"
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every frame gets the same thresholds."""
+        return self in (Shift.NONE, Shift.CONDITIONS)
+
 
 class Difficulty(StrEnum):
     """KITTI's cumulative levels. Objects beyond the level are neither hits nor misses."""

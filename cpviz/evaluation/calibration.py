@@ -15,7 +15,7 @@ from cpviz.conformal.rules.rule import Rule
 from cpviz.conformal.shift.alarm import Alarm
 from cpviz.conformal.shift.methods import Signals
 from cpviz.conformal.thresholds import Thresholds
-from cpviz.core.choices import Shift, Task
+from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError, quoted
 from cpviz.data.dataset import Dataset
 from cpviz.data.signature import NO_SIGNATURES, same_picture
@@ -103,7 +103,7 @@ class Calibration:
 
     def fixed(self) -> "Calibration":
         """With thresholds that are the same for every frame, and the promise that those make."""
-        if (shift := self.thresholds.shift) in (Shift.NONE, Shift.CONDITIONS):
+        if (shift := self.thresholds.shift).is_fixed:
             return self
         if self.method not in self.unshifted:
             raise CpvizError(

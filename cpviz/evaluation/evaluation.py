@@ -156,7 +156,7 @@ class Evaluation:
 
     def unshifted(self) -> Mapping[str, Thresholds]:
         """Under a shift method, those of the same frames without it. No model is run."""
-        if self._shift in (Shift.NONE, Shift.CONDITIONS):
+        if self._shift.is_fixed:
             return {}
         experiment = replace(self.experiment, shift=Shift.NONE)
         plain = Evaluation(experiment, self._records)

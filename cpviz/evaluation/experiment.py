@@ -93,7 +93,7 @@ class Experiment:
         """By default many, where that costs no further pass of the model, and otherwise one."""
         if self.splits is not None:
             return self.splits
-        if not self.one_pool or self.chosen_shift not in (Shift.NONE, Shift.CONDITIONS):
+        if not self.one_pool or not self.chosen_shift.is_fixed:
             return 1
         usual = _SPLITS_OF_THE_DEMO if self.data.costly_frames else USUAL_SPLITS
         return max(1, min(usual, _FRAMES_IN_ALL_SPLITS // frames))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from cpviz.analysis.conditions import condition_experiments, condition_rows
+from cpviz.api.predictor import Predictor
 from cpviz.conformal.calibrator import calibrate
 from cpviz.conformal.rules.pixel_sets import Sets
 from cpviz.conformal.summaries.pixels import summarise_pixels
@@ -55,6 +56,13 @@ def test_each_condition_is_measured_and_promised(tmp_path):
     rows = condition_rows(together, each)
     assert [row["Condition"] for row in rows] == ["day", "night"]
     assert rows[1]["Coverage, for each condition"] == each.coverage_by_condition["night"]
+
+
+def test_thresholds_for_conditions_are_shown_as_they_are_exported(tmp_path):
+    asked = experiment(by_day_and_night(tmp_path, 12), shift=Shift.CONDITIONS, splits=0)
+    predictor = Predictor(evaluate(asked).calibration)
+    shown, exported = predictor.thresholds(0.4), predictor.export(alpha=0.4)["thresholds"]
+    assert set(shown.values()) == set(exported) and 0 < max(exported) < 1
 
 
 def test_a_rare_condition_is_named_and_none_is_an_error(tmp_path):

@@ -40,8 +40,7 @@ def viewer(
     place on the page the same from run to run, and its zoom stays.
 
     Args:
-        scene: `Scene([inspection, ...], caption, [Measured.of(findings), ...])`. A `Preview` stands
-            in for an inspection that has no calibration yet.
+        scene: What to draw, for each task.
         state: α, layers, their opacities and wipe.
         other: A second scene of the same frame, right of a wipe. Give both a caption.
         film: Adds a player over pre-drawn frames.
