@@ -108,7 +108,8 @@ def exports(page: Any) -> Iterator[Row]:
     _scored(page)
     yield _download(page, "PNG")
     page.get_by_role("button", name="Export").click()
-    for label in ("Report", "Calibration for segmentation", "Boxes as COCO"):
+    page.get_by_role("button", name="Make a report").click()
+    for label in ("Report, as one HTML file", "Calibration for segmentation", "Boxes as COCO"):
         yield _download(page, label)
     page.keyboard.press("Escape")
     go_to(page, "Risk–coverage")

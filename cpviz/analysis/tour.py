@@ -3,7 +3,7 @@
 Its α, frame and weather are picked from the results, and depend on no slider.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from cpviz.data.dataset import Entry
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.results import Attainment
+from cpviz.evaluation.results import Attainment, Result
 from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.verdicts import Standing
 from cpviz.scoring.scorer import Scorer, Shot
@@ -47,11 +47,13 @@ _OBJECTS_STORY = "A detector keeps fainter boxes, until it misses few enough obj
 
 @dataclass(frozen=True)
 class Side:
-    """A picture to draw: `Scene([side.inspection()], side.caption, [side.evaluation])`."""
+    """A picture to draw, as a `Scene` of its inspection."""
 
     evaluation: Evaluation
     shot: Shot
     caption: str
+    bare: bool = False
+    """The model's own answer, shown with no slider and no promise."""
 
     @property
     def scorer(self) -> Scorer:
@@ -67,7 +69,7 @@ class Step:
     title: str
     story: str
     finding: Callable[[float], str]
-    """What was measured at an α. The closing step has no slider, and ignores it."""
+    """What was measured at an α. The first and last steps have no slider, and ignore it."""
     note: str
     """What the Tour picked, and why."""
     alpha: float
@@ -94,6 +96,11 @@ def plan_tour(experiments: Sequence[Experiment], progress: Progress = no_progres
     Classification has no tour, and gives no steps.
     """
     return Tour(tuple(tour_steps(experiments, progress)))
+
+
+def tour_key(experiments: Sequence[Experiment]) -> Hashable:
+    """Under which a front end keeps the steps."""
+    return "tour", *experiments
 
 
 def tour_titles(experiments: Sequence[Experiment]) -> tuple[str, ...]:
@@ -125,8 +132,10 @@ def tour_steps(
         guards,
         title=_ERRS,
         story=_ERRS_STORY[lead.task],
-        finding=partial(_mistakes, lead.clear),
+        finding=lambda _: _mistakes(lead.clear.at(UNGUARDED_ALPHA)),
+        note=f"The Tour picked {frame.name}, a test frame that the model was not trained on.",
         alpha=UNGUARDED_ALPHA,
+        sides=(replace(guards.sides[0], bare=True),),
     )
     yield guards
     if lead.has_weather:
@@ -205,13 +214,13 @@ def _in_weather(study: Study, frame: Entry) -> Iterator[Step]:
     )
 
 
-def _mistakes(evaluation: Evaluation, alpha: float) -> str:
-    result = evaluation.at(alpha)
-    if result.attainment in (None, Attainment.TRIVIAL):
-        return _measured(evaluation, alpha)
+def _mistakes(result: Result) -> str:
     where = f"On {result.n_test} test frames"
+    if result.attainment in (None, Attainment.TRIVIAL):
+        return f"{where}, its mistakes cannot be singled out: too few frames, or too weak a model."
     if result.experiment.task is Task.DETECTION:
-        return f"{where}, {1 - result['coverage']:.1%} of objects are missed."
+        missed = 1 - result["coverage"]
+        return f"{where}, its surest {price([result])} miss {missed:.1%} of objects."
     return f"{where}, it labels {result['silent_errors']:.1%} of pixels wrongly, with no warning."
 
 

@@ -197,13 +197,9 @@ def typical_frame(studies: Sequence[Study]) -> Entry:
 def in_words(weather: Weather) -> str:
     """
     >>> in_words(Weather("fog", 4)), in_words(Weather("night", 3))
-    ('heavy fog', 'moderate darkness')
+    ('heavy fog', 'moderate night')
     """
-    return f"{GRADES[int(weather.severity)]} {kind_in_words(weather.kind)}"
-
-
-def kind_in_words(kind: str) -> str:
-    return "darkness" if kind == "night" else kind
+    return f"{GRADES[int(weather.severity)]} {weather.kind}"
 
 
 def _is_on_target(result: Result) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from cpviz.analysis.tour_study import GRADES, KINDS, Study, kind_in_words
+from cpviz.analysis.tour_study import GRADES, KINDS, Study
 from cpviz.conformal.metrics import percent
 from cpviz.core.choices import Shift, Task
 from cpviz.evaluation.aims import listed
@@ -82,7 +82,7 @@ def _places(weathers: Sequence[Weather], clear: bool = False) -> str:
     for kind in KINDS:
         if grades := [f"{GRADES[at]} " for at in _SEVERITIES if Weather(kind, at) in weathers]:
             grade = grades[0] if len(grades) < len(_SEVERITIES) else ""
-            by_grade.setdefault(grade, []).append(kind_in_words(kind))
+            by_grade.setdefault(grade, []).append(kind)
     return ", and ".join(f"in {at}{listed(kinds)}" for at, kinds in by_grade.items() if kinds)
 
 
@@ -119,7 +119,7 @@ def table(trusts: Sequence[Trust]) -> Table:
     untested = (Cell("Not tested", "info", "its predictions come from files"),)
     rows: dict[str, tuple[tuple[Cell, ...], ...]] = {"Clear": clear}
     for kind in KINDS:
-        rows[kind_in_words(kind).capitalize()] = tuple(
+        rows[kind.capitalize()] = tuple(
             tuple(_cell(result) for at, result in each.weathered.items() if at.kind == kind)
             or untested
             for each in trusts

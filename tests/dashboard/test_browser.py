@@ -95,7 +95,8 @@ def test_a_note_and_every_export(server, page):
     assert len(coco["annotations"]) == len(rows)
     saved = cpviz.load(downloaded(page, "Calibration for detection")).calibration
     assert (saved.task, saved.alpha, saved.origin.frames) == ("detection", 0.2, 22)
-    assert "&lt;i&gt;a van&lt;/i&gt;" in downloaded(page, "Report").read_text()
+    page.get_by_role("button", name="Make a report").click()
+    assert "&lt;i&gt;a van&lt;/i&gt;" in downloaded(page, "Report, as").read_text()
 
 
 def test_eight_visitors_get_what_each_would_get_alone(

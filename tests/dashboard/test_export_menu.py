@@ -7,6 +7,8 @@ import pytest
 import cpviz
 from cpviz.core.choices import Task
 from cpviz.dashboard.pages import inspect_exports
+from cpviz.dashboard.server.jobs import JOBS
+from cpviz.evaluation.running import evaluate
 from cpviz.render.layers import ALPHAS
 from tests.dashboard.harness import button, open_note, open_page, rerun, settle, unfold
 from tests.render.staged import MODEL_FOLDER, MODELS
@@ -28,8 +30,19 @@ def exported(monkeypatch):
         lambda _, make, name, **more: offers.update({name: not more.get("disabled") and make}),
     )
 
+    def evaluate_once(experiment, progress):
+        assert not JOBS.result(experiment), "The page had it already."
+        return evaluate(experiment, progress)
+
+    monkeypatch.setattr("cpviz.render.export.report.evaluate", evaluate_once)
+
     def export(**address):
-        unfold(settle(open_page(**address)), "export")
+        offers.clear()
+        app = unfold(settle(open_page(**address)), "export")
+        assert "cpviz-report.html" not in offers
+        button(app, "Make a report").click()
+        settle(unfold(app, "export"))
+        unfold(app, "export")
         return Written(offers["cpviz-report.html"]())
 
     return export

@@ -45,10 +45,11 @@ def test_a_clicker_walks_steps_that_each_fit_the_screen(server, chromium):
             page.get_by_role("button", name="Next"),
         )
         layer = page.get_by_role("button", name="Abstained")
-        clicks = {"PageDown": alpha, " ": layer, "ArrowRight": alpha, "ArrowDown": after.first}
+        clicks = {"PageDown": layer, " ": layer, "ArrowRight": alpha, "ArrowDown": after.first}
         for number, (key, focus) in enumerate([*clicks.items(), ("PageDown", alpha)], 1):
             await_step(page, number)
             assert page.evaluate(MISFITS) == []
+            expect(alpha).to_have_count(int(number > 1))
             if number == 4:
                 expect(page.locator(".card")).to_have_count(2)
                 for screen in SCREENS:

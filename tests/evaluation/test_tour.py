@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass, field, replace
 
 import pytest
@@ -62,10 +63,8 @@ def test_it_picks_the_mildest_weather_that_breaks_the_promise_and_says_so(asked,
     step = tour.steps[2]
     [side] = step.sides
     assert side.shot.weather == Weather("night", 3)
-    assert (
-        "In moderate darkness, it breaks" in step.story
-        and "The Tour picked simulated night" in step.note
-    )
+    assert "In moderate night, it breaks" in step.story and "simulated night" in step.note
+    assert [*tour.steps[-1].table.rows] == ["Clear", "Rain", "Night", "Fog", "Snow"]
     alone = evaluate(replace(asked, weather=side.shot.weather, shift=Shift.NONE, splits=1))
     coverage = alone.at(step.alpha)["coverage"]
     assert coverage < 0.7 and f"{coverage:.1%} of pixels" in step.finding(step.alpha)
@@ -78,6 +77,9 @@ def test_every_step_shows_one_frame_that_calibrated_nothing(tour):
     assert {side.inspection().role for side in sides} == {Role.HELD_OUT}
     ranked = [entry for entry, _ in sides[0].evaluation.frame_coverage(tour.steps[1].alpha)]
     assert ranked.index(frame) in range(3, 9) and frame.name in tour.steps[0].note
+    assert [side.bare for side in sides] == [True, False, False, False, False]
+    first = tour.steps[0]
+    assert not re.search("α|coverage|asked|calibrat", first.note + first.finding(first.alpha))
 
 
 def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guaranteed(tour):

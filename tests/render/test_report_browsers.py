@@ -110,12 +110,22 @@ def test_the_file_works_offline_and_keeps_text_as_text(chromium, folder, opening
         expect(page.locator(".chart").first).to_contain_text("α = 0.49")
         assert markers(page) == marked(evaluation.at(0.49))
         expect(page.locator(".alpha output")).to_have_text(["α = 0.49"] * 2)
+        expect(page).to_have_url(re.compile(r"#clear/vanilla\?alpha=0.49$"))
+
+        page.locator(".bookmark button").last.click()
+        expect(viewer).to_have_attribute("data-frame", "generated-001")
+        page.get_by_role("button", name="Fog").click()
+        expect(page.locator("#remark")).to_contain_text("The frame changed too")
+        expect(page.locator(".scope span:visible")).to_have_count(3)
+        page.locator(".frames button").click()
+        expect(page.locator("#remark")).to_contain_text("The weather changed too")
+        expect(page.locator(".scope span:visible")).to_have_count(0)
 
         page.emulate_media(color_scheme="dark")
         expect(viewer).to_have_css("color-scheme", "dark")
 
 
-def test_the_site_loads_on_demand_on_a_phone(chromium, folder, in_fog):
+def test_the_site_loads_on_demand_on_a_phone_and_follows_its_links(chromium, folder, in_fog):
     with static_host(folder) as host, watched_page(chromium, **PHONE) as page:
         page.goto(f"{host}/deep/site/")
         expect(page.locator(_MEASURED)).to_be_visible()
@@ -124,9 +134,18 @@ def test_the_site_loads_on_demand_on_a_phone(chromium, folder, in_fog):
             page.get_by_role("button", name="Fog").click()
         expect(page.locator("#about")).to_contain_text("in fog:2")
         expect(page.locator(_MEASURED)).to_have_text(coverage(in_fog, 0.2))
+        expect(page.locator("#remark")).to_be_empty()
+        expect(page.locator(".pinned .scope")).to_contain_text("are for Clear")
+        page.get_by_label("α", exact=True).first.press("End")
+        page.get_by_role("button", name="Abstained").click()
+        expect(page).to_have_url(re.compile(r"#fog:2/vanilla\?alpha=0.5&layers=boxes,missed,pre"))
+        page.reload()
+        expect(page.locator(_MEASURED)).to_have_text(coverage(in_fog, 0.5))
+        expect(page.locator(".marks [aria-pressed=true]:visible")).to_have_count(0)
 
         page.get_by_role("button", name="Take the Tour").click()
         expect(page.locator(".story:visible")).to_contain_text("Red marks its mistakes")
+        expect(page.locator(".alpha:visible, .card:visible")).to_have_count(0)
         for _ in range(3):
             page.keyboard.press("PageDown")
         expect(page.get_by_role("slider", name="Wipe")).to_be_visible()
@@ -137,6 +156,16 @@ def test_the_site_loads_on_demand_on_a_phone(chromium, folder, in_fog):
         assert page.evaluate(f"[location.hash, {_WIDTH}]") == ["#tour-5", 390]
         page.keyboard.press("PageUp")
         expect(page.locator(".legend")).to_contain_text("road")
+
+        page.evaluate("location.hash = 'tour-4?alpha=0.301&layers=x&wipe=7&opacity=boxes'")
+        expect(page.locator(".alpha output").first).to_have_text("α = 0.3")
+        expect(page).to_have_url(re.compile(r"#tour-4\?alpha=0.3$"))
+        for width, height in ((1280, 720), (1920, 1080)):
+            page.set_viewport_size({"width": width, "height": height})
+            expect(page.locator(".viewer.slide")).to_be_visible()
+            card, about = (page.locator(at).last.bounding_box() for at in (".card", "#about"))
+            assert card["y"] + card["height"] <= about["y"] <= height - about["height"]
+            assert page.evaluate("document.documentElement.scrollHeight") == height
 
 
 def test_a_classifiers_site_opens_from_disk_and_names_each_pictures_set(page, tmp_path):

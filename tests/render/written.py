@@ -11,7 +11,7 @@ class Written:
         self.page = page
         content = re.search(r'id="content">(.*?)</script>', page)[1]
         self.views = dict(json.loads(content)["views"])
-        block = re.search(r'class="verdict".*?</div>', page, re.DOTALL)[0]
+        block = re.search(r'class="verdict".*?<noscript>', page, re.DOTALL)[0]
         self.verdict = re.findall("<p>(.*)</p>", block)
 
     def scene(self, view):

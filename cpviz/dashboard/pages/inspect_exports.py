@@ -1,6 +1,8 @@
 """What can be kept of a view: a report, the calibration, its thresholds and the boxes."""
 
 import tempfile
+import uuid
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,15 +15,19 @@ from cpviz.api.outputs import PixelSets, boxes_to_export, output_of
 from cpviz.core.choices import Task
 from cpviz.core.errors import CpvizError
 from cpviz.dashboard.server.hosting import Hosting
+from cpviz.dashboard.server.jobs import JOBS, Job
 from cpviz.dashboard.state import datasets, models
+from cpviz.dashboard.state.background import start, watch
 from cpviz.dashboard.state.calibrations import opened, setting_for
 from cpviz.dashboard.state.choices import Choices
+from cpviz.dashboard.state.demo import is_prepared, prepared_evaluation
 from cpviz.dashboard.state.staging import Staged
 from cpviz.dashboard.widgets.bookmarks import notebook_of
 from cpviz.dashboard.widgets.messages import caption
 from cpviz.data.formats.box_export import FrameBoxes, coco_json, kitti_text
 from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.calibration_file import save_calibration
+from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.setting import Settled
 from cpviz.render.export.report import Contents, Report
@@ -69,22 +75,38 @@ def _report_download(choices: Choices, staged: Staged, state: ViewState) -> None
         if own.calibration
     ]
     ready = all(each.run and each.run.job.finished and not each.is_stale() for each in runs)
-    # The download is made outside the session, which alone knows what its visitor may open.
+    # The report is made outside the session, which alone knows what its visitor may open.
     places = Places(partial(datasets.open_source, choices.data), _offered_model, opened)
-    usual = [each.setting for each in opening]
-    bookmarks = [Bookmark.of(*each, usual, places) for each in notebook_of(choices).notes()]
-    contents = Contents(opening, datasets.open_source(datasets.SCENES), state, bookmarks)
-    _download(
-        "Report, as one HTML file",
-        lambda: Report(contents).page,
-        "cpviz-report.html",
-        type="primary",
+    usual, notes = [each.setting for each in opening], [*notebook_of(choices).notes()]
+    bookmarks = [Bookmark.of(*each, usual, places) for each in notes]
+    scenes = datasets.open_source(datasets.SCENES)
+    contents = Contents(opening, scenes, state, bookmarks, finished=_finished)
+
+    def work(job: Job[str]) -> None:
+        job.value = Report(contents, progress=job.progress).page
+
+    question = [*map(choices.setting, applied)], choices.calibrate_on, state, notes
+    if st.button(
+        "Make a report",
         disabled=not ready,
+        width="stretch",
         help="The verdict, the viewer, the charts and your bookmarks, with the Tour, weathers and "
         "modes that are scored. It works offline.",
-    )
+    ):
+        # Each click makes a new one, as more may have been scored since.
+        st.session_state["report"] = question, uuid.uuid4()
+    asked, key = st.session_state.get("report", (None, None))
     if not ready:
-        caption("The report is ready once all frames are scored.")
+        caption("A report can be made once all frames are scored.")
+    elif asked == question:
+        watch([run := start("report", "Report", key, work, lasting=True)], seconds=0.5)
+        if not run.was_running and (page := run.job.value):
+            _download("Report, as one HTML file", lambda: page, "cpviz-report.html", type="primary")
+
+
+def _finished(key: Hashable) -> object:
+    prepared = isinstance(key, Experiment) and is_prepared(key)
+    return prepared_evaluation(key) if prepared else JOBS.result(key)
 
 
 def _offered_model(task: Task, name: str) -> str | models.Uploaded:

@@ -7,7 +7,7 @@ from html import escape
 
 import streamlit as st
 
-from cpviz.analysis.tour import MOST_STEPS, Side, Step, tour_steps, tour_titles
+from cpviz.analysis.tour import MOST_STEPS, Side, Step, tour_key, tour_steps, tour_titles
 from cpviz.core.choices import DEFAULT_METHOD
 from cpviz.core.progress import Progress
 from cpviz.dashboard.server.jobs import JOBS, Job
@@ -37,7 +37,7 @@ def show_tour(choices: Choices) -> None:
     experiments, remark = _experiments(choices)
     titles = tour_titles(experiments)
     number = _choose_step(titles, choices.presenting)
-    run = start("tour", "Tour", ("tour", experiments), partial(_plan, experiments))
+    run = start("tour", "Tour", tour_key(experiments), partial(_plan, experiments))
 
     def is_ready() -> bool:
         return len(run.job.value or ()) >= number
@@ -84,7 +84,7 @@ def _shared_evaluation(experiment: Experiment, progress: Progress) -> Evaluation
 
 def _scene(side: Side) -> Scene:
     drawn = Inspection.of(recently_scored(side.scorer, side.shot), side.evaluation.calibration)
-    return Scene([drawn], side.caption, [side.evaluation])
+    return Scene([drawn], side.caption, [side.evaluation], side.bare)
 
 
 def _choose_step(titles: Sequence[str], presenting: bool) -> int:
@@ -126,6 +126,8 @@ def _choose_step(titles: Sequence[str], presenting: bool) -> int:
 def _show_step(step: Step, presenting: bool) -> None:
     usual = ViewState(step.alpha, tuple(map(Layer, step.layers)))
     state = tour_view(usual)
+    if any(side.bare for side in step.sides):
+        state = replace(state, alpha=step.alpha)
     st.html(f'<p class="cp-story">{escape(step.story)}</p>')
     st.html(f'<p class="cp-finding">{escape(step.finding(state.alpha))}</p>')
     with st.container(key="slide-picture"):

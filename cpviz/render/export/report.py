@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -21,7 +21,7 @@ from cpviz.analysis.switches import (
     has_scored_tour,
     positions_beside,
 )
-from cpviz.analysis.tour import Tour, tour_steps
+from cpviz.analysis.tour import Tour, tour_key, tour_steps
 from cpviz.analysis.weather_grid import CELLS
 from cpviz.core.choices import DEFAULT_METHOD
 from cpviz.core.errors import CpvizError, DownloadError, FrameError
@@ -60,6 +60,8 @@ class Contents:
     """To offer even if they must be scored first."""
     tour: bool | None = None
     """None includes it if it is scored. So does True, unless the data calibrates itself."""
+    finished: Callable[[Hashable], Any] = lambda _: None
+    """What the front end has worked out already: by experiment, or by `tour_key`."""
 
 
 class Report:
@@ -132,7 +134,8 @@ class Report:
         for each in (*self._evaluations, *self._recent):
             if each.experiment == experiment:
                 return each
-        self._recent.append(evaluate(experiment, progress or self._progress))
+        known = self._contents.finished(experiment)
+        self._recent.append(known or evaluate(experiment, progress or self._progress))
         return self._recent[-1]
 
     def _settled(self, settings: Sequence[Setting], alpha: float) -> list[Settled]:
@@ -151,6 +154,8 @@ class Report:
             return Tour(())
         try:
             experiments = [each.experiment() for each in labelled or stand_ins]
+            if steps := self._contents.finished(tour_key(experiments)):
+                return Tour(steps)
             if scores or has_scored_tour(experiments):
                 return Tour(tuple(tour_steps(experiments, self._progress, self._evaluate)))
             on = "DATA" if labelled else "generated"

@@ -59,6 +59,8 @@ class Views:
             **self._shown([scene], " ".join(map(_origin, parts)), whole),
             "weather": str(setting.weather or "clear"),
             "mode": setting.mode,
+            "frame": entry.name,
+            "setting": setting_in_words(setting),
         }
         if thumbnail:
             view["thumbnail"] = self._thumbnail(inspections, thumbnail)
@@ -83,11 +85,11 @@ class Views:
         parts = settle(bookmark.settings, state.alpha)
         view = self.add_frame(name, parts, bookmark.entry, state, whole=True)
         view |= {"state": asdict(state), "focus": focus}
-        view["setting"] = setting_in_words(parts[0].setting)
 
     def add_step(self, name: str, step: Step) -> None:
         scenes = [
-            Scene([each.inspection()], each.caption, [each.evaluation]) for each in step.sides
+            Scene([each.inspection()], each.caption, [each.evaluation], each.bare)
+            for each in step.sides
         ]
         self.by_name[name] = {
             **self._shown(scenes, step.note),
@@ -133,8 +135,8 @@ def position_name(setting: Setting) -> str:
 
 
 def setting_in_words(setting: Setting) -> str:
-    weather = setting.weather.describe().capitalize() if setting.weather else "No added weather"
-    return f"{weather} · {MODE_TITLES[setting.mode]}"
+    weather = setting.weather.describe() if setting.weather else "clear (no weather added)"
+    return f"{weather.capitalize()} · {MODE_TITLES[setting.mode]} mode"
 
 
 def _origin(part: Settled) -> str:

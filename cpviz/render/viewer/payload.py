@@ -58,6 +58,7 @@ def scene_payload(
         "blob": blobs.first.content,
         "extras": {name: offer(blob) for name, blob in blobs.extras.items()},
         "caption": scene.caption,
+        "bare": scene.bare,
         "measured": measured,
     }
 

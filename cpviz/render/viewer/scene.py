@@ -14,3 +14,5 @@ class Scene:
     caption: str = ""
     evaluations: Sequence[Evaluation] = ()
     """Each is shown beside the inspection of the same task and method, if there is one."""
+    bare: bool = False
+    """Hides the α slider and the cards."""

@@ -123,6 +123,7 @@ export class Viewer {
     this.node.classList.remove("loading");
     this.node.classList.toggle("presenting", message.presenting);
     this.node.classList.toggle("slide", Boolean(message.slide));
+    this.slider.node.hidden = this.cards.node.hidden = scenes[0].bare;
     this.node.dataset.frame = scenes[0].name;
     this.#type = {
       size: message.presenting ? 16 : 11,
