@@ -9,15 +9,16 @@ from cpviz.analysis.box_suspects import Sighting, doubt_boxes
 from cpviz.analysis.suspects import LEAST_SCORE, Doubt, Kind, doubt_image, doubt_mask
 from cpviz.analysis.threshold_costs import Cost, threshold_costs
 from cpviz.core.choices import Shift, Task
-from cpviz.core.errors import CpvizError, FrameError
+from cpviz.core.errors import CpvizError
 from cpviz.core.pipelining import surviving
-from cpviz.core.predictions import BoxPrediction
+from cpviz.core.predictions import PixelPrediction
 from cpviz.core.progress import Progress, no_progress
 from cpviz.data.dataset import Entry
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.running import evaluate
-from cpviz.scoring.scorer import Scorer, Shot
+from cpviz.scoring.boxed import Boxed
+from cpviz.scoring.scorer import Scored, Scorer, Shot
 
 ADVICE = "Correct wrong labels, and calibrate anew. Dropping hard ones voids the guarantee."
 
@@ -115,21 +116,23 @@ def audit_labels(
 ) -> Audit:
     evaluation = evaluate(as_labelled(experiment), progress, cluster)
     scorer, entries = evaluation.sample.scorers[0], evaluation.sample.entries
-    labelling, score = scorer.labelling, partial(scorer.scored, urgent=False)
+    labelling, size = scorer.labelling, evaluation.scored
+    of_boxes = scorer.task is Task.DETECTION
+    score = scorer.boxed if of_boxes else partial(scorer.scored, urgent=False)
     scales, sightings, doubts = {}, {}, dict[int, list[Doubt]]()
     for done, at in enumerate(evaluation.frames.tolist(), 1):
-        progress("Checking labels", done, evaluation.scored)
-        if isinstance(scored := surviving(score, Shot(entries[at])), FrameError):
-            continue
-        frame, prediction = scored.frame, scored.prediction
-        (width, height), (own_width, own_height) = frame.file_wh, frame.working_wh
-        scales[at] = width / own_width, height / own_height
-        if isinstance(prediction, BoxPrediction):
-            assert frame.objects is not None
-            sightings[at] = Sighting.of(frame.objects, prediction, labelling.unlabelled)
-        else:
+        progress("Checking labels", done, size)
+        seen = surviving(partial(score, job_size=size), Shot(entries[at]))
+        if isinstance(seen, Boxed):
+            assert seen.objects is not None
+            scales[at] = seen.scale
+            sightings[at] = Sighting.of(seen.objects, seen.prediction, labelling.unlabelled)
+        elif isinstance(seen, Scored):
+            assert isinstance(seen.prediction, PixelPrediction)
+            scales[at] = seen.frame.file_scale
             find = doubt_mask if scorer.task is Task.SEGMENTATION else doubt_image
-            doubts[at] = [each for each in find(frame, prediction) if each.score >= LEAST_SCORE]
+            own = find(seen.frame, seen.prediction)
+            doubts[at] = [each for each in own if each.score >= LEAST_SCORE]
     if not scales:
         raise CpvizError(f"No frame can be audited. {' '.join(evaluation.omissions.skipped[:1])}")
     if sightings:

@@ -13,10 +13,10 @@ from cpviz.analysis.facets import BANDS, Facet, Filter, banded
 from cpviz.analysis.kinds import Looks, look_of
 from cpviz.analysis.mistakes import CORNERS, Mistakes
 from cpviz.analysis.shortfalls import Search, search_slices
+from cpviz.conformal.summaries.boxes import score_levels, summarise_boxes
 from cpviz.core.choices import Mode, Task
 from cpviz.core.errors import CpvizError, FrameError
 from cpviz.core.pipelining import surviving
-from cpviz.core.predictions import BoxPrediction
 from cpviz.core.progress import Pace, Progress, no_progress
 from cpviz.data.dataset import Dataset, Entry
 from cpviz.data.kinship import Indices
@@ -25,7 +25,6 @@ from cpviz.evaluation.results import Omissions
 from cpviz.evaluation.sample import gather_pool
 from cpviz.scoring.records import Record
 from cpviz.scoring.scorer import Scorer, Shot
-from cpviz.scoring.store import cache_key, store
 from cpviz.weather import Weather
 
 LEAST_LOSS = 0.1
@@ -273,17 +272,15 @@ def hunt_failures(
 
 
 def placed(scorer: Scorer, job_size: int, shot: Shot, record: Record) -> Record:
-    """With the places of its boxes. That is cached too, so that another α reads no picture."""
+    """With the places of its boxes."""
     if scorer.task is not Task.DETECTION or "box.xyxy" in record.summary.columns:
         return record
-    if content := store("records").get(key := cache_key("placed", scorer.key(shot))):
-        return Record.from_bytes(content)
-    scored = scorer.scored(shot, urgent=False, job_size=job_size)
-    [record] = Record.of(scorer.labelling, [scored.frame], [scored.prediction])
-    assert isinstance(scored.prediction, BoxPrediction)
-    summary = with_places(record.summary, scored.prediction, scored.frame.objects)
-    store("records").put(key, (record := replace(record, summary=summary)).to_bytes(), job_size)
-    return record
+    boxed, summary = scorer.boxed(shot, job_size), record.summary
+    boxes, objects = boxed.prediction, boxed.objects
+    if not torch.equal(score_levels(boxes.scores).short(), summary["box.levels"]):
+        # The record outlived its prediction, and the model has answered otherwise since.
+        summary = summarise_boxes(boxes.xyxy, boxes.scores, objects, scorer.labelling.unlabelled)
+    return replace(record, summary=with_places(summary, boxes, objects))
 
 
 def _indices(names: Sequence[str], name: str | None) -> list[int]:

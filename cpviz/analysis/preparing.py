@@ -20,6 +20,7 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample, signature_of
 from cpviz.evaluation.selection import Selection, select
 from cpviz.models.inference.modes import SCHEDULES
+from cpviz.scoring.boxed import boxed_key
 from cpviz.scoring.job import Job
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.scoring.store import SHARES, store
@@ -112,7 +113,8 @@ class Preparation:
             seconds += sum(a_view * _views(each) * len(missing[each]) for each in own)
             count = sum(len(shots) for scorer, shots in self.shots.items() if scorer.task is task)
             keys = tried.keys.both(missing[tried][0].entry, missing[tried][0].weather)
-            for kind, key in zip(("predictions", "records"), keys, strict=True):
+            kinds = ("predictions", "records", "records")
+            for kind, key in zip(kinds, (*keys, boxed_key(keys.record)), strict=True):
                 room[kind] += count * len(store(kind).get(key) or b"")
         _require_room(room)
         return Estimate(len(self), sum(map(len, self.missing().values())), seconds)

@@ -45,6 +45,11 @@ class Frame:
         """The size that results are exported at."""
         return self.original_wh or self.working_wh
 
+    @property
+    def file_scale(self) -> tuple[float, float]:
+        """From working pixels to those of the picture's file."""
+        return self.file_wh[0] / self.working_wh[0], self.file_wh[1] / self.working_wh[1]
+
 
 @dataclass(frozen=True)
 class Entry(ABC):

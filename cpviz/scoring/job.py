@@ -14,6 +14,7 @@ from cpviz.core.errors import FrameError
 from cpviz.core.pipelining import Batcher, map_ahead, surviving
 from cpviz.core.predictions import PixelPrediction, Prediction
 from cpviz.data.dataset import Frame
+from cpviz.scoring.boxed import Boxed
 from cpviz.scoring.hardware import DEVICE
 from cpviz.scoring.keys import Keys
 from cpviz.scoring.packing import pack_prediction, unpack_prediction
@@ -129,6 +130,8 @@ class Job:
         for work, content in zip(batch, contents, strict=True):
             if not work.is_prepared:
                 store("records").put(work.keys.record, content, self.size)
+                if self.scorer.task is Task.DETECTION:
+                    Boxed.of(work.frame, work.prediction).keep(work.keys.record, self.size)
         return contents
 
     def _recall(self, work: Work) -> None:

@@ -15,6 +15,7 @@ from cpviz.core.pipelining import map_ahead, surviving
 from cpviz.core.predictions import PixelPrediction, Prediction
 from cpviz.data.dataset import Dataset, Entry, Frame
 from cpviz.models.training.vae import SHIPPED
+from cpviz.scoring.boxed import Boxed
 from cpviz.scoring.job import Job, Outcome
 from cpviz.scoring.keys import KeyMaker, weather_position
 from cpviz.scoring.labelling import Labelling
@@ -147,6 +148,16 @@ class Scorer:
         content = cached or job.summarise([work])[0]
         on_cpu = type(prediction)(**{name: each.cpu() for name, each in vars(prediction).items()})
         return Scored(self, shot, work.frame, on_cpu, Record.from_bytes(content))
+
+    def boxed(self, shot: Shot, job_size: int = 1) -> Boxed:
+        """For detection. It reads the picture only if the cache lacks the boxes."""
+        # Those that ship are rounded, so they must not pass for the model's own.
+        mark = "prepared" * self.is_prepared(shot)
+        if (found := Boxed.kept(self.key(shot) + mark)) is None:
+            job = Job(self, job_size)
+            job.predict([work := job.read(shot)])
+            (found := Boxed.of(work.frame, work.prediction)).keep(work.keys.record + mark, job_size)
+        return found
 
     def record(self, shot: Shot) -> Record:
         if self.is_prepared(shot):

@@ -21,14 +21,15 @@ from cpviz.core.choices import Task
 from cpviz.core.classes import VOID, match_classes, spelling
 from cpviz.core.errors import CpvizError, FrameError, quoted
 from cpviz.core.pipelining import map_ahead, surviving
-from cpviz.core.predictions import BoxPrediction
 from cpviz.core.progress import Progress
+from cpviz.data.dataset import Entry
 from cpviz.evaluation.aims import listed
 from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.sample import Sample, ShotId
 from cpviz.evaluation.sample_records import Records
+from cpviz.scoring.boxed import Boxed
 from cpviz.scoring.job import READERS
-from cpviz.scoring.scorer import Scored, Shot
+from cpviz.scoring.scorer import Shot
 from cpviz.weather import Weather
 
 
@@ -62,13 +63,16 @@ class Counts:
     """Simulated."""
     wanted: frozenset[int]
     """Frames of the sample."""
+    entries: Sequence[Entry] = ()
+    """The sample's."""
     rows: dict[int, Row] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
 
     @staticmethod
     def empty(requirement: Requirement, experiment: Experiment, sample: Sample) -> "Counts":
         weather, frames = _weather(requirement.weather or "", experiment, sample)
-        return Counts(requirement, _classes(requirement, experiment, sample), weather, frames)
+        classes = _classes(requirement, experiment, sample)
+        return Counts(requirement, classes, weather, frames, sample.entries)
 
     @cached_property
     def frames(self) -> list[int]:
@@ -80,17 +84,18 @@ class Counts:
         rows = (self.rows[frame] for frame in self.frames)
         return tuple(np.array(each, np.float32) for each in zip(*rows, strict=True))
 
-    def add(self, frame: int, found: Scored | Summary) -> None:
-        row = self._boxes(frame, found) if isinstance(found, Scored) else self._pixels(found)
+    def add(self, frame: int, found: Boxed | Summary) -> None:
+        row = self._boxes(frame, found) if isinstance(found, Boxed) else self._pixels(found)
         self.rows[frame] = row
 
-    def _boxes(self, frame: int, scored: Scored) -> Row:
-        asked, prediction, objects = self.requirement, scored.prediction, scored.frame.objects
-        assert isinstance(prediction, BoxPrediction) and objects is not None
+    @torch.inference_mode()  # It saves a quarter of the time of such small tensors.
+    def _boxes(self, frame: int, boxed: Boxed) -> Row:
+        asked, prediction, objects = self.requirement, boxed.prediction, boxed.objects
+        assert objects is not None
         scores = torch.zeros_like(prediction.scores)
         scores[:, self.classes] = prediction.scores[:, self.classes]
         matching = match_boxes(prediction.xyxy, scores, objects, iou=asked.iou or MATCH_IOU)
-        judged, scale = matching.judged.numpy(), scored.frame.file_wh[1] / len(scored.frame.image)
+        judged, scale = matching.judged.numpy(), boxed.scale[1]
         height = (objects.xyxy[judged, 3] - objects.xyxy[judged, 1]) * scale
         metres = height * np.nan if objects.distance_m is None else objects.distance_m[judged]
         counted = np.isin(objects.class_id[judged], self.classes)
@@ -99,8 +104,8 @@ class Counts:
             if np.isnan(metres[counted]).any():
                 raise CpvizError(
                     f"{quoted(asked.name)} filters by distance, but the labels of "
-                    f"{scored.shot.entry.name} give none. KITTI's object, tracking and raw labels "
-                    "do. Use min_height_px instead."
+                    f"{self.entries[frame].name} give none. KITTI's object, tracking and raw "
+                    "labels do. Use min_height_px instead."
                 )
             counted &= metres <= asked.max_distance_m
         entry = matching.entry.numpy()
@@ -149,17 +154,17 @@ def count(all_counts: Sequence[Counts], records: Records, progress: Progress) ->
 
 def _scored(
     shots: Sequence[ShotId], records: Records
-) -> Iterator[tuple[ShotId, Scored | Summary | None]]:
+) -> Iterator[tuple[ShotId, Boxed | Summary | None]]:
     scorer, entries, spool = records.sample.scorers[0], records.sample.entries, records.spool
     if scorer.task is not Task.DETECTION:
         for shot in records.score(shots):
             yield shot, spool.record(shot).summary if shot in spool else None
         return
 
-    def score(shot: ShotId) -> Scored:
+    def score(shot: ShotId) -> Boxed:
         # A record knows neither distances nor any other IoU.
         frame, weather = shot
-        return scorer.scored(Shot(entries[frame], weather), urgent=False, job_size=len(shots))
+        return scorer.boxed(Shot(entries[frame], weather), len(shots))
 
     with ThreadPoolExecutor(READERS) as readers:
         results = map_ahead(readers, partial(surviving, score), shots, READERS)
