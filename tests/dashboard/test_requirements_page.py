@@ -1,10 +1,13 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 import cpviz
+from cpviz.dashboard.pages import requirements
 from cpviz.dashboard.server import hosting
+from cpviz.dashboard.widgets.gallery import Card
 from tests.dashboard.harness import button, charts, open_page, rerun, settle, shown_text
 from tests.dashboard.test_analysis_browser import download
 
@@ -51,6 +54,12 @@ def test_a_visitors_file_opens_nothing_that_it_names(monkeypatch):
     app = settle(rerun(app.file_uploader[0].upload("mine.toml", FILE)))
     assert "<i>Tight</i>: not met." in shown_text(app)
     assert "confidence, on street." in shown_text(app)
+    made = []
+    monkeypatch.setattr(requirements, "Card", lambda *a, **k: made.append(a) or Card(*a, **k))
+    [missed] = re.findall(r"Missed objects: (\d+)", str([each.value for each in rerun(app).html]))
+    assert len(made) == len(app.image) == 6 < int(missed)
+    measured = charts(app)["Misses and cost"]["data"][0]
+    assert len({*zip(measured["x"], measured["y"], strict=True)}) == len(measured["customdata"])
 
 
 @pytest.mark.browser

@@ -80,14 +80,14 @@ class Outcome:
     def cost_name(self) -> str:
         return "false_boxes_per_frame" if self.task is Task.DETECTION else "abstained"
 
-    @property
+    @cached_property
     def missed_objects(self) -> list[Target]:
         """The largest first."""
         targets = self.judged.counts.targets
         missed = (each for each in targets if each.entry > self.levels[each.class_id])
         return sorted(missed, key=lambda each: -each.height_px)
 
-    @property
+    @cached_property
     def missed_by_frame(self) -> list[tuple[int, int]]:
         """Frames of the sample with how much each misses, the most first."""
         counts = self.judged.counts

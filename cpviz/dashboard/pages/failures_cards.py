@@ -1,6 +1,6 @@
 """The pictures that all views of the Failures page lead to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,20 @@ from cpviz.scoring.scorer import Scorer, Shot
 PICTURE_WIDTH = 560
 CROPS_A_ROW = 6
 _ERROR_LAYERS = (Layer.ABSTAINED, Layer.SILENT_ERRORS, Layer.MISSED)
+
+
+@dataclass(frozen=True)
+class Cards(Sequence[Card]):
+    """Only those on screen are made, as failures can run into the millions."""
+
+    length: int
+    make: Callable[[slice], Iterable[Card]]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, some: slice) -> list[Card]:  # type: ignore[override]
+        return [*self.make(some)]
 
 
 @dataclass(frozen=True)
@@ -96,7 +110,8 @@ class Page:
 
         regions = (self._say_if_plain(), scorer, calibration.key, alpha, said)
         style = "crops" if self.task is Task.DETECTION else regions
-        show_gallery(self.choices, self.task, _Cards(self, rows), draw, style, columns, slot)
+        cards = Cards(len(rows), lambda some: map(self._card, rows.iloc[some].to_dict("records")))
+        show_gallery(self.choices, self.task, cards, draw, style, columns, slot)
 
     def _say_if_plain(self) -> bool:
         """Looking through prepared results should start no download."""
@@ -110,28 +125,14 @@ class Page:
         name, classes = self.chosen.filter.get(facet, ""), self.whole.classes
         return classes.index(name) if name in classes else None
 
-
-@dataclass(frozen=True)
-class _Cards(Sequence[Card]):
-    """Only those on screen are made, as false boxes can run into the millions."""
-
-    page: Page
-    rows: pd.DataFrame
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, some: slice) -> list[Card]:  # type: ignore[override]
-        return [*map(self._card, self.rows.iloc[some].to_dict("records"))]
-
     def _card(self, row: dict) -> Card:
-        failures = self.page.whole
-        shot = Shot(failures.entries[row["frame"]], self.page.choices.weather)
+        failures = self.whole
+        shot = Shot(failures.entries[row["frame"]], self.choices.weather)
         name, said = failures.classes[row["class"]], failures.said[row["said"]]
         if failures.task is not Task.DETECTION:
             why = "abstained" if row["said"] == VOID else f"taken for {said}"
             why = "right" if row["said"] == row["class"] else why
-            fate = "" if Facet.OUTCOME in self.page.chosen.filter else " not covered"
+            fate = "" if Facet.OUTCOME in self.chosen.filter else " not covered"
             detail = f"{row['lost']:.1%} of {row['count']:,.0f} pixels{fate}"
             return Card(shot, f"{name}: {why}", detail, item=row["item"])
         facts = [f"{row['size']:.0f} px"]

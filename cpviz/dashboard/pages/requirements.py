@@ -9,6 +9,7 @@ from cpviz.api.export import json_text
 from cpviz.conformal.learn_then_test import Verdict
 from cpviz.core.choices import Task
 from cpviz.dashboard.pages import requirements_form as form
+from cpviz.dashboard.pages.failures_cards import CROPS_A_ROW, PICTURE_WIDTH, Cards
 from cpviz.dashboard.server.jobs import Job
 from cpviz.dashboard.shell import one_task
 from cpviz.dashboard.state.background import PATIENCE_SECONDS, Run, start, watch
@@ -32,7 +33,6 @@ from cpviz.render.export.check_summaries import thresholds_line
 from cpviz.scoring.scorer import Shot
 
 _TONES = {Verdict.MET: "good", Verdict.UNDECIDED: "warning", Verdict.NOT_MET: "error"}
-_PICTURE_WIDTH = 560
 
 
 def show_requirements(choices: Choices) -> None:
@@ -114,21 +114,24 @@ def _verdicts(check: Check) -> None:
 def _missed(choices: Choices, check: Check, outcome: Outcome) -> None:
     entries, weather = check.sample.entries, outcome.judged.counts.weather
     classes, boxes = check.labelling.classes, outcome.task is Task.DETECTION
-    if boxes:
-        cards = [
+
+    def make(some: slice) -> list[Card]:
+        if not boxes:
+            return [
+                Card(Shot(entries[frame], weather), f"{pixels:,} pixels missed")
+                for frame, pixels in outcome.missed_by_frame[some]
+            ]
+        return [
             Card(
                 Shot(entries[each.frame], weather),
                 f"{classes[each.class_id]}, {each.height_px:.0f} px"
                 + f", {each.distance_m:.0f} m" * (each.distance_m >= 0),
                 xyxy=each.xyxy,
             )
-            for each in outcome.missed_objects
+            for each in outcome.missed_objects[some]
         ]
-    else:
-        cards = [
-            Card(Shot(entries[frame], weather), f"{pixels:,} pixels missed")
-            for frame, pixels in outcome.missed_by_frame
-        ]
+
+    cards = Cards(len(outcome.missed_objects if boxes else outcome.missed_by_frame), make)
     if not cards:
         return caption("Nothing that this requirement counts is missed.")
     heading(
@@ -142,7 +145,9 @@ def _missed(choices: Choices, check: Check, outcome: Outcome) -> None:
     def draw(card: Card) -> Image:
         if boxes:
             return crop_object(card.shot.load().image, card.xyxy)
-        return mark_uncovered(scorer.scored(card.shot), cutoffs, _PICTURE_WIDTH)
+        return mark_uncovered(scorer.scored(card.shot), cutoffs, PICTURE_WIDTH)
 
     style = (scorer, *cutoffs.items())
-    return show_gallery(choices, outcome.task, cards, draw, style, columns=6 if boxes else 3)
+    # Beside a form and a chart, the browser would spend half of its time on three rows.
+    columns, rows = (CROPS_A_ROW, 1) if boxes else (3, 2)
+    return show_gallery(choices, outcome.task, cards, draw, style, columns, rows=rows)

@@ -31,6 +31,7 @@ from cpviz.scoring.store import cache_key
 SCENES, DRIVE = "generated", "generated-drive"
 _FRAMES_LISTED_AT_EACH_USE = 500
 _REST_PER_LISTING = 10
+_SECONDS_TO_DRAW = 0.5
 
 
 def offered() -> list[str]:
@@ -193,7 +194,9 @@ class _Listing:
             return self._list()
         if time.monotonic() > self._due:
             self._due = time.monotonic() + _REST_PER_LISTING * self._seconds
-            threading.Thread(target=self._list_quietly, daemon=True).start()
+            # Not at once, as it would take turns with the page that is being drawn.
+            (later := threading.Timer(_SECONDS_TO_DRAW, self._list_quietly)).daemon = True
+            later.start()
         return dataset
 
     def _list(self) -> StampedDataset:

@@ -25,8 +25,6 @@ from cpviz.render.crops import Crop
 from cpviz.render.overlays import to_jpeg
 from cpviz.scoring.scorer import Shot
 
-_ROWS = 3
-
 
 @dataclass(frozen=True)
 class Card:
@@ -61,12 +59,13 @@ def show_gallery(
     columns: int = 3,
     slot: str = "gallery",
     below: Callable[[Card], object] = lambda card: None,
+    rows: int = 3,
 ) -> None:
     """`style` holds all that `draw` depends on. It runs in the background, so may use the model.
 
     Several galleries on a page need a `slot` each, and no more than three rows.
     """
-    per_page = columns * _ROWS
+    per_page = columns * rows
     pages = -(-len(cards) // per_page)
     page = number_in_address("page", 1, pages)
     shown = cards[(page - 1) * per_page : page * per_page]

@@ -22,11 +22,13 @@ def tradeoff_chart(outcome: Outcome, theme: Theme) -> go.Figure:
     colours = {Verdict.MET: theme.good, Verdict.UNDECIDED: theme.warning}
 
     def line(name: str, across: np.ndarray, up: np.ndarray, dash: str) -> Spec:
+        # Of the thresholds that give one point, the tightest stands for all.
+        new = np.append(True, (across[1:] != across[:-1]) | (up[1:] != up[:-1]))
         return {
             "name": name,
-            "x": across.tolist(),
-            "y": up.tolist(),
-            "customdata": CUTOFFS.tolist(),
+            "x": across[new].tolist(),
+            "y": up[new].tolist(),
+            "customdata": CUTOFFS[new].tolist(),
             "hovertemplate": "%{x} for %{y} missed, at a threshold of %{customdata:.3g}",
             "mode": "lines",
             "line": {"color": theme.accent, "dash": dash, "width": 2.5 if dash == "solid" else 1.5},
