@@ -15,6 +15,7 @@ from cpviz.conformal.summaries.pixels import summarise_pixels
 from cpviz.core.choices import DEFAULT_MODELS, Mode, Shift, Task
 from cpviz.core.classes import CITYSCAPES
 from cpviz.core.errors import CpvizError
+from cpviz.data.layouts import open_dataset
 from cpviz.data.scenes import generated_scenes
 from cpviz.evaluation.selection import shipped_calibration
 from cpviz.models.recipe import Recipe
@@ -158,3 +159,14 @@ def test_the_shipped_calibrations_fit_the_default_models_and_no_others(task):
             assert shipped_calibration(scorer, method).identity.mode is mode
         other = replace(scorer.labelling, classes=("car", "tree"))
         assert shipped_calibration(replace(scorer, labelling=other)) is None
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("folder", ["kitti_object", "kitti_semantics"])
+def test_a_shipped_calibration_fits_the_prompts_that_kitti_gets(real_data, folder):
+    data = open_dataset(real_data / folder)
+    for mode in Mode:
+        source = ModelSource.open(Task.DETECTION, DEFAULT_MODELS[Task.DETECTION], data, mode=mode)
+        shipped = shipped_calibration(Scorer.of(source, data))
+        assert (shipped.identity.mode, shipped.identity.classes) == (mode, source.identity.classes)
+        assert not shipped.thresholds.reach(0.2).trivial
