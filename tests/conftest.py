@@ -1,8 +1,12 @@
+import gc
 import os
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+
+# As the command does. With torch loaded, collecting garbage takes a twentieth of the time.
+gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
