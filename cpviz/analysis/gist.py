@@ -25,7 +25,7 @@ def verdict(parts: Sequence[Settled], alpha: float, tour: Tour) -> tuple[str, st
         frames = " and ".join(map(str, dict.fromkeys(counts)))
         measured = f"On {frames} test frames, {'; '.join(_measured(x, alpha) for x in parts)}."
     else:
-        origins = " and on ".join({str(each.calibration.origin): 0 for each in parts})
+        origins = "; and from ".join({str(each.calibration.origin): 0 for each in parts})
         measured = f"Nothing was measured on these frames, and the thresholds come from {origins}."
     reach = "That says nothing about other weather, other cameras or other places."
     if tour.steps and all(map(_is_as_toured, parts)):

@@ -73,7 +73,7 @@ class Trust:
             where = f"except {_places(lost)}" if lost else "in every weather tried"
         else:
             where = f"only {_places([*met], _is_trusted(self.clear))}"
-        paid = price(results) + but(results)
+        paid = price(results) + but(results, "covers ")
         return f"{self.model} meets its {target} target {where}, with {paid}"
 
 
@@ -88,7 +88,7 @@ def _places(weathers: Sequence[Weather], clear: bool = False) -> str:
 
 def conclusion(trusts: Sequence[Trust]) -> str:
     weathered = any(each.weathered for each in trusts)
-    how = "Calibrated for simulated weather" if weathered else "As measured"
+    how = "Calibrated apart for clear and simulated weather" if weathered else "As measured"
     return f"{how}, {'; '.join(each.clause() for each in trusts)}."
 
 
@@ -98,11 +98,12 @@ def caveats(trusts: Sequence[Trust]) -> str:
     frames = sorted(result.n_test for each in trusts for result in each.weathered.values())
     promised = "None of this is guaranteed."
     if holding:
-        promised = f"{'Clear weather' if frames else 'This'} is guaranteed for {listed(holding)}."
+        what = "Clear weather, under its own calibration," if frames else "This"
+        promised = f"{what} is guaranteed for {listed(holding)}."
     if not frames:
         return f"{promised} Predictions from files cannot be tested in simulated weather."
     return (
-        f"{promised} Each weather alone is only measured, on {_span([*map(str, frames)])} test "
+        f"{promised} Each other weather is only measured, on {_span([*map(str, frames)])} test "
         "frames, under the adaptive calibration."
     )
 
@@ -136,10 +137,11 @@ def price(results: Sequence[Result]) -> str:
     return f"{_span([f'{each:z.0%}' for each in shares])} of pixels abstaining"
 
 
-def but(results: Sequence[Result]) -> str:
+def but(results: Sequence[Result], verb: str = "") -> str:
     """A clause on people, if an average hides that they fare badly."""
     shares = sorted(at for each in results if (at := each.people_left_behind) is not None)
-    return f", but only {_span([f'{at:.0%}' for at in shares])} of people" if shares else ""
+    texts = [f"{at:.0%}" for at in shares]
+    return f", but {verb}only {_span(texts)} of people" if texts else ""
 
 
 def _is_trusted(result: Result) -> bool:

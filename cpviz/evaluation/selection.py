@@ -57,10 +57,16 @@ class Selection:
             return replace(self, experiment=more, remarks=(*self.remarks, remark))
         if self.ready is None or self.ready.thresholds.reach(self.alpha).trivial:
             return None
-        # It may know these pictures, but with other labels, so it promises nothing for them.
-        ready = replace(self.ready, roles=np.full_like(self.ready.roles, Role.NEW))
         remark += ", so they do not decide what is drawn."
-        return replace(self, experiment=None, ready=ready, remarks=(*self.remarks, remark))
+        return replace(self, experiment=None, remarks=(*self.remarks, remark))
+
+
+def origin_of(evaluation: Evaluation) -> str:
+    """Where an evaluation's calibration came from, in words."""
+    origin = evaluation.calibration.origin
+    by_luck = origin.frames < USEFUL_FRAMES and len(evaluation.sample.splits) > 1
+    luck = " With so few, this one split may do far better or worse than the mean of all splits."
+    return f"Calibrated on {origin}.{luck * by_luck}"
 
 
 def _most_scored(experiment: Experiment) -> Experiment:
@@ -96,6 +102,8 @@ def select(
     ready = shipped_calibration(scorer, asked.method, asked.shift) if not asked.confidence else None
     origin = f"This is the shipped calibration, on {ready.origin}." if ready else ""
     if data.labelled(task):
+        # It may know these pictures, but with other labels, so it promises nothing for them.
+        ready = ready and replace(ready, roles=np.full_like(ready.roles, Role.NEW))
         return Selection(scorer, asked, ready, origin, tuple(remarks))
     remarks.append(f"{data.name} has no labels for {task}.")
     if asked.source.fixed:

@@ -16,7 +16,7 @@ from cpviz.evaluation.experiment import Experiment
 from cpviz.evaluation.inspection import Inspection
 from cpviz.evaluation.running import evaluate
 from cpviz.evaluation.sample import signature_of
-from cpviz.evaluation.selection import Selection, select
+from cpviz.evaluation.selection import Selection, origin_of, select
 from cpviz.evaluation.verdicts import Promise
 from cpviz.scoring.scorer import Scorer, Shot
 from cpviz.scoring.sources import open_model
@@ -116,7 +116,7 @@ class Settled:
                 larger = replace(selection, experiment=None, remarks=remarks)
             if not larger:
                 calibration = evaluation.calibration
-                origin = " ".join([*selection.remarks, f"Calibrated on {calibration.origin}."])
+                origin = " ".join([*selection.remarks, origin_of(evaluation)])
                 return Settled(setting, selection.scorer, calibration, origin, evaluation)
             selection = larger
         assert selection.ready

@@ -186,9 +186,11 @@ def _shortfall(
             thresholds.fewest_frames(alpha),
             min(ceiling, reach.ceiling if no_room else 1),
         )
+        seen = "calibration" if ceiling == reach.ceiling else "measured"
         return Standing.UNREACHABLE, (
-            f"Even keeping every box covers {ceiling:.1%} of objects, where this α needs over "
-            f"{percent(1 - room)}. Raise α, or use a detector that boxes more of them."
+            f"Even keeping every box covers {ceiling:.1%} of objects in the {seen} frames, where "
+            f"this α needs over {percent(1 - room)}. Raise α, or use a detector that boxes more "
+            "of them."
             + f" This α also needs at least {fewest} frames, and has {reach.frames}."
             * (reach.frames < fewest)
         )

@@ -17,6 +17,7 @@ from cpviz.evaluation import running, selection
 from cpviz.evaluation.calibration import Role
 from cpviz.evaluation.calibration_file import load_calibration, save_calibration
 from cpviz.evaluation.inspection import Inspection
+from cpviz.evaluation.sample import signature_of
 from cpviz.evaluation.verdicts import UNFAMILIAR, Standing
 from cpviz.scoring.scorer import Shot
 from tests.dashboard.harness import (
@@ -80,6 +81,10 @@ def test_the_prediction_shows_until_the_datas_own_calibration_is_there(gate, dra
 
 
 def test_the_shipped_calibration_stands_in_without_a_guarantee(shipped, gate, drawn):
+    known = selection.load_calibration(shipped)
+    open_page(**PIXELS)
+    assert known.role(signature_of(drawn["first"].shot.entry)) <= selection.Role.HELD_OUT
+    assert standing(drawn) is Standing.BORROWED
     app = open_page(frame="000040_10", **PIXELS)
     assert "shipped calibration" in shown_text(app) and standing(drawn) is Standing.BORROWED
     gate.set()
@@ -92,13 +97,14 @@ def test_too_few_frames_do_not_replace_a_calibration_that_works(shipped, monkeyp
         text = shown_text(settle(open_page(limit=10, **PIXELS)))
     assert "cannot certify α = 0.1, so they do not decide what is drawn. This is the ship" in text
     assert standing(drawn) is Standing.BORROWED and not drawn["scene"].evaluations
-    assert "The calibration that is not drawn. Measured on 5 frames" in text
+    assert "own calibration is not drawn. Measured on 5 frames" in text
 
     settle(open_page(**PIXELS))
     text = shown_text(settle(open_page(limit=10, **PIXELS)))
     assert "so frames beyond the limit are used. Calibrated on 22 frames" in text
     assert standing(drawn) is Standing.GUARANTEED
-    assert "Calibrated on 5 frames" in shown_text(settle(open_page(limit=10, alpha=0.5, **PIXELS)))
+    text = shown_text(settle(open_page(limit=10, alpha=0.5, **PIXELS)))
+    assert "Calibrated on 5 frames of street. With so few, this one split may" in text
 
 
 def test_unlabelled_frames_get_the_shipped_calibration_at_once(shipped, photos, drawn):

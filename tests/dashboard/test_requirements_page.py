@@ -3,9 +3,10 @@ import re
 
 import pytest
 from playwright.sync_api import expect
+from streamlit.runtime.uploaded_file_manager import DeletedFile
 
 import cpviz
-from cpviz.dashboard.pages import requirements
+from cpviz.dashboard.pages import requirements, requirements_form
 from cpviz.dashboard.server import hosting
 from cpviz.dashboard.widgets.gallery import Card
 from tests.dashboard.harness import button, charts, open_page, rerun, settle, shown_text
@@ -60,6 +61,13 @@ def test_a_visitors_file_opens_nothing_that_it_names(monkeypatch):
     assert len(made) == len(app.image) == 6 < int(missed)
     measured = charts(app)["Misses and cost"]["data"][0]
     assert len({*zip(measured["x"], measured["y"], strict=True)}) == len(measured["customdata"])
+
+
+def test_a_file_that_a_slow_browser_names_again_is_not_loaded_twice(monkeypatch):
+    state = {"file": DeletedFile("freed"), "requirements_loaded": 1}
+    monkeypatch.setattr(requirements_form.st, "session_state", state)
+    requirements_form._load("file")
+    assert state["requirements_loaded"] == 1 and "requirements_said" not in state
 
 
 @pytest.mark.browser

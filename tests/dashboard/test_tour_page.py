@@ -33,7 +33,7 @@ def test_a_tour_of_other_data_or_fewer_steps_gives_no_warning_there_or_on_inspec
     app = open_page("tour", data=tmp_path, frame="mine", step=6, task="segmentation", limit=10)
     assert "runs on the generated scenes" in shown_text(settle(app), "caption")
     assert (
-        "Calibrated for simulated weather" in shown_text(app, "story")
+        "for clear and simulated weather" in shown_text(app, "story")
         and button(app, "Next").disabled
     )
     assert not shown_text(app, "warning")

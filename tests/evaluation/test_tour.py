@@ -98,7 +98,8 @@ def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guara
     }
     trusts = [Trust(measured(clear, 0.9, 0.1), weathered)]
     assert conclusion(trusts) == (
-        "Calibrated for simulated weather, the segmenter meets its 90% target only in clear "
+        "Calibrated apart for clear and simulated weather, "
+        "the segmenter meets its 90% target only in clear "
         "weather and rain, and in moderate fog, with 10% to 29% of pixels abstaining."
     )
     mostly = {at: each for at, each in weathered.items() if at.kind in ("rain", "fog")}
@@ -106,13 +107,16 @@ def test_the_close_trusts_what_met_its_target_and_calls_only_clear_weather_guara
     figures = {**trusts[0].clear.figures, **people, "coverage_pooled": Estimate(0.9, None, ())}
     lopsided = replace(trusts[0].clear, figures=figures)
     assert conclusion([Trust(lopsided, mostly)]).endswith(
-        "except in extreme fog, with 10% to 29% of pixels abstaining, but only 50% of people."
+        "except in extreme fog, with 10% to 29% of pixels abstaining, "
+        "but covers only 50% of people."
     )
     assert "the coverage of people is only 50%" in lopsided.notes()[0]
     rows = [[cell.verdict for cell in cells] for (cells,) in table(trusts).rows.values()]
     missed = ["Missed", "Missed"]
     assert rows == [["Guaranteed"], ["Met", "Met"], missed, ["Met", "Borderline"], missed]
-    assert caveats(trusts).startswith("Clear weather is guaranteed for the segmenter.")
+    assert caveats(trusts).startswith(
+        "Clear weather, under its own calibration, is guaranteed for the segmenter."
+    )
     from_files = [Trust(measured(adaptive, 0.93, 0.2), {})]
     assert caveats(from_files).startswith("None of this is guaranteed.")
     assert table(from_files).rows["As recorded"][0][0].verdict == "Met"

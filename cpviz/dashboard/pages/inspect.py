@@ -122,9 +122,10 @@ def _curve(applied: Applied, alpha: float) -> None:
         _notes((evaluation.omissions if evaluation else own).notes())
         return
     result = evaluation.at(alpha)
-    frames = f"Measured on {result.n_test} frames, with {result.n_calibration} others calibrating"
+    tested = f"{result.n_test} frame{'s' * (result.n_test != 1)}"
+    frames = f"Measured on {tested}, with {result.n_calibration} more calibrating"
     if applied.passed_over:
-        frames = f"The calibration that is not drawn. {frames}"
+        frames = f"These frames' own calibration is not drawn. {frames}"
     found = f"{_in_words(result)} {result.gap()}".strip()
     finding(frames + f", as means of {result.splits} splits" * (result.splits > 1), found)
     curves = {f"{evaluation.scored} frames scored": evaluation.curve}

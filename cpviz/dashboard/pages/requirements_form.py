@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from cpviz.analysis.requirements.file import Requirement, RequirementsFile
 from cpviz.core.choices import Difficulty, Mode, Task
@@ -131,7 +132,8 @@ def file_buttons(choices: Choices, file: RequirementsFile) -> None:
 
 
 def _load(key: str) -> None:
-    if (upload := st.session_state[key]) is None:
+    # A slow browser can name the file again after it was loaded and freed.
+    if not isinstance(upload := st.session_state[key], UploadedFile):
         return
     st.session_state["requirements_loaded"] = st.session_state.get("requirements_loaded", 0) + 1
     try:

@@ -12,7 +12,7 @@ from cpviz.evaluation.calibration import Calibration
 from cpviz.evaluation.calibration_file import load_calibration
 from cpviz.evaluation.evaluation import Evaluation
 from cpviz.evaluation.inspection import Inspection
-from cpviz.evaluation.selection import Selection, borrowing
+from cpviz.evaluation.selection import Selection, borrowing, origin_of
 from cpviz.evaluation.setting import Setting
 from cpviz.models.training.vae import SHIPPED
 from cpviz.scoring.scorer import Scored, Scorer
@@ -76,8 +76,7 @@ def apply_selection(selection: Selection, slot: str = "calibration") -> Applied:
             if larger := selection.instead_of(evaluation):
                 other = apply_selection(larger, f"{slot}-larger")
                 return other if other.run else replace(other, run=run, passed_over=evaluation)
-            calibration = evaluation.calibration
-            origin = f"Calibrated on {calibration.origin}."
+            calibration, origin = evaluation.calibration, origin_of(evaluation)
         elif error and not scorer.source.is_fetched:
             origin = origin or "Calibrating needs the model."
         elif error:
