@@ -94,22 +94,24 @@ def show_weather(choices: Choices) -> None:
     # The page reruns for each new cell, so that a click on the grid reaches the viewer too.
     drawn = grid.changes
     watch([run], stale=lambda: grid.changes != drawn, seconds=2)
-    if not grid.cells and not run.job.error:
-        empty_state(
-            "Fog, rain, snow, night, drawings and noise, at five severities",
-            "Each method is calibrated on clear frames and tested in each of these. "
-            "The grid fills in as the frames are scored.",
-        )
-    if run.job.finished and grid.missing(choices.alpha):
-        frames = min(limit, len(choices.dataset.labelled(task)))
-        with st.container(horizontal=True, vertical_alignment="center"):
-            request.button(
-                "Fill in the grid",
-                type="primary",
-                icon=":material/play_arrow:",
-                help="It runs in the background, and can be cancelled and resumed.",
+    # What comes and goes has a container, or the grid would be drawn anew and lose a click.
+    with st.container():
+        if not grid.cells and not run.job.error:
+            empty_state(
+                "Fog, rain, snow, night, drawings and noise, at five severities",
+                "Each method is calibrated on clear frames and tested in each of these. "
+                "The grid fills in as the frames are scored.",
             )
-            caption(f"This runs the model on up to {frames * len(CELLS):,} pictures.")
+        if run.job.finished and grid.missing(choices.alpha):
+            frames = min(limit, len(choices.dataset.labelled(task)))
+            with st.container(horizontal=True, vertical_alignment="center"):
+                request.button(
+                    "Fill in the grid",
+                    type="primary",
+                    icon=":material/play_arrow:",
+                    help="It runs in the background, and can be cancelled and resumed.",
+                )
+                caption(f"This runs the model on up to {frames * len(CELLS):,} pictures.")
     if grid.cells:
         _show_grid(choices, grid)
 
@@ -145,14 +147,15 @@ def _show_grid(choices: Choices, grid: WeatherGrid) -> None:
     results = [each for shift in grid.variants for each in grid.results(shift, alpha).values()]
     cost = METRICS[clear.experiment.rule.cost].label.lower()
     marks = {each.promise.standing for each in results}
-    if grid.is_cautious(alpha):
-        notice(
-            f"To promise {percent(1 - alpha)} from {clear.n_calibration} frames, a threshold must "
-            f"cover {percent(grid.aimed_at(alpha))} of them. Cells on target owe that to caution, "
-            "and pay for it in cost. Choose more frames.",
-            "warning",
-            "Few frames calibrate.",
-        )
+    with st.container():
+        if grid.is_cautious(alpha):
+            notice(
+                f"To promise {percent(1 - alpha)} from {clear.n_calibration} frames, a threshold "
+                f"must cover {percent(grid.aimed_at(alpha))} of them. Cells on target owe that to "
+                "caution, and pay for it in cost. Choose more frames.",
+                "warning",
+                "Few frames calibrate.",
+            )
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         kinds, usual = _choose_kinds(choices)
         caption(
