@@ -53,7 +53,9 @@ def test_risk_coverage_draws_and_exports(server, page):
 
 def test_a_weather_cell_opens_a_frame(server, page):
     page.goto(server.url("weather", **PIXELS))
-    page.get_by_role("button", name="Fill in the grid").click()
+    (fill := page.get_by_role("button", name="Fill in the grid")).click()
+    # The grid moves while a progress bar takes the button's place.
+    expect(fill).to_have_count(0)
     click_point(page, "coverage-by-weather", 0, "cell=clear")
     expect(page.locator(".st-key-coverage-by-weather .point")).to_have_count(5 * 21)
     finished(page, "coverage-by-weather")
